@@ -1,0 +1,3 @@
+from stitchboard.app.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Wiring: the command line, the Python interface, the main window and background tasks."""

@@ -1,0 +1,118 @@
+"""The Python interface. Importing it loads neither Qt nor onnx."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stitchboard.model.errors import LoadError
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from stitchboard.app.workspace import Workspace
+    from stitchboard.passes.analysis.results import Analysis
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One finding of `Document.check`."""
+
+    severity: str  # "error" or "warning"
+    code: str
+    node: str | None  # its name, `#index` if it has none, or None for the whole model
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.severity}: {self.node + ': ' if self.node else ''}{self.message}"
+
+
+def problems_of(analysis: Analysis) -> list[Problem]:
+    return [
+        Problem(item.severity.value, item.code, analysis.label(item), item.message)
+        for item in analysis.diagnostics
+    ]
+
+
+class Document:
+    """An open model. Each change is one undo step; a failed one changes nothing."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def __repr__(self) -> str:
+        nodes = len(self._workspace.model.graph.nodes)
+        return f"<stitchboard.Document {self._workspace.name}, {nodes} nodes>"
+
+    def set_attribute(self, node: str | int, name: str, value: object) -> None:
+        """`node` is a name, or an index such as 3 or "#3". An illegal value raises EditError."""
+        from stitchboard.model.edits import Assignment, SetAttributes
+
+        found = self._workspace.find_node(node if isinstance(node, str) else f"#{node}")
+        self._workspace.do(SetAttributes((Assignment(found.id, name, value),)))
+
+    def apply(self, name: str, /, **options: object) -> list[str]:
+        """Runs a pass and returns its messages."""
+        from stitchboard.model.edits import RunPass
+
+        return list(self._workspace.do(RunPass(name, options)).notes)
+
+    def undo(self) -> bool:
+        """False if there was nothing to undo."""
+        return self._workspace.history.jump(self._workspace.history.position - 1)
+
+    def redo(self) -> bool:
+        """False if there was nothing to redo."""
+        return self._workspace.history.jump(self._workspace.history.position + 1)
+
+    def check(self) -> list[Problem]:
+        """Every problem in the model, errors first."""
+        return problems_of(self._workspace.analyse())
+
+    def save(self, path: str | os.PathLike[str] | None = None) -> None:
+        """Writes the file whole or not at all, and takes its external data along."""
+        self._workspace.save(None if path is None else Path(path).expanduser())
+
+    def to_onnx(self) -> ModelProto:
+        """A copy of the model, with its external data loaded."""
+        from stitchboard.model.formats.saving import to_proto
+
+        return to_proto(self._workspace.model)
+
+
+def open(source: str | os.PathLike[str] | ModelProto | Any) -> Document:
+    """Opens a path, a ModelProto or a qonnx ModelWrapper. The last two are copied."""
+    from google.protobuf.message import EncodeError
+    from onnx import ModelProto
+
+    from stitchboard.app.workspace import Workspace
+    from stitchboard.model.formats.loading import load_bytes
+
+    if isinstance(source, str | os.PathLike):
+        return Document(Workspace.open(Path(source).expanduser()))
+    proto = source if isinstance(source, ModelProto) else getattr(source, "model", None)
+    if not isinstance(proto, ModelProto):
+        kind = type(source).__name__
+        raise LoadError(f"Cannot open a {kind}. Give a path, a ModelProto or a ModelWrapper.")
+    try:
+        content = proto.SerializeToString()
+    except (EncodeError, ValueError) as cause:
+        message = "The model is over 2 GB. Save it with external data and open it by its path."
+        raise LoadError(message) from cause
+    return Document(Workspace(load_bytes(content, "The ModelProto")))
+
+
+def show(document: Document | str | os.PathLike[str] | ModelProto | Any) -> Document:
+    """Opens the window on a document, or on anything that `open` takes.
+
+    Edits made in the window are the document's. The call returns when the window closes,
+    or at once if a Qt event loop is running (`%gui qt` in a notebook).
+    """
+    from stitchboard.app.launch import show_workspace
+
+    if not isinstance(document, Document):
+        document = open(document)
+    show_workspace(document._workspace)
+    return document

@@ -1,0 +1,187 @@
+"""The only way to change a model: collect changes, then commit them as a new snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from stitchboard.model.records import (
+    Annotation,
+    Attribute,
+    AttributeKind,
+    Graph,
+    Model,
+    Node,
+    OpsetImport,
+    Record,
+    ValueInfo,
+)
+from stitchboard.model.value_types import ValueType
+
+
+R = TypeVar("R", bound=Record)
+
+
+class ModelEditor:
+    """Notices by itself what changed: `commit` gives back the same model if nothing did."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._graphs: dict[int, GraphEditor] = {}
+        self._opset_imports = model.opset_imports
+
+    def graph(self, graph: Graph) -> GraphEditor:
+        if graph.id not in self._graphs:
+            self._graphs[graph.id] = GraphEditor(self, graph)
+        return self._graphs[graph.id]
+
+    def import_opset(self, domain: str, version: int) -> None:
+        if all(item.domain != domain for item in self._opset_imports):
+            self._opset_imports += (OpsetImport(domain, version),)
+
+    def commit(self) -> Model:
+        functions = tuple(
+            _with(function, body=self._freeze(function.body)) for function in self.model.functions
+        )
+        graph = self._freeze(self.model.graph)
+        return _with(
+            self.model, graph=graph, functions=functions, opset_imports=self._opset_imports
+        )
+
+    def _freeze(self, graph: Graph) -> Graph:
+        for owner in graph.index.owners:
+            for attribute in owner.attributes:
+                frozen = tuple(self._freeze(subgraph) for subgraph in attribute.graphs)
+                if frozen != attribute.graphs and owner.id in self.graph(graph).nodes:
+                    value = frozen[0] if attribute.kind is AttributeKind.GRAPH else frozen
+                    self.graph(graph).set_attribute(owner.id, attribute.name, attribute.kind, value)
+        return self._graphs[graph.id].freeze() if graph.id in self._graphs else graph
+
+
+class GraphEditor:
+    def __init__(self, owner: ModelEditor, graph: Graph) -> None:
+        self._owner = owner
+        self._graph = graph
+        self.nodes = {node.id: node for node in graph.nodes}
+        self._inputs = graph.inputs
+        self._outputs = graph.outputs
+        self._value_info = graph.value_info
+        self._initializers = graph.initializers
+        self._annotations = graph.annotations
+
+    def freeze(self) -> Graph:
+        return _with(
+            self._graph,
+            nodes=tuple(self.nodes.values()),
+            inputs=self._inputs,
+            outputs=self._outputs,
+            value_info=self._value_info,
+            initializers=self._initializers,
+            annotations=self._annotations,
+        )
+
+    def rename_node(self, node_id: int, name: str) -> None:
+        self.nodes[node_id] = _with(self.nodes[node_id], name=name)
+
+    def remove_node(self, node_id: int) -> None:
+        del self.nodes[node_id]
+
+    def reorder(self, nodes: Iterable[Node]) -> None:
+        self.nodes = {node.id: self.nodes[node.id] for node in nodes}
+
+    def set_attribute(self, node_id: int, name: str, kind: AttributeKind, value: Any) -> None:
+        """Replaces the attribute where it stands, or appends it. Repeats of it are dropped."""
+        node = self.nodes[node_id]
+        old = node.attribute(name)
+        if old is None:
+            attributes = (*node.attributes, Attribute(name, kind, value))
+        else:
+            new = _with(old, kind=kind, value=value, reference="")
+            kept = [item for item in node.attributes if item.name != name]
+            kept.insert(node.attributes.index(old), new)
+            attributes = tuple(kept)
+        self.nodes[node_id] = _with(node, attributes=attributes)
+
+    def remove_attribute(self, node_id: int, name: str) -> None:
+        node = self.nodes[node_id]
+        kept = tuple(item for item in node.attributes if item.name != name)
+        self.nodes[node_id] = _with(node, attributes=kept)
+
+    def set_types(self, types: Mapping[str, ValueType]) -> None:
+        """Records the types of computed tensors, in the outputs or in `value_info`."""
+
+        def updated(infos: tuple[ValueInfo, ...]) -> tuple[ValueInfo, ...]:
+            return tuple(_with(info, type=types.get(info.name, info.type)) for info in infos)
+
+        recorded = {info.name for info in (*self._inputs, *self._outputs, *self._value_info)}
+        added = [ValueInfo(name, found) for name, found in types.items() if name not in recorded]
+        self._outputs = updated(self._outputs)
+        self._value_info = (*updated(self._value_info), *added)
+
+    def annotate(self, key: str, values: Mapping[str, str | None]) -> None:
+        """Sets one annotation key on many tensors. None removes it; other keys stay."""
+        records: list[Annotation | None] = list(self._annotations)
+        places: dict[str, list[int]] = {}
+        for place, annotation in enumerate(self._annotations):
+            places.setdefault(annotation.tensor, []).append(place)
+        for tensor, value in values.items():
+            own = places.get(tensor, [])
+            holders = [place for place in own if key in dict(self._annotations[place].entries)]
+            for place in holders or own[:1]:
+                records[place] = _with_entry(self._annotations[place], key, value)
+            if not own and value is not None:
+                records.append(Annotation(tensor, ((key, value),)))
+        self._annotations = tuple(record for record in records if record is not None)
+
+    def forget_tensors(self, names: Collection[str]) -> None:
+        """Drops the constants of these names, and all that is recorded about the tensors."""
+        constants = {item.name for item in self._initializers if item.name in names}
+        self._inputs = tuple(item for item in self._inputs if item.name not in constants)
+        self._initializers = tuple(item for item in self._initializers if item.name not in names)
+        self._value_info = tuple(item for item in self._value_info if item.name not in names)
+        self._annotations = tuple(item for item in self._annotations if item.tensor not in names)
+
+    def rename_tensors(self, names: Mapping[str, str]) -> None:
+        """Renames all at once, so names may swap. Reaches subgraphs and annotations."""
+
+        def renamed(items: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(_with(item, name=names.get(item.name, item.name)) for item in items)
+
+        for node in list(self.nodes.values()):
+            inputs = tuple(names.get(name, name) for name in node.inputs)
+            outputs = tuple(names.get(name, name) for name in node.outputs)
+            self.nodes[node.id] = _with(node, inputs=inputs, outputs=outputs)
+            for _, subgraph in node.subgraphs:
+                inner = self._owner.graph(subgraph)
+                shadowed = inner._defined_names()
+                inner.rename_tensors({old: names[old] for old in names if old not in shadowed})
+        self._inputs = renamed(self._inputs)
+        self._outputs = renamed(self._outputs)
+        self._value_info = renamed(self._value_info)
+        self._initializers = renamed(self._initializers)
+        self._annotations = tuple(
+            _with(item, tensor=names.get(item.tensor, item.tensor)) for item in self._annotations
+        )
+
+    def _defined_names(self) -> set[str]:
+        written = {name for node in self.nodes.values() for name in node.outputs}
+        return written | {i.name for i in self._inputs} | {i.name for i in self._initializers}
+
+
+def _with(record: R, **changes: Any) -> R:
+    """Like `replace`, but the record itself if nothing would differ."""
+    if all(getattr(record, name) == value for name, value in changes.items()):
+        return record
+    return replace(record, **changes)
+
+
+def _with_entry(annotation: Annotation, key: str, value: str | None) -> Annotation | None:
+    entries = dict(annotation.entries)
+    if entries.get(key) == value:
+        return annotation
+    if value is None:
+        del entries[key]
+    else:
+        entries[key] = value
+    return replace(annotation, entries=tuple(entries.items())) if entries else None

@@ -1,0 +1,63 @@
+"""What a user can ask for, as data. Views, fixes, commands and Python all send these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from stitchboard.model.records import AttributeKind
+
+
+@dataclass(frozen=True)
+class Assignment:
+    node: int
+    name: str
+    value: object  # a Python value, or text to be read as the attribute's kind
+    kind: AttributeKind | None = None  # for a new attribute of an unknown op
+
+
+@dataclass(frozen=True)
+class SetAttributes:
+    """Checked together, so values that depend on each other can change in one step."""
+
+    assignments: tuple[Assignment, ...]
+
+
+@dataclass(frozen=True)
+class RemoveAttribute:
+    nodes: tuple[int, ...]
+    name: str
+
+
+@dataclass(frozen=True)
+class RenameNode:
+    node: int
+    name: str
+
+
+@dataclass(frozen=True)
+class SetDatatype:
+    graph: int
+    tensor: str
+    text: str  # empty removes the annotation
+
+
+@dataclass(frozen=True)
+class SetLayout:
+    graph: int
+    tensor: str
+    text: str  # letters, such as NHWC; empty removes the annotation
+
+
+@dataclass(frozen=True)
+class ImportOpsets:
+    versions: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
+class RunPass:
+    name: str
+    options: Mapping[str, object] = field(default_factory=dict)
+
+
+Edit = (
+    SetAttributes | RemoveAttribute | RenameNode | SetDatatype | SetLayout | ImportOpsets | RunPass
+)

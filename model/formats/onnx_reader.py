@@ -1,0 +1,224 @@
+"""ONNX bytes to records. Nothing is renamed, sorted, added or dropped."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto
+
+from stitchboard.model.formats import wire
+from stitchboard.model.formats.onnx_tensors import SparseTensor, read_tensor
+from stitchboard.model.formats.onnx_types import read_type
+from stitchboard.model.formats.side_files import SideFiles
+from stitchboard.model.formats.wire import text
+from stitchboard.model.progress import Progress
+from stitchboard.model.records import (
+    Annotation,
+    Attribute,
+    AttributeKind,
+    Bytes,
+    Function,
+    Graph,
+    Initializer,
+    Model,
+    Node,
+    OpsetImport,
+    Record,
+    ValueInfo,
+    canonical_domain,
+    new_id,
+)
+from stitchboard.model.value_types import UNKNOWN_TYPE
+
+R = TypeVar("R", bound=Record)
+
+VALUE_FIELDS = {
+    AttributeKind.FLOAT: "f",
+    AttributeKind.INT: "i",
+    AttributeKind.STRING: "s",
+    AttributeKind.TENSOR: "t",
+    AttributeKind.GRAPH: "g",
+    AttributeKind.FLOATS: "floats",
+    AttributeKind.INTS: "ints",
+    AttributeKind.STRINGS: "strings",
+    AttributeKind.TENSORS: "tensors",
+    AttributeKind.GRAPHS: "graphs",
+    AttributeKind.SPARSE_TENSOR: "sparse_tensor",
+    AttributeKind.SPARSE_TENSORS: "sparse_tensors",
+    AttributeKind.TYPE_PROTO: "tp",
+    AttributeKind.TYPE_PROTOS: "type_protos",
+}
+_KIND_OF_FIELD = {name: kind for kind, name in VALUE_FIELDS.items()}
+_GRAPH_PARTS = (
+    GraphProto.NODE_FIELD_NUMBER,
+    GraphProto.INPUT_FIELD_NUMBER,
+    GraphProto.OUTPUT_FIELD_NUMBER,
+    GraphProto.VALUE_INFO_FIELD_NUMBER,
+    GraphProto.INITIALIZER_FIELD_NUMBER,
+    GraphProto.SPARSE_INITIALIZER_FIELD_NUMBER,
+    GraphProto.QUANTIZATION_ANNOTATION_FIELD_NUMBER,
+)
+
+
+class NoGraph(Exception):
+    """The bytes are a valid message, but hold no graph."""
+
+
+def read_model(content: Bytes, path: Path | None, progress: Progress) -> Model:
+    return _Reader(SideFiles(path), progress).model(content)
+
+
+def _as_read(record: R) -> R:
+    object.__setattr__(record, "untouched", True)
+    return record
+
+
+def _string_value(value: bytes) -> str | bytes:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value
+
+
+class _Reader:
+    def __init__(self, side_files: SideFiles, progress: Progress) -> None:
+        self._side_files = side_files
+        self._progress = progress
+        # Equal attributes share one record, which also lets analyses recognise equal nodes.
+        self._attributes: dict[bytes, Attribute] = {}
+
+    def model(self, source: Bytes) -> Model:
+        numbers = (
+            ModelProto.GRAPH_FIELD_NUMBER,
+            ModelProto.FUNCTIONS_FIELD_NUMBER,
+            ModelProto.OPSET_IMPORT_FIELD_NUMBER,
+        )
+        parts, rest = wire.split(source, numbers)
+        graphs, functions, opsets = parts.values()
+        header = ModelProto.FromString(rest)
+        if not graphs:
+            raise NoGraph
+        model = Model(
+            # Protobuf merges a message that is stored in several pieces.
+            self.graph(graphs[0] if len(graphs) == 1 else b"".join(graphs)),
+            header.ir_version,
+            tuple(self.opset_import(item) for item in opsets),
+            tuple(self.function(item) for item in functions),
+            f"{text(header.producer_name)} {text(header.producer_version)}".strip(),
+            text(header.doc_string),
+            tuple((text(item.key), text(item.value)) for item in header.metadata_props),
+            source=source,
+        )
+        return _as_read(model)
+
+    def opset_import(self, source: Bytes) -> OpsetImport:
+        proto = onnx.OperatorSetIdProto.FromString(bytes(source))
+        return _as_read(OpsetImport(text(proto.domain), proto.version, source=source))
+
+    def graph(self, source: Bytes) -> Graph:
+        parts, rest = wire.split(source, _GRAPH_PARTS)
+        nodes, inputs, outputs, value_info, dense, sparse, annotations = parts.values()
+        tensors = [read_tensor(item, self._side_files) for item in dense]
+        sparse_tensors = [SparseTensor(item, self._side_files) for item in sparse]
+        graph = Graph(
+            new_id(),
+            text(GraphProto.FromString(rest).name),
+            self.nodes(nodes),
+            tuple(map(self.value_info, inputs)),
+            tuple(map(self.value_info, outputs)),
+            tuple(map(self.value_info, value_info)),
+            tuple(Initializer(data.name, data) for data in tensors)
+            + tuple(Initializer(data.name, data) for data in sparse_tensors),
+            tuple(map(self.annotation, annotations)),
+            source=source,
+        )
+        return _as_read(graph)
+
+    def function(self, source: Bytes) -> Function:
+        numbers = (FunctionProto.NODE_FIELD_NUMBER, FunctionProto.VALUE_INFO_FIELD_NUMBER)
+        parts, rest = wire.split(source, numbers)
+        nodes, value_info = parts.values()
+        header = FunctionProto.FromString(rest)
+        body = Graph(
+            new_id(),
+            text(header.name),
+            self.nodes(nodes),
+            tuple(ValueInfo(text(name), UNKNOWN_TYPE) for name in header.input),
+            tuple(ValueInfo(text(name), UNKNOWN_TYPE) for name in header.output),
+            tuple(map(self.value_info, value_info)),
+        )
+        function = Function(
+            text(header.domain),
+            text(header.name),
+            text(header.overload),
+            body,
+            {canonical_domain(text(item.domain)): item.version for item in header.opset_import},
+            tuple(map(text, header.attribute)),
+            tuple(map(self.attribute, header.attribute_proto)),
+            source=source,
+        )
+        return _as_read(function)
+
+    def nodes(self, sources: list[memoryview]) -> tuple[Node, ...]:
+        nodes = []
+        for position, source in enumerate(sources):
+            if position % 1024 == 0:
+                self._progress.report("Reading", position / len(sources))
+            proto = onnx.NodeProto.FromString(bytes(source))
+            node = Node(
+                new_id(),
+                text(proto.name),
+                text(proto.op_type),
+                text(proto.domain),
+                tuple(map(text, proto.input)),
+                tuple(map(text, proto.output)),
+                tuple(map(self.attribute, proto.attribute)),
+                text(proto.overload),
+                text(proto.doc_string),
+                source=source,
+            )
+            nodes.append(_as_read(node))
+        return tuple(nodes)
+
+    def attribute(self, proto: AttributeProto) -> Attribute:
+        source = proto.SerializeToString()
+        if source in self._attributes:
+            return self._attributes[source]
+        kind = AttributeKind(proto.type)
+        if kind is AttributeKind.UNDEFINED:  # early files leave the type out
+            filled = (_KIND_OF_FIELD.get(field.name) for field, _ in proto.ListFields())
+            kind = next(filter(None, filled), kind)
+        value = None
+        if kind is not AttributeKind.UNDEFINED and not proto.ref_attr_name:
+            stored = getattr(proto, VALUE_FIELDS[kind])
+            is_list = kind.name.endswith("S")
+            value = tuple(map(self._value, stored)) if is_list else self._value(stored)
+        reference = text(proto.ref_attr_name)
+        attribute = _as_read(Attribute(text(proto.name), kind, value, reference, source=source))
+        if not attribute.graphs:  # graphs have ids, so each needs a record of its own
+            self._attributes[source] = attribute
+        return attribute
+
+    def _value(self, stored: Any) -> Any:
+        match stored:
+            case int() | float():
+                return stored
+            case bytes():
+                return _string_value(stored)
+            case onnx.TensorProto():
+                return read_tensor(stored.SerializeToString(), self._side_files)
+            case onnx.SparseTensorProto():
+                return SparseTensor(stored.SerializeToString(), self._side_files)
+            case GraphProto():
+                return self.graph(stored.SerializeToString())
+        return read_type(stored)
+
+    def value_info(self, source: Bytes) -> ValueInfo:
+        proto = onnx.ValueInfoProto.FromString(bytes(source))
+        return _as_read(ValueInfo(text(proto.name), read_type(proto.type), source=source))
+
+    def annotation(self, source: Bytes) -> Annotation:
+        proto = onnx.TensorAnnotation.FromString(bytes(source))
+        entries = proto.quant_parameter_tensor_names
+        pairs = tuple((text(entry.key), text(entry.value)) for entry in entries)
+        return _as_read(Annotation(text(proto.tensor_name), pairs, source=source))

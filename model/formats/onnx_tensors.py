@@ -1,0 +1,196 @@
+"""TensorData over ONNX's three ways to store values: inline, in a side file, and sparse."""
+
+from functools import cached_property
+from math import prod
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+
+from stitchboard.model.errors import DataError
+from stitchboard.model.formats import wire
+from stitchboard.model.formats.side_files import SideFile, SideFiles
+from stitchboard.model.records import Bytes
+from stitchboard.model.tensor_data import Array, TensorData
+from stitchboard.model.value_types import (
+    ELEMENT_NAMES,
+    UNDEFINED,
+    element_bits,
+    element_name,
+    shape_text,
+)
+from stitchboard.model.wording import byte_size
+
+_RAW_DATA = TensorProto.RAW_DATA_FIELD_NUMBER
+_DATA_FIELDS = (4, 5, 6, 7, _RAW_DATA, 10, 11)
+_COPY_LIMIT = 512  # below this, letting protobuf copy the values beats walking the fields
+_DENSE_LIMIT = 1 << 31  # a few bytes of sparse data can declare any size
+
+
+class StoredTensor(TensorData):
+    """A TensorProto as it lies in the model file."""
+
+    def __init__(self, source: Bytes, header: TensorProto) -> None:
+        super().__init__(header.data_type, tuple(header.dims))
+        self.source = source
+        self.name = wire.text(header.name)
+
+    def _header_fault(self) -> str | None:
+        if self.element == UNDEFINED:
+            return "its element type is not set"
+        if self.element not in ELEMENT_NAMES:
+            return f"its element type, {self.element}, is not one that ONNX defines"
+        if any(size < 0 for size in self.shape):
+            return f"its shape, {shape_text(self.shape)}, has a negative size"
+        return None
+
+    def _length_fault(self, length: int) -> str | None:
+        if length == self.byte_count:
+            return None
+        needed = f"{shape_text(self.shape)} {element_name(self.element)}"
+        return f"it holds {length:,} bytes, but {needed} takes {self.byte_count:,}"
+
+    def _from_raw(self, raw: Bytes) -> Array:
+        if element_bits(self.element) % 8:
+            packed = TensorProto(data_type=self.element, dims=self.shape, raw_data=bytes(raw))
+            return _decode(packed)
+        dtype = helper.tensor_dtype_to_np_dtype(self.element)
+        return np.frombuffer(raw, dtype).reshape(self.shape)
+
+
+class InlineTensor(StoredTensor):
+    def __init__(self, source: Bytes, header: TensorProto, raw: Bytes | None) -> None:
+        super().__init__(source, header)
+        self._raw = raw
+
+    @property
+    def storage(self) -> str:
+        return "in the model file"
+
+    @cached_property
+    def _values(self) -> Array | str:
+        """The array, or why there is none. Raw data is viewed in place."""
+        try:
+            if fault := self._header_fault():
+                return fault
+            if self._raw is None:
+                return _decode(TensorProto.FromString(bytes(self.source)))
+            return self._length_fault(len(self._raw)) or self._from_raw(self._raw)
+        except (ValueError, TypeError, KeyError, DecodeError):
+            return f"its values do not fill its shape, {shape_text(self.shape)}"
+
+    def fault(self) -> str | None:
+        return self._values if isinstance(self._values, str) else None
+
+    def array(self) -> Array:
+        if isinstance(self._values, str):
+            raise DataError(self._values)
+        return self._values
+
+
+class ExternalTensor(StoredTensor):
+    is_external = True
+
+    def __init__(self, source: Bytes, header: TensorProto, side_files: SideFiles) -> None:
+        super().__init__(source, header)
+        entries = {entry.key: wire.text(entry.value) for entry in header.external_data}
+        self.file: SideFile = side_files.get(entries.get("location", ""))
+        self._offset = entries.get("offset", "0")
+        self._length = entries.get("length")
+
+    @property
+    def storage(self) -> str:
+        return f"in {self.file.location}"
+
+    def fault(self) -> str | None:
+        if fault := self._header_fault() or self.file.fault():
+            return fault
+        if not self._offset.isdecimal() or not (self._length or "0").isdecimal():
+            return "its external offset or length is not a whole number"
+        if self._length and (fault := self._length_fault(int(self._length))):
+            return fault
+        missing = int(self._offset) + self.byte_count - self.file.size()
+        if missing > 0:
+            return f"its external file {self.file.location} ends {byte_size(missing)} too soon"
+        return None
+
+    def raw(self) -> bytes:
+        if fault := self.fault():
+            raise DataError(fault)
+        return self.file.read(int(self._offset), self.byte_count)
+
+    def array(self) -> Array:
+        try:
+            return self._from_raw(self.raw())
+        except (ValueError, TypeError) as cause:
+            raise DataError("its external data does not fit its type") from cause
+
+
+class SparseTensor(TensorData):
+    def __init__(self, source: Bytes, side_files: SideFiles) -> None:
+        proto = SparseTensorProto.FromString(bytes(source))
+        self.source = source
+        self.values = read_tensor(proto.values.SerializeToString(), side_files)
+        self.indices = read_tensor(proto.indices.SerializeToString(), side_files)
+        self.name = self.values.name
+        super().__init__(self.values.element, tuple(proto.dims))
+
+    @property
+    def storage(self) -> str:
+        return f"sparse, {self.values.size:,} stored values"
+
+    def _positions(self) -> Array:
+        indices = self.indices.array()
+        if indices.ndim == 2:
+            return np.asarray(np.ravel_multi_index(tuple(indices.T), self.shape))
+        np.unravel_index(indices, self.shape)  # raises if one is outside
+        return indices
+
+    def fault(self) -> str | None:
+        if not self.values.size:
+            return None
+        if fault := self.values.fault() or self.indices.fault():
+            return fault
+        try:
+            if self._positions().size == self.values.size:
+                return None
+        except (ValueError, TypeError):
+            pass
+        return "its sparse indices do not match its values and shape"
+
+    def array(self) -> Array:
+        if fault := self.fault():
+            raise DataError(fault)
+        if self.byte_count > _DENSE_LIMIT or min(self.shape, default=0) < 0:
+            raise DataError(f"a dense {shape_text(self.shape)} array is too large")
+        values = self.values.array()
+        dense = np.zeros(prod(self.shape), values.dtype)
+        if values.size:
+            dense[self._positions()] = values.reshape(-1)
+        dense.flags.writeable = False
+        return dense.reshape(self.shape)
+
+
+def _decode(proto: TensorProto) -> Array:
+    values = numpy_helper.to_array(proto)
+    values.flags.writeable = False
+    return values
+
+
+def read_tensor(source: Bytes, side_files: SideFiles) -> StoredTensor:
+    raw: Bytes | None
+    if len(source) < _COPY_LIMIT:
+        header = TensorProto.FromString(bytes(source))
+        raw = header.raw_data if header.HasField("raw_data") else None
+    else:
+        payloads, rest = wire.split(source, _DATA_FIELDS)
+        header = TensorProto.FromString(rest)
+        raw = payloads[_RAW_DATA][-1] if payloads[_RAW_DATA] else None
+    if header.data_location == TensorProto.EXTERNAL:
+        return ExternalTensor(source, header, side_files)
+    return InlineTensor(source, header, raw)
+
+
+def side_files_of(data: TensorData) -> list[SideFile]:
+    parts = [data.values, data.indices] if isinstance(data, SparseTensor) else [data]
+    return [part.file for part in parts if isinstance(part, ExternalTensor)]

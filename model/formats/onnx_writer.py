@@ -1,0 +1,198 @@
+"""Records to ONNX bytes. Only the fields that were edited are encoded anew."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+
+from stitchboard.model.formats.onnx_reader import VALUE_FIELDS
+from stitchboard.model.formats.onnx_tensors import ExternalTensor, SparseTensor, StoredTensor
+from stitchboard.model.formats.onnx_types import read_type, write_type
+from stitchboard.model.formats.side_files import SideFile
+from stitchboard.model.formats.wire import Chunks, nested, rewrite, strings, text
+from stitchboard.model.records import (
+    Annotation,
+    Attribute,
+    AttributeKind,
+    Function,
+    Graph,
+    Model,
+    Node,
+    OpsetImport,
+    Record,
+    ValueInfo,
+)
+from stitchboard.model.tensor_data import TensorData
+from stitchboard.model.value_types import ValueType
+
+_MESSAGE_KINDS = {
+    AttributeKind.TENSOR,
+    AttributeKind.TENSORS,
+    AttributeKind.SPARSE_TENSOR,
+    AttributeKind.SPARSE_TENSORS,
+    AttributeKind.GRAPH,
+    AttributeKind.GRAPHS,
+}
+
+
+class Writer:
+    """`moved` gives side files a new location, or None to bring their data into the model."""
+
+    def __init__(self, moved: Mapping[SideFile, str | None] | None = None) -> None:
+        self._moved = moved or {}
+
+    def _is_as_read(self, record: Record) -> bool:
+        return record.untouched and not self._moved
+
+    def model(self, model: Model) -> Chunks:
+        if self._is_as_read(model):
+            return [model.source]
+        return _rewrite_nested(
+            model,
+            {
+                ModelProto.GRAPH_FIELD_NUMBER: [self.graph(model.graph)],
+                ModelProto.FUNCTIONS_FIELD_NUMBER: map(self.function, model.functions),
+                ModelProto.OPSET_IMPORT_FIELD_NUMBER: map(_opset_import, model.opset_imports),
+            },
+        )
+
+    def graph(self, graph: Graph) -> Chunks:
+        if self._is_as_read(graph):
+            return [graph.source]
+        dense: list[Chunks] = []
+        sparse: list[Chunks] = []
+        for item in graph.initializers:
+            group = sparse if isinstance(item.data, SparseTensor) else dense
+            group.append(self.tensor(item.data, item.name))
+        annotations = map(_annotation, graph.annotations)
+        return _rewrite_nested(
+            graph,
+            {
+                GraphProto.NODE_FIELD_NUMBER: map(self.node, graph.nodes),
+                GraphProto.INPUT_FIELD_NUMBER: map(_value_info, graph.inputs),
+                GraphProto.OUTPUT_FIELD_NUMBER: map(_value_info, graph.outputs),
+                GraphProto.VALUE_INFO_FIELD_NUMBER: map(_value_info, graph.value_info),
+                GraphProto.INITIALIZER_FIELD_NUMBER: dense,
+                GraphProto.SPARSE_INITIALIZER_FIELD_NUMBER: sparse,
+                GraphProto.QUANTIZATION_ANNOTATION_FIELD_NUMBER: annotations,
+            },
+        )
+
+    def function(self, function: Function) -> Chunks:
+        if self._is_as_read(function):
+            return [function.source]
+        body = function.body
+        return _rewrite_nested(
+            function,
+            {
+                FunctionProto.NODE_FIELD_NUMBER: map(self.node, body.nodes),
+                FunctionProto.VALUE_INFO_FIELD_NUMBER: map(_value_info, body.value_info),
+                FunctionProto.INPUT_FIELD_NUMBER: [_utf8(item.name) for item in body.inputs],
+                FunctionProto.OUTPUT_FIELD_NUMBER: [_utf8(item.name) for item in body.outputs],
+            },
+        )
+
+    def node(self, node: Node) -> Chunks:
+        if self._is_as_read(node):
+            return [node.source]
+        parts: dict[int, Any] = {
+            NodeProto.INPUT_FIELD_NUMBER: map(_utf8, node.inputs),
+            NodeProto.OUTPUT_FIELD_NUMBER: map(_utf8, node.outputs),
+            NodeProto.ATTRIBUTE_FIELD_NUMBER: map(self.attribute, node.attributes),
+        }
+        stored = NodeProto.FromString(bytes(node.source))
+        for name in ("name", "op_type", "domain"):
+            if text(getattr(stored, name)) != getattr(node, name):
+                parts[_number(NodeProto, name)] = [_utf8(getattr(node, name))]
+        return _rewrite_nested(node, parts)
+
+    def attribute(self, attribute: Attribute) -> Chunks:
+        holds_messages = attribute.kind in _MESSAGE_KINDS and not attribute.reference
+        if attribute.untouched and not (self._moved and holds_messages):
+            return [attribute.source]
+        proto = AttributeProto.FromString(bytes(attribute.source))
+        for stale in (*VALUE_FIELDS.values(), "ref_attr_name"):
+            proto.ClearField(stale)
+        if not attribute.source:
+            proto.name = attribute.name
+        proto.type = getattr(AttributeProto, attribute.kind.name)
+        field, value = VALUE_FIELDS[attribute.kind], attribute.value
+        if holds_messages:
+            items = value if isinstance(value, tuple) else (value,)
+            messages = [self.graph(i) if isinstance(i, Graph) else self.tensor(i) for i in items]
+            number = _number(AttributeProto, field)
+            return rewrite(proto.SerializeToString(), {number: nested(number, messages)})
+        if isinstance(value, ValueType):
+            write_type(value, proto.tp)
+        elif isinstance(value, tuple):
+            getattr(proto, field).extend(map(_stored_scalar, value))
+        else:
+            setattr(proto, field, _stored_scalar(value))
+        return [proto.SerializeToString()]
+
+    def tensor(self, data: TensorData, name: str | None = None) -> Chunks:
+        if isinstance(data, SparseTensor):
+            parts = {1: [self.tensor(data.values, name)], 2: [self.tensor(data.indices)]}
+            if name in (None, data.name) and not self._moved:
+                return [data.source]
+            return rewrite(data.source, {n: nested(n, items) for n, items in parts.items()})
+        assert isinstance(data, StoredTensor)
+        source = data.source
+        if isinstance(data, ExternalTensor) and data.file in self._moved:
+            source = _relocated(data, self._moved[data.file])
+        if name is None or name == data.name:
+            return [source]
+        number = TensorProto.NAME_FIELD_NUMBER
+        return rewrite(source, {number: strings(number, [name])})
+
+
+def _number(message: Any, field: str) -> int:
+    return int(message.DESCRIPTOR.fields_by_name[field].number)
+
+
+def _utf8(name: str) -> Chunks:
+    return [name.encode("utf-8", "surrogateescape")]
+
+
+def _stored_scalar(value: Any) -> Any:
+    return _utf8(value)[0] if isinstance(value, str) else value
+
+
+def _rewrite_nested(record: Record, parts: Mapping[int, Any]) -> Chunks:
+    return rewrite(record.source, {number: nested(number, parts[number]) for number in parts})
+
+
+def _relocated(data: ExternalTensor, location: str | None) -> bytes:
+    proto = TensorProto.FromString(bytes(data.source))
+    if location is None:
+        proto.ClearField("external_data")
+        proto.ClearField("data_location")
+        proto.raw_data = data.raw()
+    for entry in proto.external_data:
+        if entry.key == "location" and location is not None:
+            entry.value = location
+    return proto.SerializeToString()
+
+
+def _opset_import(item: OpsetImport) -> Chunks:
+    if item.untouched:
+        return [item.source]
+    return [onnx.OperatorSetIdProto(domain=item.domain, version=item.version).SerializeToString()]
+
+
+def _value_info(info: ValueInfo) -> Chunks:
+    if info.untouched:
+        return [info.source]
+    proto = onnx.ValueInfoProto.FromString(bytes(info.source))
+    if read_type(proto.type) != info.type:
+        write_type(info.type, proto.type)
+    number = onnx.ValueInfoProto.NAME_FIELD_NUMBER
+    return rewrite(proto.SerializeToString(), {number: strings(number, [info.name])})
+
+
+def _annotation(annotation: Annotation) -> Chunks:
+    if annotation.untouched:
+        return [annotation.source]
+    entries = [strings(1, [key]) + strings(2, [value]) for key, value in annotation.entries]
+    return _rewrite_nested(annotation, {1: [_utf8(annotation.tensor)], 2: entries})

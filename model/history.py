@@ -1,0 +1,59 @@
+"""Undo as a list of snapshots. They share every record that did not change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.model.records import Model
+
+MAX_STEPS = 500
+
+
+@dataclass(frozen=True)
+class Step:
+    """One change, with the model that it left."""
+
+    model: Model
+    title: str
+    notes: tuple[str, ...] = ()  # what else the user should know about it
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+
+class History:
+    def __init__(self, model: Model) -> None:
+        self.steps = [Step(model, "Opened")]
+        self.position = 0
+        self.listeners: list[Callable[[], None]] = []
+
+    @property
+    def model(self) -> Model:
+        return self.steps[self.position].model
+
+    @property
+    def can_undo(self) -> bool:
+        return self.position > 0
+
+    @property
+    def can_redo(self) -> bool:
+        return self.position < len(self.steps) - 1
+
+    def push(self, step: Step) -> bool:
+        """False, and no step is added, if the model is the same."""
+        if step.model is self.model:
+            return False
+        self.steps[self.position + 1 :] = [step]
+        if len(self.steps) > MAX_STEPS:
+            del self.steps[1]  # the opened model stays within reach
+        self._move_to(len(self.steps) - 1)
+        return True
+
+    def jump(self, position: int) -> bool:
+        if position == self.position or not 0 <= position < len(self.steps):
+            return False
+        self._move_to(position)
+        return True
+
+    def _move_to(self, position: int) -> None:
+        self.position = position
+        for listener in self.listeners:
+            listener()

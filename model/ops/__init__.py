@@ -1,0 +1,1 @@
+"""What each op means: its attributes, outputs and checks."""

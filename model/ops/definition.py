@@ -1,0 +1,122 @@
+"""The contract of an op: a declaration, and a frozen record of one node's parameters."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import ClassVar
+
+from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops.attributes import Attr, Role, Values
+from stitchboard.model.records import Node
+from stitchboard.model.value_types import Dim, shape_text, shapes_conflict
+
+Inputs = Sequence[TensorFacts]
+Counts = dict[str, int]
+
+
+class Family(StrEnum):
+    """Ops of one family share a colour."""
+
+    COMPUTE = "compute"
+    ACTIVATION = "activation"
+    QUANTISE = "quantise"
+    POOL = "pool"
+    NORMALISE = "normalise"
+    ARITHMETIC = "arithmetic"
+    SHAPE = "shape"
+    STREAM = "stream"
+    CONTROL = "control"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Op(ABC):
+    """A custom node's attributes, read once. Dialect differences end here."""
+
+    INPUTS: ClassVar[tuple[str, ...]] = ("input",)
+    OPTIONAL_INPUTS: ClassVar[int] = 0
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.INPUTS
+
+    @property
+    def output_count(self) -> int:
+        return 1
+
+    @abstractmethod
+    def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
+        """Shape and datatype of each output; a layout only if the op fixes it."""
+
+    def check_attributes(self) -> Iterable[Diagnostic]:
+        """Faults that show without looking at any tensor."""
+        return ()
+
+    def check_inputs(self, inputs: Inputs) -> Iterable[Diagnostic]:
+        """Faults against the tensors. A code that starts with `shape.` skips `infer`."""
+        return ()
+
+    def counts(self, inputs: Inputs, outputs: Inputs) -> Counts:
+        """Operations and parameters for one inference."""
+        return {}
+
+    def details(self) -> Sequence[str]:
+        """The most telling lines for the node's card."""
+        return ()
+
+
+@dataclass(frozen=True)
+class OpDefinition:
+    domain: str
+    op_type: str
+    summary: str
+    family: Family
+    attributes: tuple[Attr, ...]
+    read: Callable[[Values], Op] | None = None  # None for standard ops and functions
+    # Tells apart forms that share a name. A definition without it is the fallback.
+    applies: Callable[[Node], bool] | None = None
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Attr]:
+        return {attr.name: attr for attr in self.attributes}
+
+    @cached_property
+    def derived(self) -> frozenset[str]:
+        return frozenset(attr.name for attr in self.attributes if attr.role is Role.DERIVED)
+
+
+def check_rank(tensor: TensorFacts, rank: int, role: str = "input") -> Iterator[Diagnostic]:
+    if tensor.shape is not None and len(tensor.shape) != rank:
+        message = f"The {role} must have {rank} dimensions, but is {shape_text(tensor.shape)}."
+        yield error("shape.rank", message)
+
+
+def check_shape(
+    tensor: TensorFacts, expected: Sequence[Dim], role: str, source: str
+) -> Iterator[Diagnostic]:
+    if shapes_conflict(tensor.shape, expected):
+        yield error(
+            "shape.attributes",
+            f"The shape of the {role} is {shape_text(tensor.shape)}, "
+            f"but {source} call for {shape_text(expected)}.",
+        )
+
+
+def mac_counts(macs: int | None, one: TensorFacts, other: TensorFacts) -> Counts:
+    """FINN's keys for a product of two tensors, either of which may be the weights."""
+    if macs is None:
+        return {}
+    counts = {mac_key(one.bits, other.bits): macs}
+    weights = other if other.constant else one
+    if weights.constant and weights.size is not None:
+        counts[f"param_weight_{weights.bits}b"] = weights.size
+    return counts
+
+
+def mac_key(one: int, other: int) -> str:
+    return f"op_mac_{min(one, other)}bx{max(one, other)}b"

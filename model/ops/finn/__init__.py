@@ -1,0 +1,1 @@
+"""FINN's hardware layers, in all dialects."""

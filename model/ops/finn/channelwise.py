@@ -1,0 +1,273 @@
+"""Layers that take PE channels of a vector in each cycle."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Self
+
+from stitchboard.model.datatypes import DataType, smallest_for
+from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops.attributes import Values, choice, datatype, size
+from stitchboard.model.ops.constants import check_levels, check_values
+from stitchboard.model.ops.definition import Family, Inputs
+from stitchboard.model.ops.finn import common
+from stitchboard.model.ops.finn.common import LayerFamily, OldName
+from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
+from stitchboard.model.value_types import INT64, shape_text
+
+_MAX_STREAMS = 1024
+
+
+def _sum_type(low: float, high: float) -> DataType:
+    return smallest_for(low if low < 0 else high)
+
+
+@dataclass(frozen=True)
+class ChannelLayer(Layer):
+    pe: int
+    channels: int
+    vectors: tuple[int, ...]
+    input_type: DataType
+
+    @staticmethod
+    def shared(
+        values: Values, channels: str = "NumChannels", input_type: str = "inputDataType"
+    ) -> tuple[int, int, tuple[int, ...], DataType]:
+        return values["PE"], values[channels], values["numInputVectors"], values[input_type]
+
+    def stream(self, datatype: DataType, type_attribute: str = "", port: int = 0) -> Stream:
+        return Stream((*self.vectors, self.channels), datatype, self.pe, type_attribute, port)
+
+    @property
+    def foldings(self) -> Sequence[Folding]:
+        return [Folding("PE", self.pe, self.channels, "NumChannels")]
+
+    @property
+    def streams_in(self) -> Sequence[Stream]:
+        return [self.stream(self.input_type, "inputDataType")]
+
+    def count_cycles(self) -> int:
+        return prod(self.vectors) * self.channels // self.pe
+
+
+@dataclass(frozen=True)
+class CombineStreams(ChannelLayer):
+    """AddStreams and StreamingEltwise."""
+
+    INPUTS = ("first input", "second input")
+    second_type: DataType
+    operation: str
+    type_attributes: tuple[str, str]
+
+    @classmethod
+    def read_add(cls, style: Style, values: Values) -> Self:
+        names = ("inputDataType", "inputDataType")
+        return cls(style, *cls.shared(values), values[names[1]], "Add", names)
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        names = ("inputDataType0", "inputDataType1")
+        shared = cls.shared(values, input_type=names[0])
+        return cls(style, *shared, values[names[1]], values["eltwiseOp"], names)
+
+    @property
+    def streams_in(self) -> Sequence[Stream]:
+        types = (self.input_type, self.second_type)
+        return [self.stream(types[port], self.type_attributes[port], port) for port in (0, 1)]
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        one, other = self.input_type, self.second_type
+        if self.operation == "Add":
+            return [
+                self.stream(_sum_type(one.minimum + other.minimum, one.maximum + other.maximum))
+            ]
+        gap = max(abs(one.maximum - other.minimum), abs(other.maximum - one.minimum))
+        return [self.stream(smallest_for(-gap if self.operation == "Sub" else gap))]
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        if self.input_type.signed != self.second_type.signed:
+            message = (
+                f"The two inputs must both be signed or both unsigned, "
+                f"not {self.input_type} and {self.second_type}."
+            )
+            yield error("layer.signedness", message, attribute=self.type_attributes[1])
+
+
+@dataclass(frozen=True)
+class DuplicateStreams(ChannelLayer):
+    KEEPS_DATATYPE = True
+    copies: int
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        return cls(style, *cls.shared(values), min(values["NumOutputStreams"], _MAX_STREAMS))
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        return [self.stream(self.input_type)] * self.copies
+
+
+@dataclass(frozen=True)
+class ChannelwiseOp(ChannelLayer):
+    INPUTS = ("input", "parameters")
+    function: str
+    parameter_type: DataType
+    output_type: DataType
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        own = (values[name] for name in ("Func", "paramDataType", "outputDataType"))
+        return cls(style, *cls.shared(values), *own)
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        return [self.stream(self.output_type)]
+
+    def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        if inputs[1].size not in (None, 1, self.channels):
+            message = (
+                f"The shape of the parameters is {shape_text(inputs[1].shape)}, but they need "
+                f"one value, or one for each of the {self.channels} channels."
+            )
+            yield error("shape.attributes", message, attribute="NumChannels")
+        yield from check_values(inputs[1], self.parameter_type, "parameters", "paramDataType")
+
+    def details(self) -> Sequence[str]:
+        return [self.function, *super().details()]
+
+
+@dataclass(frozen=True)
+class GlobalAccPool(ChannelLayer):
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        return cls(style, *cls.shared(values))
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        pixels = prod(self.vectors[1:])
+        summed = _sum_type(pixels * self.input_type.minimum, pixels * self.input_type.maximum)
+        return [Stream((*self.vectors[:1], 1, 1, self.channels), summed, self.pe)]
+
+    def count_cycles(self) -> int:
+        return (prod(self.vectors) + 1) * self.channels // self.pe
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        if len(self.vectors) != 3:
+            message = "numInputVectors must have 3 entries: [1, H, W]."
+            yield error("attribute.value", message, attribute="numInputVectors")
+
+
+@dataclass(frozen=True)
+class LabelSelect(ChannelLayer):
+    count: int
+    output_type: DataType
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        output_type = values["outputDataType"] or smallest_for(values["Labels"] - 1)
+        return cls(style, *cls.shared(values, "Labels"), values["K"], output_type)
+
+    @property
+    def foldings(self) -> Sequence[Folding]:
+        return [Folding("PE", self.pe, self.channels, "Labels")]
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        return [Stream((*self.vectors, self.count), self.output_type, 1)]
+
+    def count_cycles(self) -> int:
+        return self.channels // self.pe
+
+    def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
+        (labels,) = super().infer(inputs)
+        return [labels._replace(type=labels.type._replace(element=INT64))]
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        if self.count > self.channels:
+            message = f"K={self.count} is not allowed. It must be at most Labels={self.channels}."
+            yield error("attribute.value", message, attribute="K")
+        if len(self.vectors) != 1:
+            message = "numInputVectors must have 1 entry."
+            yield error("attribute.value", message, attribute="numInputVectors")
+        yield from check_levels(0, self.channels - 1, self.output_type, "outputDataType", "labels")
+
+    def details(self) -> Sequence[str]:
+        return [f"top {self.count} of {self.channels}", *super().details()]
+
+
+_BASE = (common.PE, common.CHANNELS, common.VECTORS, common.INPUT_TYPE)
+_TWO_FIFOS = common.fifo_depths("inFIFODepths", 2, 2)
+
+FAMILIES = (
+    LayerFamily(
+        "AddStreams",
+        "Adds two streams.",
+        Family.ARITHMETIC,
+        CombineStreams.read_add,
+        (*_BASE, _TWO_FIFOS),
+        old=(OldName("AddStreams_Batch"),),
+    ),
+    LayerFamily(
+        "StreamingEltwise",
+        "Adds or subtracts two streams.",
+        Family.ARITHMETIC,
+        CombineStreams.read,
+        (
+            *_BASE[:3],
+            datatype("inputDataType0", "Datatype of the first input."),
+            datatype("inputDataType1", "Datatype of the second input."),
+            choice("eltwiseOp", "What is computed.", "Add", "Sub", "AbsDiff", default=None),
+            _TWO_FIFOS,
+        ),
+        old=(OldName("StreamingEltwise"),),
+    ),
+    LayerFamily(
+        "DuplicateStreams",
+        "Copies a stream to several consumers.",
+        Family.STREAM,
+        DuplicateStreams.read,
+        (*_BASE, size("NumOutputStreams", "Number of copies.")),
+        old=(OldName("DuplicateStreams_Batch"),),
+    ),
+    LayerFamily(
+        "ChannelwiseOp",
+        "Adds, multiplies or compares each channel with a constant.",
+        Family.ARITHMETIC,
+        ChannelwiseOp.read,
+        (
+            *_BASE,
+            choice("Func", "What is computed.", "add", "mul", "cmp_le", "cmp_ge", default="cmp_le"),
+            datatype("paramDataType", "Datatype of the constants."),
+            common.OUTPUT_TYPE,
+            common.ram_style(
+                "The kind of memory for the constants.", "distributed", "block", "distributed"
+            ),
+        ),
+        old=(OldName("ChannelwiseOp_Batch"),),
+    ),
+    LayerFamily(
+        "GlobalAccPool",
+        "Sums each channel over the whole image.",
+        Family.POOL,
+        GlobalAccPool.read,
+        _BASE,
+        old=(OldName("GlobalAccPool_Batch"),),
+    ),
+    LayerFamily(
+        "LabelSelect",
+        "Gives the indices of the K largest values.",
+        Family.POOL,
+        LabelSelect.read,
+        (
+            replace(common.PE, help="Scores compared in each cycle. Must divide Labels."),
+            size("Labels", "Number of scores."),
+            size("K", "Number of indices to give."),
+            common.VECTORS,
+            common.INPUT_TYPE,
+            datatype("outputDataType", "Datatype of the indices; empty takes the smallest.", ""),
+        ),
+        old=(OldName("LabelSelect_Batch"),),
+    ),
+)

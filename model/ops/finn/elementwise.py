@@ -1,0 +1,115 @@
+"""The broadcasting Elementwise layers of FINN's dev branch and finn-plus."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.ops.attributes import INTS, Attr, Values, choice, datatype
+from stitchboard.model.ops.constants import check_values
+from stitchboard.model.ops.definition import Family, Inputs, check_shape
+from stitchboard.model.ops.finn import common
+from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, LayerFamily
+from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
+from stitchboard.model.value_types import broadcast, shape_text
+
+_SIDES = ("lhs", "rhs")
+_OPERATIONS = {
+    "Add": "Adds", "Sub": "Subtracts", "Mul": "Multiplies", "Div": "Divides",
+    "AbsDiff": "Takes the absolute difference of", "Max": "Takes the larger of",
+    "And": "Takes the logical AND of", "Or": "Takes the logical OR of",
+    "Xor": "Takes the logical XOR of", "BitwiseAnd": "Takes the bitwise AND of",
+    "BitwiseOr": "Takes the bitwise OR of", "BitwiseXor": "Takes the bitwise XOR of",
+    "Equal": "Compares (=)", "Less": "Compares (<)", "LessOrEqual": "Compares (≤)",
+    "Greater": "Compares (>)", "GreaterOrEqual": "Compares (≥)",
+}  # fmt: skip
+_HAS_RTL = ("Add", "Sub", "Mul")
+
+
+@dataclass(frozen=True)
+class Elementwise(Layer):
+    INPUTS = ("left operand", "right operand")
+    operation: str
+    operands: tuple[Stream, ...]
+    constant_ports: frozenset[int]
+    result: Stream
+
+    @classmethod
+    def read(cls, operation: str, style: Style, values: Values) -> Self:
+        def stream(side: str, port: int) -> Stream:
+            shape = values[f"{side}_shape"] or (1,)
+            per_beat = 1 if shape[-1] == 1 and side != "out" else values["PE"]
+            return Stream(shape, values[f"{side}_dtype"], per_beat, f"{side}_dtype", port)
+
+        operands = tuple(stream(side, port) for port, side in enumerate(_SIDES))
+        constant = (port for port, side in enumerate(_SIDES) if values[f"{side}_style"] == "const")
+        return cls(style, operation, operands, frozenset(constant), stream("out", 0))
+
+    @property
+    def foldings(self) -> Sequence[Folding]:
+        return [Folding("PE", self.result.per_beat, self.result.shape[-1], "the last axis")]
+
+    @property
+    def streams_in(self) -> Sequence[Stream]:
+        return [stream for stream in self.operands if stream.port not in self.constant_ports]
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        return [self.result]
+
+    def count_cycles(self) -> int:
+        return self.result.beats
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        left, right = (operand.shape for operand in self.operands)
+        if broadcast(left, right) != self.result.shape:
+            message = (
+                f"lhs_shape, {shape_text(left)}, and rhs_shape, {shape_text(right)}, do not "
+                f"broadcast to out_shape, {shape_text(self.result.shape)}."
+            )
+            yield error("shape.broadcast", message, attribute="out_shape")
+
+    def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        for port in sorted(self.constant_ports):
+            stream, tensor = self.operands[port], inputs[port]
+            if tensor.shape != ():
+                yield from check_shape(tensor, stream.shape, self.INPUTS[port], "its attributes")
+            yield from check_values(tensor, stream.datatype, "constants", stream.type_attribute)
+
+
+def _operand(side: str, role: str) -> tuple[Attr, ...]:
+    return (
+        datatype(f"{side}_dtype", f"Datatype of the {role}."),
+        Attr(f"{side}_shape", INTS, f"Shape of the {role}.", None, True, minimum=1,
+             group="Dimensions"),
+    )  # fmt: skip
+
+
+_MEMORY = common.memory_mode("Whether a constant is built in or streamed.", EMBEDDED, DECOUPLED)
+_ATTRIBUTES = (
+    common.folding("PE", "Elements in each cycle. Must divide the last axis.", 1),
+    *_operand("lhs", "left operand"),
+    *_operand("rhs", "right operand"),
+    *_operand("out", "result"),
+    *(
+        choice(f"{side}_style", "A stream, or a constant.", "input", "const", default="input")
+        for side in _SIDES
+    ),
+    _MEMORY,
+    common.ram_style("The kind of memory for a constant.", "auto"),
+    common.fifo_depths("inFIFODepths", 2, 2),
+)
+_RTL = (replace(_MEMORY, default=DECOUPLED), common.WRITEABLE)
+
+FAMILIES = tuple(
+    LayerFamily(
+        f"Elementwise{operation}",
+        f"{verb} two tensors, element by element.",
+        Family.ARITHMETIC,
+        partial(Elementwise.read, operation),
+        _ATTRIBUTES,
+        rtl=_RTL if operation in _HAS_RTL else None,
+    )
+    for operation, verb in _OPERATIONS.items()
+)

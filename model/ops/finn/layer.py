@@ -1,0 +1,193 @@
+"""What all hardware layers share: streams, folding, cycles, and the checks on those."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from math import isqrt, prod
+from typing import ClassVar
+
+from stitchboard.model.datatypes import FLOAT32, DataType
+from stitchboard.model.diagnostics import Diagnostic, error, warning
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops.definition import Inputs, Op
+from stitchboard.model.value_types import Shape, shape_text, shapes_conflict
+from stitchboard.model.wording import listing
+
+HLS_MAX_WIDTH = 8191
+_LARGEST_FOLDED_SIZE = 1 << 32  # no layer is near this; a damaged file must not stall `divisors`
+
+
+class Style(StrEnum):
+    ABSTRACT = "abstract"
+    HLS = "hls"
+    RTL = "rtl"
+
+
+@dataclass(frozen=True)
+class Stream:
+    shape: tuple[int, ...]
+    datatype: DataType
+    per_beat: int  # elements that move together
+    type_attribute: str = ""
+    port: int = 0  # which of the node's inputs this is
+
+    @property
+    def width(self) -> int:
+        return self.per_beat * self.datatype.bits
+
+    @property
+    def beats(self) -> int:
+        return prod(self.shape) // self.per_beat
+
+
+@dataclass(frozen=True)
+class Folding:
+    """An attribute that must divide one of the layer's sizes."""
+
+    attribute: str
+    value: int
+    size: int
+    size_name: str
+
+    @property
+    def is_legal(self) -> bool:
+        return self.value > 0 and self.size % self.value == 0
+
+    @property
+    def divisors(self) -> list[int]:
+        limit = isqrt(min(self.size, _LARGEST_FOLDED_SIZE))
+        low = [value for value in range(1, limit + 1) if self.size % value == 0]
+        return sorted({*low, *(self.size // value for value in low)})
+
+
+@dataclass(frozen=True)
+class Layer(Op):
+    # FINN drops a flatten between layers, so some read any shape with the right element count.
+    RESHAPES_INPUT: ClassVar[bool] = False
+    KEEPS_DATATYPE: ClassVar[bool] = False
+
+    style: Style
+
+    @property
+    @abstractmethod
+    def streams_in(self) -> Sequence[Stream]: ...
+
+    @property
+    @abstractmethod
+    def streams_out(self) -> Sequence[Stream]: ...
+
+    @abstractmethod
+    def count_cycles(self) -> int | None:
+        """FINN's estimate for one frame, given a legal folding. None if it has no formula."""
+
+    @property
+    def foldings(self) -> Sequence[Folding]:
+        return ()
+
+    @property
+    def weight_stream_width(self) -> int:
+        return 0
+
+    def check_layer(self) -> Iterable[Diagnostic]:
+        """The layer's own rules on its attributes."""
+        return ()
+
+    def check_operands(self, inputs: Inputs) -> Iterable[Diagnostic]:
+        """The layer's own rules on its tensors."""
+        return ()
+
+    @property
+    def is_folded_legally(self) -> bool:
+        return all(folding.is_legal for folding in self.foldings)
+
+    @property
+    def cycles(self) -> int | None:
+        return self.count_cycles() if self.is_folded_legally else None
+
+    @property
+    def output_count(self) -> int:
+        return len(self.streams_out)
+
+    def details(self) -> Sequence[str]:
+        text = "   ".join(f"{item.attribute} {item.value}" for item in self.foldings)
+        return [text] if text else []
+
+    def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
+        first = inputs[0]
+        passed_on = self.KEEPS_DATATYPE and first.datatype != FLOAT32
+        return [
+            first.derive(
+                _with_batch(stream.shape, first.shape),
+                first.datatype if passed_on else stream.datatype,
+            )
+            for stream in self.streams_out
+        ]
+
+    def check_attributes(self) -> Iterator[Diagnostic]:
+        for folding in self.foldings:
+            if not folding.is_legal:
+                legal = folding.divisors
+                yield error(
+                    "fold.divide",
+                    f"{folding.attribute}={folding.value} does not divide "
+                    f"{folding.size_name}={folding.size}. Legal: {listing(legal, 48)}.",
+                    attribute=folding.attribute,
+                    suggestion=min(legal, key=lambda value: (abs(value - folding.value), -value)),
+                )
+        if self.style is Style.HLS and self.is_folded_legally:
+            yield from self._check_widths()
+        yield from self.check_layer()
+
+    def _check_widths(self) -> Iterator[Diagnostic]:
+        widths = [(stream.width, "input") for stream in self.streams_in]
+        widths += [(stream.width, "output") for stream in self.streams_out]
+        width, role = max([*widths, (self.weight_stream_width, "weight")])
+        if width > HLS_MAX_WIDTH:
+            names = " or ".join(folding.attribute for folding in self.foldings)
+            yield error(
+                "fold.too-wide",
+                f"The {role} stream is {width:,} bits wide, but HLS allows at most "
+                f"{HLS_MAX_WIDTH} bits. Lower {names or 'its width'}.",
+                attribute=self.foldings[-1].attribute if self.foldings else None,
+            )
+
+    def check_inputs(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        for stream in self.streams_in:
+            tensor, role = inputs[stream.port], self.input_names[stream.port]
+            same_size = self.RESHAPES_INPUT and _same_size(tensor.shape, stream.shape)
+            if shapes_conflict(tensor.shape, stream.shape) and not same_size:
+                yield error(
+                    "shape.attributes",
+                    f"The shape of the {role} is {shape_text(tensor.shape)}, "
+                    f"but the layer's attributes call for {shape_text(stream.shape)}.",
+                )
+            if stream.type_attribute and tensor.datatype != stream.datatype:
+                yield _datatype_mismatch(stream, tensor, role)
+        yield from self.check_operands(inputs)
+
+
+def _with_batch(shape: tuple[int, ...], like: Shape | None) -> Shape:
+    """A layer is built for one frame; a symbolic batch goes through it."""
+    if like and shape[:1] == (1,) and not isinstance(like[0], int):
+        return (like[0], *shape[1:])
+    return shape
+
+
+def _same_size(shape: Shape | None, expected: tuple[int, ...]) -> bool:
+    return prod(dim for dim in shape or () if isinstance(dim, int)) == prod(expected)
+
+
+def _datatype_mismatch(stream: Stream, tensor: TensorFacts, role: str) -> Diagnostic:
+    name = stream.type_attribute
+    if tensor.datatype == FLOAT32:  # also what a tensor without an annotation counts as
+        message = (
+            f"{name}={stream.datatype}, but the {role} is FLOAT32 or has no datatype annotation."
+        )
+        return warning("datatype.unannotated", message, attribute=name)
+    return error(
+        "datatype.stream",
+        f"{name}={stream.datatype}, but the datatype of the {role} is {tensor.datatype}.",
+        attribute=name,
+        suggestion=tensor.datatype.name,
+    )

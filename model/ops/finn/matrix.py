@@ -1,0 +1,258 @@
+"""MVAU and VVAU: multiply, accumulate, and optionally threshold."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, prod
+from typing import Any, Self
+
+from stitchboard.model.datatypes import BINARY, BIPOLAR, DataType
+from stitchboard.model.diagnostics import Diagnostic, error, warning
+from stitchboard.model.ops.attributes import INT, Attr, Values, choice, datatype, flag, size, sizes
+from stitchboard.model.ops.constants import check_values
+from stitchboard.model.ops.definition import Counts, Family, Inputs, check_shape, mac_key
+from stitchboard.model.ops.finn import common
+from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, EXTERNAL, LayerFamily, OldName
+from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
+from stitchboard.model.ops.finn.thresholding import Staircase
+
+_HLS_MAX_FOLDS = 1024
+
+
+@dataclass(frozen=True)
+class Accumulator(Layer):
+    """Each of `channels` outputs is a sum of `depth` products, for each of `vectors`."""
+
+    pe: int
+    simd: int
+    depth: int
+    channels: int
+    vectors: tuple[int, ...]
+    input_type: DataType
+    weight_type: DataType
+    accumulator_type: DataType
+    output_type: DataType
+    has_thresholds: bool
+    bias: int
+    xnor: bool
+    memory_mode: str
+    resource: str
+
+    @staticmethod
+    def shared(values: Values) -> dict[str, Any]:
+        return {
+            "pe": values["PE"],
+            "simd": values.get("SIMD", 1),
+            "input_type": values["inputDataType"],
+            "weight_type": values["weightDataType"],
+            "accumulator_type": values["accDataType"],
+            "output_type": values["outputDataType"],
+            "has_thresholds": not values["noActivation"],
+            "bias": values["ActVal"],
+            "xnor": bool(values["binaryXnorMode"]),
+            "memory_mode": common.read_memory_mode(values),
+            "resource": values["resType"],
+        }
+
+    @abstractmethod
+    def check_weight_shape(self, inputs: Inputs) -> Iterator[Diagnostic]: ...
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return ("input", "weights", "thresholds")[: 2 + self.has_thresholds]
+
+    @property
+    def staircase(self) -> Staircase:
+        return Staircase(self.channels, self.bias, self.output_type)
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        return [Stream((*self.vectors, self.channels), self.output_type, self.pe)]
+
+    @property
+    def weight_stream_width(self) -> int:
+        return 0 if self.memory_mode == EMBEDDED else self.pe * self.simd * self.weight_type.bits
+
+    def count_cycles(self) -> int:
+        return prod(self.vectors) * (self.channels // self.pe) * (self.depth // self.simd)
+
+    def counts(self, inputs: Inputs, outputs: Inputs) -> Counts:
+        weights = self.depth * self.channels
+        counts = {
+            mac_key(self.input_type.bits, self.weight_type.bits): weights * prod(self.vectors),
+            f"param_weight_{self.weight_type.bits}b": weights,
+        }
+        if self.has_thresholds:  # FINN counts one for each channel, whatever the steps
+            counts[f"param_threshold_{self.accumulator_type.bits}b"] = self.channels
+        return counts
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        if self.style is Style.RTL and self.resource == "lut":
+            message = "resType=lut is not allowed in an RTL layer. Legal: auto, dsp."
+            yield error("attribute.value", message, attribute="resType", suggestion="dsp")
+        if self.style is Style.RTL and self.has_thresholds:
+            message = (
+                "An RTL layer has no thresholds, so it needs noActivation=1. "
+                "Use a Thresholding layer after it."
+            )
+            yield error("layer.rtl-thresholds", message, attribute="noActivation")
+        if self.xnor and {self.input_type, self.weight_type} - {BINARY, BIPOLAR}:
+            message = (
+                f"binaryXnorMode=1 needs one-bit inputs and weights, "
+                f"not {self.input_type} and {self.weight_type}."
+            )
+            yield error("layer.xnor", message, attribute="binaryXnorMode", suggestion=0)
+
+    def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        yield from self.check_weight_shape(inputs)
+        yield from check_values(inputs[1], self.weight_type, "weights", "weightDataType")
+        if self.has_thresholds:
+            yield from self.staircase.check(inputs[2], self.accumulator_type, "accDataType")
+
+
+@dataclass(frozen=True)
+class MatrixVector(Accumulator):
+    RESHAPES_INPUT = True
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        depth, channels, vectors = values["MW"], values["MH"], values["numInputVectors"]
+        return cls(style, depth=depth, channels=channels, vectors=vectors, **cls.shared(values))
+
+    @property
+    def foldings(self) -> Sequence[Folding]:
+        return [
+            Folding("PE", self.pe, self.channels, "MH"),
+            Folding("SIMD", self.simd, self.depth, "MW"),
+        ]
+
+    @property
+    def streams_in(self) -> Sequence[Stream]:
+        return [Stream((*self.vectors, self.depth), self.input_type, self.simd, "inputDataType")]
+
+    def check_weight_shape(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        weights = inputs[1]
+        # Streamed weights of later dialects may carry leading axes.
+        leading = (None,) * (len(weights.shape or ()) - 2) if weights.data is None else ()
+        expected = (*leading, self.depth, self.channels)
+        yield from check_shape(weights, expected, "weights", "MW and MH")
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        yield from super().check_layer()
+        simd, least = self.foldings[1], ceil(self.depth / _HLS_MAX_FOLDS)
+        if self.style is Style.HLS and simd.is_legal and self.simd < least:
+            yield warning(
+                "fold.simd-too-low",
+                f"SIMD={self.simd} is below MW/{_HLS_MAX_FOLDS} for MW={self.depth}. "
+                f"IP generation needs SIMD of at least {least}.",
+                attribute="SIMD",
+                suggestion=next(value for value in simd.divisors if value >= least),
+            )
+
+
+@dataclass(frozen=True)
+class VectorVector(Accumulator):
+    kernel: tuple[int, ...]
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        return cls(
+            style,
+            depth=prod(values["Kernel"]),
+            channels=values["Channels"],
+            vectors=(1, *values["Dim"]),
+            kernel=values["Kernel"],
+            **cls.shared(values),
+        )
+
+    @property
+    def foldings(self) -> Sequence[Folding]:
+        return [
+            Folding("PE", self.pe, self.channels, "Channels"),
+            Folding("SIMD", self.simd, self.depth, "the kernel size"),
+        ]
+
+    @property
+    def streams_in(self) -> Sequence[Stream]:
+        shape = (*self.vectors, self.depth * self.channels)
+        return [Stream(shape, self.input_type, self.simd * self.pe, "inputDataType")]
+
+    def check_weight_shape(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        expected = (self.channels, 1, *self.kernel)
+        yield from check_shape(inputs[1], expected, "weights", "Channels and Kernel")
+
+
+_MEMORY_HELP = "Where the weights are: streamed from on-chip memory, built in, or fed from outside."
+_MEMORY = replace(
+    common.memory_mode(_MEMORY_HELP, DECOUPLED, EMBEDDED, EXTERNAL),
+    later_choices=("dynamic", "external_mem"),
+)
+_OLD_MEMORY = common.memory_mode(_MEMORY_HELP, "const", "decoupled", EXTERNAL)
+_RESOURCE = choice(
+    "resType", "What the multipliers are built from.", "auto", "lut", "dsp", default="auto",
+    group="Memory",
+)  # fmt: skip
+_SHARED = (
+    _MEMORY,
+    common.ram_style("The kind of memory for decoupled weights.", "auto"),
+    _RESOURCE,
+    common.WRITEABLE,
+    common.INPUT_TYPE,
+    datatype("weightDataType", "Datatype of the weights."),
+    datatype("accDataType", "Datatype of the sums and of the thresholds.", "INT32"),
+    common.OUTPUT_TYPE,
+    flag("noActivation", "1 outputs the sums; 0 applies thresholds, the third input."),
+    common.ACTIVATION_BIAS,
+    flag("binaryXnorMode", "1 counts matching bits instead of multiplying."),
+)
+_OLD_MATRIX = (_OLD_MEMORY, replace(_RESOURCE, default="lut"))
+
+FAMILIES = (
+    LayerFamily(
+        "MVAU",
+        "Matrix-vector unit: a dense layer or a lowered convolution.",
+        Family.COMPUTE,
+        MatrixVector.read,
+        (
+            common.folding("PE", "Outputs computed in parallel. Must divide MH."),
+            common.folding("SIMD", "Inputs consumed in each cycle. Must divide MW."),
+            size("MW", "Matrix width: inputs to each sum."),
+            size("MH", "Matrix height: output channels."),
+            common.VECTORS,
+            *_SHARED,
+            replace(
+                common.ram_style(
+                    "The kind of memory for the thresholds.", "auto", "auto", "block", "distributed"
+                ),
+                name="ram_style_thresholds",
+            ),
+            common.later(flag("pumpedMemory", "1 clocks the weight memory twice as fast.")),
+            common.later(flag("dynamic_input", "1 takes the weights from a second stream.")),
+            Attr("TH", INT, "Tile height.", 1, later=True),
+        ),
+        rtl=(common.later(flag("pumpedCompute", "1 clocks the DSPs twice as fast.")),),
+        old=(
+            OldName("MatrixVectorActivation", _OLD_MATRIX),
+            OldName("StreamingFCLayer_Batch", _OLD_MATRIX),
+        ),
+    ),
+    LayerFamily(
+        "VVAU",
+        "Vector-vector unit: a depthwise convolution, fed by a sliding window.",
+        Family.COMPUTE,
+        VectorVector.read,
+        (
+            common.folding("PE", "Channels computed in parallel. Must divide Channels."),
+            common.folding("SIMD", "Kernel positions in each cycle. Must divide their number.", 1),
+            size("Channels", "Number of channels."),
+            sizes("Kernel", "Height and width of the kernel.", 2),
+            sizes("Dim", "Height and width of the output.", 2),
+            *_SHARED,
+        ),
+        rtl=(),
+        old=(
+            OldName("VectorVectorActivation", (_OLD_MEMORY,), ("SIMD",)),
+            OldName("Vector_Vector_Activate_Batch", (_OLD_MEMORY,), ("SIMD",)),
+        ),
+    ),
+)

@@ -1,0 +1,214 @@
+"""ConvolutionInputGenerator: the sliding window in front of a convolution or a pool."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Self
+
+from stitchboard.model.datatypes import DataType
+from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.ops.attributes import INT, Attr, Values, flag, size, sizes
+from stitchboard.model.ops.definition import Family
+from stitchboard.model.ops.finn import common
+from stitchboard.model.ops.finn.common import LayerFamily, OldName
+from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
+from stitchboard.model.ops.windows import Window
+from stitchboard.model.value_types import shape_text, static_shape
+
+
+@dataclass(frozen=True)
+class SlidingWindow(Layer):
+    KEEPS_DATATYPE = True
+    simd: int
+    channels: int
+    image: tuple[int, ...]
+    stated_output: tuple[int, ...]
+    window: Window
+    input_type: DataType
+    output_type: DataType
+    depthwise: bool
+    wants_parallel: bool
+    is_1d: bool
+    ram_style: str
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        return cls(
+            style,
+            values["SIMD"],
+            values["IFMChannels"],
+            values["IFMDim"],
+            values["OFMDim"],
+            Window.of(values["ConvKernelDim"], values["Stride"], values["Dilation"]),
+            values["inputDataType"],
+            values["outputDataType"],
+            bool(values["depthwise"]),
+            bool(values.get("parallel_window")),
+            bool(values.get("is1D")),
+            values["ram_style"],
+        )
+
+    @property
+    def taps(self) -> int:
+        return prod(self.window.kernel)
+
+    @property
+    def output_image(self) -> tuple[int, ...]:
+        return static_shape(self.window.positions(self.image)) or ()
+
+    @property
+    def is_parallel(self) -> bool:
+        """Whether the whole window leaves in one beat."""
+        if self.style is not Style.HLS:
+            return self.wants_parallel or self.taps == 1
+        plain = {*self.window.strides, *self.window.dilations} == {1} and not self.depthwise
+        fits = self.simd == self.channels and self.ram_style in ("auto", "distributed")
+        return self.is_1d and self.wants_parallel and plain and fits
+
+    @property
+    def foldings(self) -> Sequence[Folding]:
+        return [Folding("SIMD", self.simd, self.channels, "IFMChannels")]
+
+    @property
+    def streams_in(self) -> Sequence[Stream]:
+        shape = (1, *self.image, self.channels)
+        return [Stream(shape, self.input_type, self.simd, "inputDataType")]
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        shape = (1, *self.output_image, self.taps * self.channels)
+        return [Stream(shape, self.output_type, self.simd * (self.taps if self.is_parallel else 1))]
+
+    def count_cycles(self) -> int:
+        """An abstract window is costed as RTL, which is what it is specialised to."""
+        if self.style is not Style.HLS:
+            return self._rtl_cycles()
+        return self._hls_1d_cycles() if self.is_1d else self._hls_2d_cycles()
+
+    def _along_line(self) -> tuple[int, int, int, int, int]:
+        """Width, output width, kernel, stride and dilation along the long axis of a 1-D layer."""
+        axis, window = (0 if self.image[1] == 1 else 1), self.window
+        pairs = (self.image, self.output_image, window.kernel, window.strides, window.dilations)
+        width, out, kernel, stride, dilation = (pair[axis] for pair in pairs)
+        return width, out, kernel, stride, dilation
+
+    def _rtl_cycles(self) -> int:
+        folds = self.channels // self.simd
+        if self.is_parallel:
+            return prod(self.image) * folds + 2
+        if 1 in self.image:
+            _, out, kernel, stride, _ = self._along_line()
+            extra = folds * (kernel - 1) * (stride - 1) - (kernel - 1) if self.depthwise else 0
+            return out * kernel * folds + 2 + extra
+        width, (out_height, out_width) = self.image[1], self.output_image
+        (span_height, span_width), (step_down, step_across) = self.window.spans, self.window.strides
+        fill = ((span_height - 1) * width + span_width) * folds
+        row = max(out_width * self.taps * folds, step_across * width * folds)
+        if self.depthwise:
+            row += out_width * (step_across - 1) * (folds - 1)
+            fill += (step_down - 1) * width * folds
+        return fill + out_height * row
+
+    def _hls_2d_cycles(self) -> int:
+        folds, width, window = self.channels // self.simd, self.image[1], self.window
+        out_height, out_width = self.output_image
+        row = max(out_width * self.taps * folds, window.strides[1] * width * folds)
+        return width * window.kernel[0] * window.dilations[0] * folds + out_height * row
+
+    def _hls_1d_cycles(self) -> int:
+        folds = self.channels // self.simd
+        width, out, kernel, stride, dilation = self._along_line()
+        if self.is_parallel:
+            return kernel + out
+        if not self.depthwise:
+            return 1 + out * kernel * folds
+        if dilation > 1 or stride > 2:
+            return width * folds + out * kernel * folds
+        return 1 + out * kernel * folds + (folds - 1) * (kernel - 1)
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        misfit = list(self.window.check(self.image))
+        yield from misfit
+        if not misfit and self.stated_output != self.output_image:
+            yield error(
+                "layer.output-size",
+                f"OFMDim is {shape_text(self.stated_output)}, but the window gives "
+                f"{shape_text(self.output_image)}.",
+                attribute="OFMDim",
+                suggestion=self.output_image,
+            )
+        if self.output_type != self.input_type:
+            yield error(
+                "layer.datatypes",
+                f"outputDataType={self.output_type} must equal inputDataType={self.input_type}.",
+                attribute="outputDataType",
+                suggestion=self.input_type.name,
+            )
+        if self.style is Style.RTL:
+            yield from self._check_rtl()
+        elif self.style is Style.HLS and not self.is_1d:
+            pairs = (self.image, self.window.kernel, self.window.strides)
+            if any(len(set(pair)) > 1 for pair in pairs) or max(self.window.dilations) > 1:
+                message = (
+                    "A 2-D HLS window needs a square image, kernel and stride, and no dilation. "
+                    "Use the RTL window."
+                )
+                yield error("layer.hls-window", message)
+
+    def _check_rtl(self) -> Iterator[Diagnostic]:
+        needs_all = self.is_parallel and not self.depthwise and self.taps > 1
+        if needs_all and self.simd != self.channels and self.is_folded_legally:
+            yield error(
+                "fold.parallel-window",
+                f"SIMD={self.simd} is not allowed with parallel_window=1, which takes all "
+                f"channels at once. Legal: {self.channels}.",
+                attribute="SIMD",
+                suggestion=self.channels,
+            )
+        if any(step > side for step, side in zip(self.window.strides, self.image, strict=True)):
+            message = f"The stride is larger than the {shape_text(self.image)} image."
+            yield error("layer.stride", message, attribute="Stride")
+
+    def details(self) -> Sequence[str]:
+        return [self.window.text + ("  depthwise" if self.depthwise else ""), *super().details()]
+
+
+_RAM_HELP = "The kind of memory for the line buffer."
+_IS_1D = Attr("is1D", INT, "1 if the image is a single line.", 0)
+_COPIES = Attr("M", INT, "Windows produced in parallel; FINN supports only 1.", 1)
+
+FAMILIES = (
+    LayerFamily(
+        "ConvolutionInputGenerator",
+        "Sliding window: lays each window of the image out as a vector.",
+        Family.SHAPE,
+        SlidingWindow.read,
+        (
+            common.folding("SIMD", "Channels moved in each cycle. Must divide IFMChannels."),
+            flag("parallel_window", "1 outputs the whole window in one cycle.", 0, "Folding"),
+            size("IFMChannels", "Number of channels."),
+            sizes("IFMDim", "Height and width of the input.", 2),
+            sizes("OFMDim", "Height and width of the output.", 2),
+            sizes("ConvKernelDim", "Height and width of the window.", 2),
+            replace(sizes("Stride", "Step of the window, down and across.", 2), default=(1, 1)),
+            replace(sizes("Dilation", "Distance between the window's taps.", 2), default=(1, 1)),
+            common.INPUT_TYPE,
+            common.OUTPUT_TYPE,
+            common.ram_style(_RAM_HELP, "distributed"),
+            flag("depthwise", "1 orders the output for a VVAU or a Pool."),
+            _IS_1D,
+            common.DYNAMIC_MODE,
+        ),
+        rtl=(_COPIES,),
+        old=(
+            OldName("ConvolutionInputGenerator", (), ("parallel_window", "is1D", "dynamic_mode")),
+            OldName("ConvolutionInputGenerator1D", (), ("is1D", "dynamic_mode"), fixed={"is1D": 1}),
+            OldName(
+                "ConvolutionInputGenerator_rtl",
+                (_COPIES, common.ram_style(_RAM_HELP, "auto")),
+                ("is1D",),
+                Style.RTL,
+            ),
+        ),
+    ),
+)

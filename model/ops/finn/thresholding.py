@@ -1,0 +1,125 @@
+"""The Thresholding layer, and the staircase that it shares with MVAU and VVAU."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from stitchboard.model.datatypes import BIPOLAR, DataType
+from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops import constants
+from stitchboard.model.ops.attributes import INT, Attr, Values, datatype, flag, size
+from stitchboard.model.ops.definition import Counts, Family, Inputs
+from stitchboard.model.ops.finn import common
+from stitchboard.model.ops.finn.channelwise import ChannelLayer
+from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, LayerFamily, OldName
+from stitchboard.model.ops.finn.layer import Stream, Style
+
+
+@dataclass(frozen=True)
+class Staircase:
+    """The output is `bias` plus the number of thresholds reached; -1 or +1 if BIPOLAR."""
+
+    channels: int
+    bias: int
+    output_type: DataType
+
+    def check(self, thresholds: TensorFacts, held: DataType, held_by: str) -> Iterator[Diagnostic]:
+        yield from constants.check_threshold_shape(thresholds, self.channels)
+        yield from constants.check_values(thresholds, held, "thresholds", held_by)
+        yield from constants.check_ascending(thresholds)
+        steps = constants.step_count(thresholds)
+        if steps is not None:
+            bipolar = self.output_type == BIPOLAR
+            levels = (-1, 2 * steps - 1) if bipolar else (self.bias, self.bias + steps)
+            yield from constants.check_levels(*levels, self.output_type, "outputDataType")
+
+
+@dataclass(frozen=True)
+class Thresholding(ChannelLayer):
+    INPUTS = ("input", "thresholds")
+    steps: int
+    threshold_type: DataType
+    staircase: Staircase
+    memory_mode: str
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        return cls(
+            style,
+            *cls.shared(values),
+            values["numSteps"],
+            values["weightDataType"],
+            Staircase(values["NumChannels"], values["ActVal"], values["outputDataType"]),
+            common.read_memory_mode(values),
+        )
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        return [self.stream(self.staircase.output_type)]
+
+    @property
+    def weight_stream_width(self) -> int:
+        if self.memory_mode == EMBEDDED:
+            return 0
+        return self.pe * self.threshold_type.bits * self.steps
+
+    def counts(self, inputs: Inputs, outputs: Inputs) -> Counts:
+        if self.style is not Style.HLS:  # FINN counts no others
+            return {}
+        return {f"param_threshold_{self.threshold_type.bits}b": self.channels * self.steps}
+
+    def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        yield from self.staircase.check(inputs[1], self.threshold_type, "weightDataType")
+        steps = constants.step_count(inputs[1])
+        if steps not in (None, self.steps):
+            message = f"numSteps={self.steps}, but the thresholds have {steps} steps."
+            yield error("layer.steps", message, attribute="numSteps", suggestion=steps)
+
+
+_MEMORY_HELP = "Whether the thresholds are streamed from on-chip memory or built in."
+_RAM_STYLE = replace(
+    common.ram_style(
+        "The kind of memory for the thresholds.", "distributed", "block", "distributed"
+    ),
+    later_choices=("ultra",),
+)
+
+
+def _trigger(name: str, memory: str) -> Attr:
+    help = f"Memories at least this deep go into {memory}; 0 leaves it to the tools."
+    return Attr(name, INT, help, 0, minimum=0, group="Memory")
+
+
+FAMILIES = (
+    LayerFamily(
+        "Thresholding",
+        "Counts the thresholds that each value reaches: a quantised activation.",
+        Family.ACTIVATION,
+        Thresholding.read,
+        (
+            common.PE,
+            common.CHANNELS,
+            size("numSteps", "Thresholds in each channel."),
+            common.VECTORS,
+            common.INPUT_TYPE,
+            datatype("weightDataType", "Datatype of the thresholds."),
+            common.OUTPUT_TYPE,
+            common.ACTIVATION_BIAS,
+            common.WRITEABLE,
+        ),
+        hls=(common.memory_mode(_MEMORY_HELP, DECOUPLED, EMBEDDED), _RAM_STYLE),
+        rtl=(
+            _trigger("depth_trigger_bram", "block RAM"),
+            _trigger("depth_trigger_uram", "UltraRAM"),
+            flag("uniform_thres", "1 if the thresholds are evenly spaced.", 0, "Memory"),
+            flag("deep_pipeline", "1 adds registers, for a faster clock.", 1),
+        ),
+        old=(
+            OldName(
+                "Thresholding_Batch",
+                (common.memory_mode(_MEMORY_HELP, "const", "decoupled"), _RAM_STYLE),
+            ),
+        ),
+    ),
+)

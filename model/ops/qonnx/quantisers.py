@@ -1,0 +1,217 @@
+"""Quant, BipolarQuant, FloatQuant and both forms of Trunc."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from stitchboard.model.datatypes import (
+    BIPOLAR,
+    FLOAT32,
+    MAX_BITS,
+    DataType,
+    integer_type,
+    parse_datatype,
+)
+from stitchboard.model.diagnostics import Diagnostic, error, warning
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops.attributes import STRING, Attr, Values, flag
+from stitchboard.model.ops.definition import Family, Inputs, Op, OpDefinition
+from stitchboard.model.ops.qonnx.domains import GENERAL
+from stitchboard.model.value_types import broadcast, shape_text
+from stitchboard.model.wording import number
+
+
+def _is_all(tensor: TensorFacts, wanted: float) -> bool:
+    if tensor.values is not None:
+        return all(value == wanted for value in tensor.values)
+    values = tensor.numbers()
+    return values is not None and bool(np.all(values == wanted))
+
+
+def _whole(tensor: TensorFacts, least: int = 1) -> int | None:
+    value = tensor.scalar()
+    if value is None or not least <= value <= MAX_BITS or value != int(value):
+        return None
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Quantiser(Op):
+    """Input 1 is the scale, and every parameter broadcasts over input 0."""
+
+    @abstractmethod
+    def levels(self, inputs: Inputs) -> DataType | None:
+        """The type of the output before it is scaled, if that is known."""
+
+    def is_unscaled(self, inputs: Inputs) -> bool:
+        return _is_all(inputs[1], 1)
+
+    def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
+        levels = self.levels(inputs)
+        if levels is not None and self.is_unscaled(inputs):
+            return [inputs[0].derive(inputs[0].shape, levels)]
+        return [inputs[0].derive(inputs[0].shape, FLOAT32)._replace(scaled=levels)]
+
+    def check_inputs(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        shape = inputs[0].shape
+        for name, tensor in zip(self.INPUTS[1:], inputs[1:], strict=True):
+            if shape is not None and tensor.shape and broadcast(shape, tensor.shape) is None:
+                message = (
+                    f"The shape of the {name}, {shape_text(tensor.shape)}, does not broadcast "
+                    f"over the input, {shape_text(shape)}."
+                )
+                yield error("shape.broadcast", message)
+            bits = tensor.scalar() if name.endswith("bit width") else None
+            if bits is not None and not bits >= 1:
+                yield error("values.bits", f"The {name} is {number(bits)}; it must be at least 1.")
+            elif bits is not None and _whole(tensor) is None:
+                yield warning("values.bits", f"The {name}, {number(bits)}, is not a usable width.")
+        scale = inputs[1].numbers()
+        if scale is not None and not (np.all(scale) and np.all(np.isfinite(scale))):
+            yield error("values.scale", "The scale holds a zero, an infinity or a NaN.")
+
+
+@dataclass(frozen=True)
+class IntQuant(Quantiser):
+    INPUTS: ClassVar[tuple[str, ...]] = ("input", "scale", "zero point", "bit width")
+    signed: bool
+    narrow: bool
+    rounding: str
+
+    @classmethod
+    def read(cls, values: Values) -> Self:
+        return cls(bool(values["signed"]), bool(values["narrow"]), values["rounding_mode"].upper())
+
+    def levels(self, inputs: Inputs) -> DataType | None:
+        bits = _whole(inputs[-1])
+        return None if bits is None else integer_type(bits, self.signed)
+
+    def is_unscaled(self, inputs: Inputs) -> bool:
+        return _is_all(inputs[1], 1) and _is_all(inputs[2], 0)
+
+
+@dataclass(frozen=True)
+class Trunc(IntQuant):
+    INPUTS = (
+        "input", "scale", "zero point", "input bit width", "output scale", "output bit width"
+    )  # fmt: skip
+
+    def is_unscaled(self, inputs: Inputs) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class FirstTrunc(Quantiser):
+    """The form without an output scale. It does not clamp, so its sign is its input's."""
+
+    INPUTS = ("input", "scale", "zero point", "input bit width", "output bit width")
+    rounding: str
+
+    def levels(self, inputs: Inputs) -> DataType | None:
+        bits = _whole(inputs[4])
+        signed = (inputs[0].scaled or inputs[0].datatype).signed
+        return None if bits is None else integer_type(bits, signed)
+
+    def is_unscaled(self, inputs: Inputs) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class BipolarQuant(Quantiser):
+    INPUTS = ("input", "scale")
+
+    def levels(self, inputs: Inputs) -> DataType | None:
+        return BIPOLAR
+
+
+@dataclass(frozen=True)
+class FloatQuant(Quantiser):
+    INPUTS = ("input", "scale", "exponent bits", "mantissa bits", "exponent bias", "largest value")
+    rounding: str
+    has_infinity: bool
+    has_nan: bool
+    has_subnormals: bool
+    saturates: bool
+
+    @classmethod
+    def read(cls, values: Values) -> Self:
+        flags = (values[name] for name in ("has_inf", "has_nan", "has_subnormal", "saturation"))
+        return cls(values["rounding_mode"].upper(), *map(bool, flags))
+
+    def levels(self, inputs: Inputs) -> DataType | None:
+        exponent, mantissa, bias = _whole(inputs[2]), _whole(inputs[3], 0), _whole(inputs[4], -128)
+        return parse_datatype(f"FLOAT<{exponent},{mantissa},{bias}>")
+
+
+_ROUNDING = Attr(
+    "rounding_mode",
+    STRING,
+    "How a value between two levels is rounded. ROUND takes ties to the even level.",
+    "ROUND",
+    choices=("ROUND", "HALF_EVEN", "CEIL", "FLOOR", "UP", "DOWN", "HALF_UP", "HALF_DOWN"),
+    any_case=True,
+)
+_TRUNC_ROUNDING = replace(_ROUNDING, default="FLOOR", required=True)
+_SIGNED = flag("signed", "1 if the levels include negative values.", 1)
+_NARROW = flag("narrow", "1 drops one level: the lowest if signed, else the highest.", 0)
+_INT_QUANT = (
+    replace(_SIGNED, required=True),
+    replace(_NARROW, required=True, default=1),
+    _ROUNDING,
+)
+_FLOAT_FLAGS = (
+    flag("has_inf", "1 if the format has infinities."),
+    flag("has_nan", "1 if the format has NaN."),
+    flag("has_subnormal", "1 if the format has subnormal numbers."),
+    flag("saturation", "1 clips values beyond the largest one; 0 makes them infinite or NaN.", 1),
+)
+
+DEFINITIONS = (
+    *(
+        OpDefinition(
+            GENERAL,
+            op_type,
+            "Rounds and clips to integer levels, then scales back.",
+            Family.QUANTISE,
+            _INT_QUANT,
+            IntQuant.read,
+        )
+        for op_type in ("Quant", "IntQuant")
+    ),
+    OpDefinition(
+        GENERAL,
+        "BipolarQuant",
+        "Maps each value to plus or minus the scale.",
+        Family.QUANTISE,
+        (),
+        lambda _: BipolarQuant(),
+    ),
+    OpDefinition(
+        GENERAL,
+        "FloatQuant",
+        "Rounds to a small floating-point format, then scales back.",
+        Family.QUANTISE,
+        (_ROUNDING, *(replace(attr, required=True) for attr in _FLOAT_FLAGS)),
+        FloatQuant.read,
+    ),
+    OpDefinition(
+        GENERAL,
+        "Trunc",
+        "Drops low bits of a quantised value and clips it to the output width.",
+        Family.QUANTISE,
+        (_TRUNC_ROUNDING, _NARROW, _SIGNED),
+        Trunc.read,
+        applies=lambda node: len(node.inputs) > len(FirstTrunc.INPUTS),
+    ),
+    OpDefinition(
+        GENERAL,
+        "Trunc",
+        "Drops low bits of a quantised value.",
+        Family.QUANTISE,
+        (_TRUNC_ROUNDING,),
+        lambda values: FirstTrunc(values["rounding_mode"].upper()),
+    ),
+)

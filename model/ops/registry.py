@@ -1,0 +1,116 @@
+"""Finds a node's definition in explicit tables. A domain is never imported or evaluated."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+
+from stitchboard.model.ops import partitions
+from stitchboard.model.ops.definition import OpDefinition
+from stitchboard.model.ops.finn import (
+    channelwise,
+    common,
+    elementwise,
+    gathering,
+    images,
+    matrix,
+    plumbing,
+    pools,
+    sliding_window,
+    thresholding,
+)
+from stitchboard.model.ops.qonnx import domains, general, quantisers, spatial
+from stitchboard.model.ops.standard.schemas import STANDARD_DOMAINS, standard_definition
+from stitchboard.model.records import Model, Node, Scope, canonical_domain
+
+Table = dict[tuple[str, str], list[OpDefinition]]
+
+_LAYERS = [
+    family
+    for module in (
+        matrix, thresholding, sliding_window, channelwise, elementwise, images, pools, gathering,
+        plumbing,
+    )
+    for family in module.FAMILIES
+]  # fmt: skip
+
+
+def _table(definitions: Iterable[OpDefinition]) -> Table:
+    table: Table = {}
+    for definition in sorted(definitions, key=lambda item: item.applies is None):
+        table.setdefault((definition.domain, definition.op_type), []).append(definition)
+    return table
+
+
+CURRENT = _table(
+    [
+        *quantisers.DEFINITIONS,
+        *general.DEFINITIONS,
+        *spatial.DEFINITIONS,
+        *partitions.DEFINITIONS,
+        *(definition for family in _LAYERS for definition in family.current()),
+    ]
+)
+OLDER = _table(definition for family in _LAYERS for definition in family.older())
+_OLDEST_DOMAIN = "finn"  # once held the QONNX ops and the layers alike
+
+
+class NodeClass(StrEnum):
+    DATAFLOW = "dataflow"
+    FINN = "other FINN"
+    STANDARD = "standard"
+    FOREIGN = "foreign"
+
+
+def is_finn_domain(domain: str) -> bool:
+    return domain in ("finn", "onnx.brevitas") or domain.startswith(("finn.", "qonnx.custom_op."))
+
+
+def classify(node: Node) -> NodeClass:
+    if is_finn_domain(node.domain):
+        return NodeClass.DATAFLOW if node.get("backend") == common.BACKEND else NodeClass.FINN
+    is_standard = canonical_domain(node.domain) in STANDARD_DOMAINS
+    return NodeClass.STANDARD if is_standard else NodeClass.FOREIGN
+
+
+def _keys(node: Node) -> list[tuple[str, str]]:
+    if node.domain == _OLDEST_DOMAIN:
+        return [(domains.GENERAL, node.op_type), (common.DOMAIN, node.op_type)]
+    return [(domains.RETIRED.get(node.domain, node.domain), node.op_type)]
+
+
+def uses_old_dialect(model: Model) -> bool:
+    """Files carry no FINN version, so a name that only v0.9 and older had must tell."""
+    samples = {(n.domain, n.op_type): n for _, n in model.all_nodes() if n.domain}.values()
+    return any(key in OLDER and key not in CURRENT for node in samples for key in _keys(node))
+
+
+class Registry:
+    """Definitions as one graph of one model sees them."""
+
+    def __init__(self, opsets: Mapping[str, int], old_dialect: bool) -> None:
+        self.opsets = opsets
+        self.old_dialect = old_dialect
+
+    @classmethod
+    def of(cls, model: Model, scope: Scope, old_dialect: bool) -> "Registry":
+        opsets = {**model.opsets, **scope.function.opsets} if scope.function else model.opsets
+        return cls(opsets, old_dialect)
+
+    def lookup(self, node: Node) -> OpDefinition | None:
+        domain = canonical_domain(node.domain)
+        if domain in STANDARD_DOMAINS:
+            version = self.opsets.get(domain)
+            return None if version is None else standard_definition(domain, node.op_type, version)
+        tables = (OLDER, CURRENT) if self._is_old(node) else (CURRENT, OLDER)
+        for definition in (d for t in tables for key in _keys(node) for d in t.get(key, ())):
+            if definition.applies is None or definition.applies(node):
+                return definition
+        return None
+
+    @staticmethod
+    def domain_of(op_type: str) -> str | None:
+        """Where a custom op of this name belongs."""
+        return next((domain for domain, name in (*CURRENT, *OLDER) if name == op_type), None)
+
+    def _is_old(self, node: Node) -> bool:
+        lone_old_fifo = node.op_type == "StreamingFIFO" and node.attribute("normal_shape") is None
+        return self.old_dialect or lone_old_fifo

@@ -1,0 +1,1 @@
+"""Standard ONNX ops, as the installed onnx package defines them."""

@@ -1,0 +1,98 @@
+"""One standard node against its schema: the number of tensors, then ONNX's type inference."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from onnx import defs, helper, numpy_helper, shape_inference
+
+from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.facts import SMALL, TensorFacts
+from stitchboard.model.formats.onnx_types import read_type, write_type
+from stitchboard.model.formats.onnx_writer import Writer
+from stitchboard.model.ops.standard.schemas import NEWEST_IR, PARAMETER, STANDARD_DOMAINS
+from stitchboard.model.records import Node
+from stitchboard.model.value_types import UNKNOWN_TYPE, ValueType
+from stitchboard.model.wording import plural
+
+_NOISE = re.compile(r"\[(Shape|Type)InferenceError\] *|\(op_type:[^)]*\): *")
+_FAILURES = (shape_inference.InferenceError, onnx.checker.ValidationError)
+# What the C++ code raises on some malformed attributes instead of the errors above.
+_ROUGH_FAILURES = (RuntimeError, ValueError, IndexError, TypeError, MemoryError)
+
+
+def check_arity(schema: defs.OpSchema, node: Node) -> Iterator[Diagnostic]:
+    sides = (
+        ("input", node.inputs, schema.inputs, schema.min_input, schema.max_input),
+        ("output", node.outputs, schema.outputs, schema.min_output, schema.max_output),
+    )
+    for noun, names, formal, least, most in sides:
+        if not least <= len(names) <= most:
+            wanted = plural(least, noun) if least == most else f"{least} to {most} {noun}s"
+            wanted = f"at least {plural(least, noun)}" if most > 1000 else wanted
+            message = f"{node.op_type} takes {wanted}, but this node has {len(names)}."
+            yield error(f"node.{noun}s", message)
+            continue
+        for name, parameter in zip(names, formal, strict=False):
+            if not name and parameter.option == PARAMETER.Single:
+                yield error(f"node.{noun}s", f"The required {noun} {parameter.name} is left empty.")
+
+
+def infer_types(
+    schema: defs.OpSchema, node: Node, inputs: Sequence[TensorFacts], opsets: Mapping[str, int]
+) -> Sequence[ValueType] | Diagnostic:
+    """The outputs' types, unknown where ONNX cannot tell, or the fault that it found."""
+    given = {f"i{port}": inputs[port] for port, name in enumerate(node.inputs) if name}
+    if not all(tensor.type.known for tensor in given.values()):
+        return [UNKNOWN_TYPE] * len(node.outputs)
+    anonymous = replace(
+        node,
+        source=b"",
+        name="",
+        domain=schema.domain,
+        inputs=tuple(name and f"i{port}" for port, name in enumerate(node.inputs)),
+        outputs=tuple(name and f"o{port}" for port, name in enumerate(node.outputs)),
+    )
+    data = {name: _as_proto(tensor) for name, tensor in given.items()}
+    try:
+        found = shape_inference.infer_node_outputs(
+            schema,
+            onnx.NodeProto.FromString(b"".join(Writer().node(anonymous))),
+            {name: write_type(tensor.type, onnx.TypeProto()) for name, tensor in given.items()},
+            {name: proto for name, proto in data.items() if proto is not None},
+            opset_imports=[
+                helper.make_opsetid(domain, version)
+                for domain, version in opsets.items()
+                if domain in STANDARD_DOMAINS
+            ],
+            ir_version=NEWEST_IR,
+        )
+    except (*_FAILURES, *_ROUGH_FAILURES) as cause:
+        return _rejection(node, list(given.values()), cause)
+    return [read_type(found[name]) if name in found else UNKNOWN_TYPE for name in anonymous.outputs]
+
+
+def _as_proto(tensor: TensorFacts) -> onnx.TensorProto | None:
+    values = tensor.values
+    if values is None or len(values) > SMALL or tensor.size != len(values):
+        return None
+    if not all(isinstance(value, int | float) for value in values):
+        return None
+    try:
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.type.element)
+        return numpy_helper.from_array(np.array(values).astype(dtype).reshape(tensor.shape))  # type: ignore[arg-type]
+    except (KeyError, ValueError, TypeError, OverflowError):
+        return None
+
+
+def _rejection(node: Node, inputs: list[TensorFacts], cause: Exception) -> Diagnostic:
+    reason = " ".join(_NOISE.sub("", str(cause)).split()).rstrip(".")
+    shown = " and ".join(tensor._replace(datatype=TensorFacts().datatype, scaled=None).summary
+                         for tensor in inputs[:4])  # fmt: skip
+    is_type = isinstance(cause, onnx.checker.ValidationError) or "TypeInference" in str(cause)
+    return error(
+        "shape.element-type" if is_type else "shape.inference",
+        f"{node.op_type} cannot take {shown or 'these attributes'}: {reason}.",
+    )

@@ -1,0 +1,124 @@
+"""Where ONNX's inference stops short: symbolic shape operands, and faults that it lets pass."""
+
+from collections.abc import Iterator, Sequence
+
+from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.facts import SMALL, Scalar, TensorFacts
+from stitchboard.model.ops.standard.small_values import product, quotient
+from stitchboard.model.records import Node
+from stitchboard.model.value_types import (
+    Dim,
+    Shape,
+    broadcast,
+    element_count,
+    shape_text,
+    shapes_conflict,
+)
+
+
+def refine_shape(node: Node, inputs: Sequence[TensorFacts], found: Shape | None) -> Shape | None:
+    """The first output's shape, with the sizes that ONNX left open filled in where known."""
+    ours = _symbolic_shape(node, inputs) if inputs else None
+    if found is None or ours is None or len(ours) != len(found):
+        return ours if found is None else found
+    return tuple(mine if size is None else size for size, mine in zip(found, ours, strict=True))
+
+
+def _sizes(tensor: TensorFacts) -> Sequence[Scalar] | None:
+    """A shape operand's entries; unknown ones if only their number is known."""
+    if tensor.values is not None:
+        return tensor.values
+    length = element_count(tensor.shape)
+    return None if length is None or length > SMALL else [None] * length
+
+
+def _dims(sizes: Sequence[Scalar]) -> Shape:
+    return tuple(None if isinstance(size, float) else size for size in sizes)
+
+
+def _symbolic_shape(node: Node, inputs: Sequence[TensorFacts]) -> Shape | None:
+    shape, sizes = inputs[0].shape, _sizes(inputs[-1])
+    match node.op_type, len(inputs):
+        case ("Reshape", 2) if sizes is not None:
+            return _reshaped(shape, _dims(sizes), bool(node.get("allowzero")))
+        case ("Expand", 2) if sizes is not None and shape is not None:
+            return broadcast(shape, _dims(sizes))
+        case ("ConstantOfShape", 1) | ("Resize", 4) if sizes:
+            return None if node.get("axes") else _dims(sizes)
+        case ("Tile", 2) if sizes is not None and shape is not None and len(sizes) == len(shape):
+            return tuple(product(pair) for pair in zip(shape, sizes, strict=True))
+        case ("Flatten", 1) if shape is not None:
+            axis = node.get("axis", 1)
+            return product(shape[:axis]), product(shape[axis:])
+        case ("Range", 3) if (inputs[0].scalar(), inputs[2].scalar()) == (0, 1):
+            return _dims(inputs[1].values or [None])
+        case ("Slice", _) if shape is not None and len(inputs) > 1:
+            return _sliced(shape, inputs)
+    return None
+
+
+def _reshaped(shape: Shape | None, target: Shape, zero_is_size: bool) -> Shape:
+    dims: list[Dim] = [
+        (shape[axis] if shape and axis < len(shape) else None)
+        if size == 0 and not zero_is_size
+        else size
+        for axis, size in enumerate(target)
+    ]
+    if dims.count(-1) == 1 and shape is not None:
+        dims[dims.index(-1)] = quotient(shape, [size for size in dims if size != -1])
+    return tuple(None if size == -1 else size for size in dims)
+
+
+def _sliced(shape: Shape, inputs: Sequence[TensorFacts]) -> Shape:
+    """The axes that a Slice with run-time bounds leaves alone."""
+    axes = inputs[3].values if len(inputs) > 3 and inputs[3].type.known else None
+    if axes is None and (len(inputs) <= 3 or not inputs[3].type.known) and inputs[1].size:
+        axes = tuple(range(inputs[1].size))
+    if axes is None or not all(isinstance(axis, int) for axis in axes):
+        return (None,) * len(shape)
+    rank = len(shape)
+    return tuple(
+        None if axis in axes or axis - rank in axes else size for axis, size in enumerate(shape)
+    )
+
+
+def check_shapes(
+    node: Node, inputs: Sequence[TensorFacts], output: Shape | None
+) -> Iterator[Diagnostic]:
+    shape = inputs[0].shape if inputs else None
+    if output and any(isinstance(size, int) and size < 0 for size in output):
+        message = f"The output would have a negative size: {shape_text(output)}."
+        yield error("shape.negative", message)
+    if shape is None:
+        return
+    if node.op_type == "Reshape":
+        have, need = element_count(shape), element_count(output)
+        if have is not None and need is not None and have != need:
+            message = (
+                f"Cannot reshape {shape_text(shape)} ({have:,} elements) "
+                f"to {shape_text(output)} ({need:,} elements)."
+            )
+            yield error("shape.reshape", message)
+    elif node.op_type == "Conv" and len(shape) > 2 and len(inputs[1].shape or ()) > 2:
+        yield from _check_conv(node, shape, inputs)
+
+
+def _check_conv(node: Node, shape: Shape, inputs: Sequence[TensorFacts]) -> Iterator[Diagnostic]:
+    weights, groups = inputs[1].shape or (), node.get("group", 1)
+    if shapes_conflict(shape[1:2], [product((weights[1], groups))]):
+        message = (
+            f"The input has {shape[1]} channels, but weights of shape {shape_text(weights)} "
+            f"with group={groups} take {product((weights[1], groups))}."
+        )
+        yield error("shape.channels", message)
+    if shapes_conflict(node.get("kernel_shape"), weights[2:]):
+        yield error(
+            "shape.attributes",
+            f"kernel_shape is {shape_text(node.get('kernel_shape'))}, "
+            f"but the shape of the weights is {shape_text(weights)}.",
+            attribute="kernel_shape",
+            suggestion=weights[2:],
+        )
+    if len(inputs) > 2 and shapes_conflict(inputs[2].shape, weights[:1]):
+        message = f"The bias is {shape_text(inputs[2].shape)}, but there are {weights[0]} filters."
+        yield error("shape.channels", message)

@@ -1,0 +1,42 @@
+"""Small helpers that keep messages alike."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    texts = [str(item) for item in items]
+    if len(texts) > most:
+        return f"{', '.join(texts[:most])} and {len(texts) - most:,} more"
+    return ", ".join(texts)
+
+
+def nearest(name: str, known: Iterable[str], lead: str) -> str:
+    """A sentence that offers the names most like `name`, or lists them after `lead`."""
+    by_lower = {item.lower(): item for item in known}
+    close = [by_lower[match] for match in get_close_matches(name.lower(), by_lower, n=3)]
+    if close:
+        return f"Did you mean {' or '.join(close)}?"
+    return f"{lead}: {listing(by_lower.values(), 12) or 'none'}."
+
+
+def byte_size(count: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}" if unit == "bytes" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} GB"
+
+
+def number(value: float) -> str:
+    """Whole numbers in full, others to six digits."""
+    return str(int(value)) if abs(value) < 1e15 and value == int(value) else f"{value:.6g}"
+
+
+def printable(text: str) -> str:
+    """Names may hold line breaks, control characters and bytes that are not UTF-8."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "�" for c in text)

@@ -1,0 +1,1 @@
+"""What can be computed from a model or done to it."""

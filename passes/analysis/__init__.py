@@ -1,0 +1,1 @@
+"""Live analyses. They never modify the model."""

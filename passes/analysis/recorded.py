@@ -1,0 +1,179 @@
+"""Sets what was inferred against what the file records: types and annotations."""
+
+from collections.abc import Iterator, Mapping
+
+from stitchboard.model.datatypes import FLOAT32, FORMS, parse_datatype
+from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
+from stitchboard.model.edits import RunPass, SetDatatype, SetLayout
+from stitchboard.model.facts import UNKNOWN, TensorFacts, constant_facts
+from stitchboard.model.layouts import NC, NCHW, NWC, Layout, parse_layout
+from stitchboard.model.records import DATATYPE_KEY, LAYOUT_KEY, Graph, Node
+from stitchboard.model.value_types import (
+    UNKNOWN_TYPE,
+    Dim,
+    Shape,
+    ValueType,
+    element_name,
+    shape_text,
+    shapes_conflict,
+)
+from stitchboard.model.wording import number
+from stitchboard.passes.analysis.results import Evaluation
+
+Annotations = Mapping[str, str] | None
+ASSUMED_LAYOUTS = {2: NC, 3: NWC, 4: NCHW}
+_RECOMPUTE_SHAPES = Fix("Recompute shapes", RunPass("infer-shapes"))
+
+
+def stored_layout(annotations: Annotations, shape: Shape | None) -> Layout:
+    """The annotated layout, if it has a letter for each axis."""
+    layout = parse_layout(annotations.get(LAYOUT_KEY, "")) if annotations else None
+    return layout if layout and (shape is None or len(shape) == len(layout)) else ()
+
+
+def _with_annotations(facts: TensorFacts, annotations: Annotations, typed: bool) -> TensorFacts:
+    if not annotations:
+        return facts
+    annotated = None if typed else parse_datatype(annotations.get(DATATYPE_KEY, ""))
+    return facts._replace(
+        datatype=annotated or facts.datatype,
+        layout=facts.layout or stored_layout(annotations, facts.shape),
+    )
+
+
+def source_facts(graph: Graph, given: Mapping[str, TensorFacts]) -> dict[str, TensorFacts]:
+    """The graph's inputs and constants. `given` is what its caller knows about the inputs."""
+    index, tensors = graph.index, {}
+    for name in index.fed_inputs:
+        declared, facts = index.declared.get(name, UNKNOWN_TYPE), given.get(name, UNKNOWN)
+        facts = facts._replace(type=merged_type(facts.type, declared))
+        facts = _with_annotations(facts, index.annotations.get(name), typed=False)
+        if not facts.layout and not given:
+            facts = facts._replace(layout=ASSUMED_LAYOUTS.get(len(facts.shape or ()), ()))
+        tensors[name] = facts
+    for name, data in index.constants.items():
+        tensors[name] = _with_annotations(constant_facts(data), index.annotations.get(name), False)
+    return tensors
+
+
+def merged_type(inferred: ValueType, declared: ValueType) -> ValueType:
+    """What was inferred, with its gaps filled from the file."""
+    if inferred == declared or declared is UNKNOWN_TYPE:
+        return inferred
+    if inferred.container or (declared.container and not inferred.known):
+        return inferred if inferred.container else declared
+    shape = declared.shape if inferred.shape is None else inferred.shape
+    if inferred.shape and declared.shape and not shapes_conflict(inferred.shape, declared.shape):
+        shape = tuple(map(_better_size, inferred.shape, declared.shape))
+    return ValueType(inferred.element or declared.element, shape)
+
+
+def _better_size(inferred: Dim, declared: Dim) -> Dim:
+    made_up = isinstance(inferred, str) and "*" in inferred and declared is not None
+    return declared if inferred is None or made_up else inferred
+
+
+def reconcile(
+    graph: Graph, node: Node, evaluation: Evaluation, found: list[Diagnostic]
+) -> tuple[TensorFacts, ...]:
+    """The node's outputs. Conflicts with the file are added to `found`."""
+    index, outputs = graph.index, []
+    for port, name in enumerate(node.outputs):
+        facts = evaluation.outputs[port] if port < len(evaluation.outputs) else UNKNOWN
+        declared = index.declared.get(name)
+        if declared is not None and declared != facts.type:
+            if evaluation.op is not None and declared.element:
+                # FINN stores any integers in any element type, so the file decides.
+                facts = facts._replace(type=facts.type._replace(element=declared.element))
+            conflict = _conflict(name, facts.type, declared)
+            facts = facts._replace(type=merged_type(facts.type, declared))
+            if conflict is not None:
+                found.append(conflict)
+                facts = facts._replace(recorded=declared)
+        annotations = index.annotations.get(name)
+        typed = port < evaluation.typed_outputs
+        if typed and annotations and evaluation.op is not None:
+            found.extend(_stale_datatype(name, facts, annotations))
+        outputs.append(_with_annotations(facts, annotations, typed))
+    return tuple(outputs)
+
+
+def _conflict(name: str, inferred: ValueType, declared: ValueType) -> Diagnostic | None:
+    if shapes_conflict(inferred.shape, declared.shape):
+        message = (
+            f"The shape of {name} is recorded as {shape_text(declared.shape)}, "
+            f"but this node makes {shape_text(inferred.shape)}."
+        )
+    elif inferred.element and declared.element and inferred.element != declared.element:
+        message = (
+            f"The element type of {name} is recorded as {element_name(declared.element)}, "
+            f"but this node makes {element_name(inferred.element)}."
+        )
+    else:
+        return None
+    return error("shape.recorded", message, tensor=name, fix=_RECOMPUTE_SHAPES)
+
+
+def _stale_datatype(
+    name: str, facts: TensorFacts, annotations: Mapping[str, str]
+) -> Iterator[Diagnostic]:
+    annotated = parse_datatype(annotations.get(DATATYPE_KEY, ""))
+    types = (annotated, facts.datatype)
+    if annotated and annotated != facts.datatype and all(t and t.is_integer for t in types):
+        yield warning(
+            "datatype.stale",
+            f"{name} is annotated {annotated}, but this node makes {facts.datatype}.",
+            tensor=name,
+            fix=Fix("Infer datatypes", RunPass("infer-datatypes")),
+        )
+
+
+def check_tensors(graph: Graph) -> Iterator[Diagnostic]:
+    """Faults of constants and annotations, each naming its tensor."""
+    index = graph.index
+    unreadable_files = set()
+    for name, data in index.constants.items():
+        fault = data.fault()
+        if fault is not None and fault not in unreadable_files:
+            message = f"The values of {name} cannot be read: {fault}."
+            if data.is_external:  # one message for the file, however many tensors it holds
+                unreadable_files.add(fault)
+            yield error(
+                "model.external-data" if data.is_external else "tensor.data", message, tensor=name
+            )
+        declared = index.declared.get(name, UNKNOWN_TYPE)
+        if shapes_conflict(declared.shape, data.shape):
+            message = (
+                f"The shape of {name} is recorded as {shape_text(declared.shape)}, "
+                f"but its values are {shape_text(data.shape)}."
+            )
+            yield warning("shape.constant", message, tensor=name, fix=_RECOMPUTE_SHAPES)
+    for name, annotations in index.annotations.items():
+        yield from _check_annotations(graph, name, annotations)
+
+
+def _check_annotations(
+    graph: Graph, name: str, annotations: Mapping[str, str]
+) -> Iterator[Diagnostic]:
+    text = annotations.get(DATATYPE_KEY, FLOAT32.name)
+    datatype, data = parse_datatype(text), graph.index.constants.get(name)
+    if datatype is None:
+        yield error(
+            "annotation.datatype",
+            f"{name} is annotated {text or '(empty)'}, which is not a datatype. Legal: {FORMS}.",
+            tensor=name,
+            fix=Fix("Remove annotation", SetDatatype(graph.id, name, "")),
+        )
+    elif data is not None and datatype != FLOAT32 and (outliers := data.outliers(datatype)):
+        message = (
+            f"{outliers.total:,} of the values of {name} lie outside its datatype {datatype} "
+            f"({datatype.range_text}), such as {number(outliers.example)}."
+        )
+        yield error("values.range", message, tensor=name)
+    if parse_layout(annotations.get(LAYOUT_KEY, "[]")) is None:
+        yield warning(
+            "annotation.layout",
+            f"The layout of {name}, {annotations[LAYOUT_KEY][:60]}, is not a list of letters.",
+            tensor=name,
+            fix=Fix("Remove annotation", SetLayout(graph.id, name, "")),
+        )

@@ -1,0 +1,111 @@
+"""Checks along the wires between hardware layers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from math import ceil
+
+from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
+from stitchboard.model.edits import Assignment, SetAttributes
+from stitchboard.model.ops.finn.layer import Layer
+from stitchboard.model.ops.finn.matrix import VectorVector
+from stitchboard.model.ops.finn.plumbing import Conduit, ShellBlock
+from stitchboard.model.ops.finn.pools import Pool
+from stitchboard.model.ops.finn.sliding_window import SlidingWindow
+from stitchboard.model.records import Node, Scope
+from stitchboard.model.wording import listing
+from stitchboard.passes.analysis.results import NodeAnalysis
+
+
+def check_streams(scope: Scope, nodes: Mapping[int, NodeAnalysis]) -> Iterator[Diagnostic]:
+    wires = _Wires(scope, nodes)
+    for analysis in nodes.values():
+        if analysis.layer is not None:
+            for diagnostic in wires.check(analysis.node, analysis.layer):
+                yield replace(diagnostic, node=analysis.node.id)
+
+
+class _Wires:
+    def __init__(self, scope: Scope, nodes: Mapping[int, NodeAnalysis]) -> None:
+        self._scope = scope
+        self._index = scope.graph.index
+        self._nodes = nodes
+
+    def _source(self, node: Node, port: int) -> tuple[Node, Layer] | None:
+        """The layer that feeds an input, unless its folding is already at fault."""
+        producer = self._index.producer.get(node.inputs[port]) if port < len(node.inputs) else None
+        layer = producer and self._nodes[producer.id].layer
+        return (producer, layer) if producer and layer and layer.is_folded_legally else None
+
+    def check(self, node: Node, layer: Layer) -> Iterator[Diagnostic]:
+        yield from self._check_forks(node)
+        if layer.is_folded_legally:
+            misordered = list(self._check_window(node, layer))
+            yield from misordered or self._check_widths(node, layer)
+
+    def _check_forks(self, node: Node) -> Iterator[Diagnostic]:
+        for name in node.outputs:
+            readers = self._index.consumers.get(name, [])
+            if len(readers) > 1 and any(self._nodes[reader.id].layer for reader in readers):
+                message = (
+                    f"The stream {name} has {len(readers)} consumers "
+                    f"({listing(map(self._scope.label, readers), 4)}), but may have only one. "
+                    "A fork needs a DuplicateStreams layer."
+                )
+                yield error("stream.fork", message, tensor=name)
+
+    def _check_widths(self, node: Node, layer: Layer) -> Iterator[Diagnostic]:
+        for stream in layer.streams_in:
+            source = self._source(node, stream.port)
+            if source is None:
+                continue
+            producer, feeding = source
+            sent = dict(zip(producer.outputs, feeding.streams_out, strict=False))
+            incoming = sent.get(node.inputs[stream.port])
+            if incoming is None:
+                continue
+            if isinstance(feeding, ShellBlock) or isinstance(layer, ShellBlock):
+                fits = ceil(incoming.width / 8) == ceil(stream.width / 8)  # ports are whole bytes
+            else:
+                fits = incoming.per_beat == stream.per_beat  # unequal datatypes are another fault
+            if not fits:
+                message = (
+                    f"The stream from {self._scope.label(producer)} is {incoming.width:,} bits "
+                    f"wide, but this layer reads {stream.width:,}. It needs a width converter, "
+                    "which FINN inserts before stitching."
+                )
+                yield warning("stream.width", message, tensor=node.inputs[stream.port])
+
+    def _check_window(self, node: Node, layer: Layer) -> Iterator[Diagnostic]:
+        """A converter cannot mend these: the order of the elements differs, not just the width."""
+        if not isinstance(layer, VectorVector | Pool):
+            return
+        source, passed = self._source(node, 0), set()
+        while source and isinstance(source[1], Conduit) and source[0].id not in passed:
+            passed.add(source[0].id)
+            source = self._source(source[0], 0)
+        if source is None or not isinstance(source[1], SlidingWindow):
+            return
+        name, window = self._scope.label(source[0]), source[1]
+        if window.depthwise and window.simd != layer.pe:
+            yield error(
+                "stream.depthwise",
+                f"PE={layer.pe} must equal SIMD={window.simd} of the depthwise window {name}, "
+                "or the values arrive in the wrong order.",
+                attribute="PE",
+                fix=_set_window(source[0], "SIMD", layer.pe),
+            )
+        elif not window.depthwise and window.taps > 1 and layer.pe != layer.channels:
+            message = f"The window {name} needs depthwise=1 to feed this layer."
+            yield error("stream.depthwise", message, fix=_set_window(source[0], "depthwise", 1))
+        if isinstance(layer, VectorVector) and layer.simd > 1 and not window.is_parallel:
+            yield error(
+                "stream.parallel-window",
+                f"SIMD={layer.simd} needs parallel_window=1 on the window {name}.",
+                attribute="SIMD",
+                fix=_set_window(source[0], "parallel_window", 1),
+            )
+
+
+def _set_window(window: Node, attribute: str, value: int) -> Fix:
+    edit = SetAttributes((Assignment(window.id, attribute, value),))
+    return Fix(f"Set the window's {attribute}={value}", edit)

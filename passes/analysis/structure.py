@@ -1,0 +1,131 @@
+"""Faults in how a graph or a model is put together."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
+from stitchboard.model.edits import ImportOpsets, RenameNode, RunPass
+from stitchboard.model.names import fresh_name
+from stitchboard.model.ops.standard.schemas import NEWEST_IR, NEWEST_OPSET, STANDARD_DOMAINS
+from stitchboard.model.records import Model, Node, Scope, canonical_domain
+from stitchboard.model.wording import listing, plural
+
+
+def _on(node: Node, diagnostic: Diagnostic) -> Diagnostic:
+    return replace(diagnostic, node=node.id)
+
+
+def check_graph(scope: Scope) -> Iterator[Diagnostic]:
+    yield from _check_wiring(scope)
+    yield from _check_writers(scope)
+    yield from _check_node_names(scope)
+    index = scope.graph.index
+    for cycle in index.cycles:
+        names = listing(scope.label(node) for node in cycle)
+        message = f"These nodes form a cycle, so none of them can run first: {names}."
+        yield _on(cycle[0], error("graph.cycle", message))
+    if not index.is_sorted and not index.cycles:
+        message = "Some nodes are stored before the nodes that feed them; ONNX asks for that order."
+        yield warning("graph.order", message, fix=Fix("Sort nodes", RunPass("sort")))
+
+
+def _check_wiring(scope: Scope) -> Iterator[Diagnostic]:
+    graph, index = scope.graph, scope.graph.index
+    loose = [name for name in index.free if scope.defining(name) is scope]
+    for name in loose:
+        readers = [node for node in index.consumers.get(name, ()) if name in node.inputs]
+        for node in dict.fromkeys(readers):
+            message = (
+                f"The input {name} is undefined: no node, constant or graph input provides it."
+            )
+            yield _on(node, error("graph.loose-input", message, tensor=name))
+        if name in index.output_names:
+            yield error(
+                "graph.loose-output", f"No node makes the graph output {name}.", tensor=name
+            )
+    if not graph.outputs:
+        yield warning("graph.no-outputs", "The graph has no outputs.")
+    elif not loose and len(index.live) < len(graph.nodes):
+        dead = [node for node in graph.nodes if node.id not in index.live]
+        names = listing((scope.label(node) for node in dead), 4)
+        message = f"No graph output depends on {plural(len(dead), 'node')}: {names}."
+        fix = Fix("Remove unused", RunPass("remove-unused"))
+        yield _on(dead[0], warning("graph.unused", message, fix=fix))
+
+
+def _check_writers(scope: Scope) -> Iterator[Diagnostic]:
+    graph, index = scope.graph, scope.graph.index
+    for noun, items in (("graph input", graph.inputs), ("initializer", graph.initializers)):
+        for name, count in Counter(item.name for item in items).items():
+            if count > 1:
+                message = f"There is more than one {noun} named {name}; names must be unique."
+                yield error("graph.duplicate-tensor", message, tensor=name)
+    for node in graph.nodes:
+        for name in dict.fromkeys(filter(None, node.outputs)):
+            first = index.producer[name]
+            if name in index.constants or name in index.input_names:
+                rival = "a constant" if name in index.constants else "a graph input"
+            elif first is not node or node.outputs.count(name) > 1:
+                rival = f"written by {scope.label(first)}"
+            else:
+                continue
+            message = f"The output {name} is also {rival}. A tensor has only one producer."
+            yield _on(node, error("graph.two-writers", message, tensor=name))
+
+
+def _check_node_names(scope: Scope) -> Iterator[Diagnostic]:
+    nodes = scope.graph.nodes
+    taken = {node.name for node in nodes}
+    seen = set()
+    for node in nodes if len(taken) < len(nodes) else ():
+        if node.name in seen:
+            name = fresh_name(node.name, taken)
+            message = f"Duplicate name: more than one node is called {node.name}."
+            fix = Fix(f"Rename to {name}", RenameNode(node.id, name))
+            yield _on(node, error("graph.duplicate-name", message, fix=fix))
+        elif node.name:
+            seen.add(node.name)
+
+
+def check_model(model: Model) -> Iterator[Diagnostic]:
+    if model.ir_version > NEWEST_IR:
+        message = (
+            f"IR version {model.ir_version} is newer than {NEWEST_IR}, the newest that the "
+            "installed onnx knows. Runtimes may refuse the file."
+        )
+        yield warning("model.ir-version", message)
+    elif model.ir_version < 1:
+        yield warning("model.ir-version", "The IR version is not set. Runtimes refuse such files.")
+    if model.opsets.get("", 0) > NEWEST_OPSET:
+        message = (
+            f"Opset {model.opsets['']} is newer than {NEWEST_OPSET}, the newest that the "
+            f"installed onnx knows. Nodes are checked against opset {NEWEST_OPSET}."
+        )
+        yield warning("model.opset", message)
+    yield from _check_imports(model)
+
+
+def _check_imports(model: Model) -> Iterator[Diagnostic]:
+    missing: dict[str, int] = {}
+    for scope in model.scopes.values():
+        own = scope.function.opsets if scope.function else {}
+        for node in scope.graph.nodes:
+            domain = canonical_domain(node.domain)
+            if domain not in model.opsets and domain not in own:
+                needs_second = node.op_type == "Trunc" and len(node.inputs) > 5
+                missing[domain] = max(missing.get(domain, 1), 2 if needs_second else 1)
+    for domain in STANDARD_DOMAINS:
+        if missing.pop(domain, None):
+            message = (
+                f"The model has no opset import for {domain or 'standard ONNX'}, so those nodes "
+                "cannot be checked or run. The file may be cut short; export it again."
+            )
+            yield error("model.opset-import", message)
+    if missing:
+        yield warning(
+            "model.opset-import",
+            f"No opset import for {listing(missing)}. Most tools accept that, but the ONNX "
+            "checker does not.",
+            fix=Fix("Add imports", ImportOpsets(tuple(missing.items()))),
+        )

@@ -1,0 +1,57 @@
+"""Every pass by name, and a pass built from a user's options."""
+
+from collections.abc import Mapping
+
+from stitchboard.model.errors import PassUsageError
+from stitchboard.model.wording import nearest
+from stitchboard.passes.contract import Option, Pass
+from stitchboard.passes.transform.infer_datatypes import InferDatatypes
+from stitchboard.passes.transform.infer_layouts import InferLayouts
+from stitchboard.passes.transform.infer_shapes import InferShapes
+from stitchboard.passes.transform.name_nodes import NameNodes
+from stitchboard.passes.transform.name_tensors import NameTensors
+from stitchboard.passes.transform.remove_unused import RemoveUnused
+from stitchboard.passes.transform.sort import Sort
+
+PASSES: dict[str, type[Pass]] = {
+    item.name: item
+    for item in (
+        InferShapes,
+        InferDatatypes,
+        InferLayouts,
+        Sort,
+        NameNodes,
+        NameTensors,
+        RemoveUnused,
+    )
+}
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def build_pass(name: str, options: Mapping[str, object]) -> Pass:
+    if name not in PASSES:
+        raise PassUsageError(f"There is no pass {name}. {nearest(name, PASSES, 'The passes are')}")
+    declared = {item.name: item for item in PASSES[name].options()}
+    values = {}
+    for key, value in options.items():
+        found = declared.get(key.replace("-", "_"))
+        if found is None:
+            hint = nearest(key, declared, "Its options")
+            raise PassUsageError(f"The pass {name} has no option {key}. {hint}")
+        values[found.name] = _converted(name, found, value)
+    return PASSES[name](**values)
+
+
+def _converted(name: str, option: Option, value: object) -> object:
+    try:
+        return _TRUTHS[str(value).lower()] if option.type is bool else option.type(value)
+    except (KeyError, ValueError, TypeError):
+        wanted = "true or false" if option.type is bool else f"of type {option.type.__name__}"
+        raise PassUsageError(f"{name}: {option.name} must be {wanted}, not {value!r}.") from None
+
+
+def parse_pass(text: str) -> tuple[str, dict[str, object]]:
+    """Splits `name:option=value,...`. An option without a value is switched on."""
+    name, _, rest = text.partition(":")
+    pairs = (part.partition("=") for part in rest.split(",") if part)
+    return name, {key.strip(): value if equals else True for key, equals, value in pairs}

@@ -1,0 +1,112 @@
+"""What each box on the canvas says."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops.attribute_text import value_text
+from stitchboard.model.ops.definition import Family
+from stitchboard.model.ops.finn.layer import Style
+from stitchboard.model.ops.partitions import Partition
+from stitchboard.model.ops.standard.schemas import input_name, schema_of
+from stitchboard.model.records import Model
+from stitchboard.model.value_types import is_integer_element
+from stitchboard.model.wording import number
+from stitchboard.passes.analysis.results import NodeAnalysis
+
+Item = int | str  # what can be selected: a node by id, or a tensor by name
+Line = tuple[str, str]  # a label, which may be empty, and a value
+
+MAX_LINES = 4
+_SHOWN_VALUES = 6
+_NEUTRAL = {"dilations": 1, "strides": 1, "pads": 0}
+
+
+class Kind(Enum):
+    NODE = auto()
+    INPUT = auto()
+    OUTPUT = auto()
+    LOOSE = auto()  # a tensor that nothing provides
+    STUB = auto()  # one end of a wire that is too long, or has too many ends, to draw
+
+
+class Card(NamedTuple):
+    key: Hashable  # stays the same from one snapshot to the next
+    kind: Kind
+    item: Item
+    title: str
+    subtitle: str = ""
+    tag: str = ""
+    family: Family = Family.OTHER
+    lines: tuple[Line, ...] = ()
+    cycles: int | None = None
+    opens: bool = False  # has a body to enter
+    leads_to: tuple[Item, ...] = ()  # a stub's other ends
+
+
+def node_card(model: Model, result: NodeAnalysis, label: str, inline: Sequence[int]) -> Card:
+    """`inline` are the ports whose tensors are lines in the card, not wires."""
+    node, op, layer = result.node, result.evaluation.op, result.layer
+    title, tag = node.op_type or "(no op)", ""
+    if layer is not None and layer.style is not Style.ABSTRACT:
+        title, tag = title.removesuffix(f"_{layer.style}"), layer.style.value
+    cycles = (layer.cycles or None) if layer else None
+    own: list[Line] = [("", line) for line in op.details()] if op else []
+    if result.definition is None:
+        own.append(("", "not checked"))
+    if layer and not layer.is_folded_legally:
+        own.append(("", "no cycle estimate"))
+    names = input_names(model, result)
+    constants = [(names[port], constant_text(result.inputs[port])) for port in inline]
+    room = MAX_LINES - (cycles is not None)
+    lines = constants[: max(0, room - len(own))] + own
+    if op is None:
+        lines += _attribute_lines(result)
+    opens = (
+        isinstance(op, Partition)
+        or node.function_key in model.functions_by_key
+        or bool(node.attributes and node.subgraphs)
+    )
+    return Card(
+        node.id, Kind.NODE, node.id, title, label, tag, result.family, tuple(lines[:room]), cycles,
+        opens,
+    )  # fmt: skip
+
+
+def input_names(model: Model, result: NodeAnalysis) -> list[str]:
+    """What the op calls each of the node's inputs."""
+    node, op, definition = result.node, result.evaluation.op, result.definition
+    ports = range(len(node.inputs))
+    if op is None and definition is not None and definition.read is None:
+        schema = schema_of(definition.domain, node.op_type, model.opsets.get(definition.domain, 1))
+        if schema is not None:
+            return [input_name(schema, port) for port in ports]
+    names = op.input_names if op else ()
+    return [names[port] if port < len(names) else str(port) for port in ports]
+
+
+def constant_text(tensor: TensorFacts) -> str:
+    values = tensor.values
+    if values is not None and len(tensor.shape or ()) < 2:
+        shown = [number(v) if isinstance(v, int | float) else v or "?" for v in values]
+        if len(values) == 1 and not (tensor.shape and is_integer_element(tensor.type.element)):
+            return shown[0]
+        if len(values) <= _SHOWN_VALUES and is_integer_element(tensor.type.element):
+            return f"[{', '.join(shown)}]"
+    return tensor.summary
+
+
+def _attribute_lines(result: NodeAnalysis) -> Iterator[Line]:
+    declared = result.definition.by_name if result.definition else {}
+    for attribute in result.node.attributes:
+        name, value = attribute.name, attribute.value
+        is_default = name in declared and declared[name].default == value
+        is_neutral = (
+            isinstance(value, tuple) and name in _NEUTRAL and set(value) == {_NEUTRAL[name]}
+        )
+        if attribute.reference:
+            yield name, f"@{attribute.reference}"
+        elif not (is_default or is_neutral or name == "momentum"):
+            labels = declared[name].labels if name in declared else {}
+            yield name, labels.get(value) or value_text(value)[:80]

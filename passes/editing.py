@@ -1,0 +1,81 @@
+"""Carries out any edit. The window, the commands and Python all come through here."""
+
+from stitchboard.model import edits
+from stitchboard.model.datatypes import FORMS, parse_datatype
+from stitchboard.model.editor import ModelEditor
+from stitchboard.model.errors import EditError
+from stitchboard.model.history import Step
+from stitchboard.model.layouts import stored_layout
+from stitchboard.model.progress import Progress
+from stitchboard.model.records import DATATYPE_KEY, LAYOUT_KEY, Model
+from stitchboard.model.wording import listing
+from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.attribute_edits import locate, remove_attribute, set_attributes
+from stitchboard.passes.catalogue import build_pass
+from stitchboard.passes.runner import run_pass
+
+
+def perform(edit: edits.Edit, model: Model, analyser: Analyser, progress: Progress) -> Step:
+    """The step that `edit` makes. Its model is `model` itself if nothing changes."""
+    match edit:
+        case edits.SetAttributes():
+            return set_attributes(model, edit)
+        case edits.RemoveAttribute():
+            return remove_attribute(model, edit)
+        case edits.RenameNode():
+            return _rename_node(model, edit)
+        case edits.SetDatatype():
+            return _set_datatype(model, edit)
+        case edits.SetLayout():
+            return _set_layout(model, edit, analyser)
+        case edits.ImportOpsets():
+            editor = ModelEditor(model)
+            for domain, version in edit.versions:
+                editor.import_opset(domain, version)
+            return Step(editor.commit(), f"Import {listing(dict(edit.versions))}")
+        case edits.RunPass():
+            return run_pass(build_pass(edit.name, edit.options), model, analyser, progress)
+
+
+def _rename_node(model: Model, edit: edits.RenameNode) -> Step:
+    scope, node = locate(model, edit.node)
+    if edit.name and any(n.name == edit.name and n is not node for n in scope.graph.nodes):
+        raise EditError(f"Another node is already called {edit.name}. Choose another name.")
+    editor = ModelEditor(model)
+    editor.graph(scope.graph).rename_node(node.id, edit.name)
+    return Step(editor.commit(), f"Rename {scope.label(node)} to {edit.name or '(no name)'}")
+
+
+def _annotated(model: Model, graph: int, tensor: str, key: str, value: str | None) -> Model:
+    if graph not in model.scopes:
+        raise EditError("That graph is no longer in the model.")
+    scope = model.scopes[graph].defining(tensor)
+    if scope.function is not None and scope.parent is None:
+        raise EditError("ONNX cannot store annotations on the tensors of a function.")
+    editor = ModelEditor(model)
+    editor.graph(scope.graph).annotate(key, {tensor: value})
+    return editor.commit()
+
+
+def _set_datatype(model: Model, edit: edits.SetDatatype) -> Step:
+    text = edit.text.strip()
+    datatype = parse_datatype(text.upper())
+    if text and datatype is None:
+        raise EditError(f"{text} is not a datatype. Legal: {FORMS}.")
+    changed = _annotated(model, edit.graph, edit.tensor, DATATYPE_KEY, datatype.name if datatype else None)
+    action = f"Set datatype {datatype}" if datatype else "Remove the datatype"
+    return Step(changed, f"{action} on {edit.tensor}")
+
+
+def _set_layout(model: Model, edit: edits.SetLayout, analyser: Analyser) -> Step:
+    text = edit.text.strip()
+    layout = tuple(letter if letter == "x" else letter.upper() for letter in text)
+    if text and not (text.isascii() and text.isalpha()):
+        raise EditError(f"{text} is not a layout. Give one letter for each axis, such as NHWC.")
+    stored = stored_layout(layout) if layout else None
+    changed = _annotated(model, edit.graph, edit.tensor, LAYOUT_KEY, stored)
+    shape = analyser.analyse(model).graphs[edit.graph].tensor(edit.tensor).shape if layout else None
+    if shape is not None and len(shape) != len(layout):
+        raise EditError(f"{edit.tensor} has {len(shape)} axes, but {text} names {len(layout)}.")
+    action = f"Set layout {''.join(layout)}" if layout else "Remove the layout"
+    return Step(changed, f"{action} on {edit.tensor}")

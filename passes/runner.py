@@ -1,0 +1,40 @@
+"""Runs a pass and holds it to the contract: no new errors, and nothing left if it fails."""
+
+from stitchboard.model.errors import Error, PassError
+from stitchboard.model.history import Step
+from stitchboard.model.progress import Cancelled, Progress
+from stitchboard.model.records import Model
+from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.contract import Pass, Workbench
+
+
+def run_pass(chosen: Pass, model: Model, analyser: Analyser, progress: Progress) -> Step:
+    bench = Workbench(model, analyser, progress)
+    before = bench.analysis
+    progress.report(chosen.title)
+    try:
+        chosen.run(bench)
+        bench.advance()
+    except Cancelled:
+        raise
+    except Error as cause:
+        raise PassError(f"{chosen.name}: {cause}") from cause
+    except Exception as cause:
+        message = f"{chosen.name} failed, and the model is unchanged: {cause!r}"
+        raise PassError(message) from cause
+    if not chosen.may_reveal_errors:
+        _refuse_new_errors(chosen, before, bench.analysis)
+    return Step(bench.model, chosen.title, tuple(bench.notes))
+
+
+def _refuse_new_errors(chosen: Pass, before: Analysis, after: Analysis) -> None:
+    # By kind and number: a fault that was there may move to another node, as when two
+    # nodes that write one tensor change places.
+    if len(after.errors) > len(before.errors):
+        known = {(item.node, item.code) for item in before.errors}
+        new = next((e for e in after.errors if (e.node, e.code) not in known), after.errors[-1])
+        where = f" on {after.label(new)}" if new.node else ""
+        raise PassError(
+            f"{chosen.name} was not applied, because it would cause an error{where}: {new.message}"
+        )

@@ -1,0 +1,1 @@
+"""The passes, one to a module."""

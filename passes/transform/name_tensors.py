@@ -1,0 +1,69 @@
+from collections import Counter
+from dataclasses import dataclass
+
+from stitchboard.model.names import fresh_name
+from stitchboard.model.records import Scope
+from stitchboard.model.wording import plural
+from stitchboard.passes.contract import Pass, Workbench, option
+
+
+@dataclass(frozen=True)
+class NameTensors(Pass):
+    """Names each tensor after its node, as FINN does: MatMul_0_out0, MatMul_0_param0."""
+
+    name = "name-tensors"
+    title = "Name tensors"
+    group = "Clean up"
+
+    global_names: bool = option(
+        False, "Also call the graph's inputs and outputs global_in and global_out."
+    )
+
+    def run(self, bench: Workbench) -> None:
+        scopes = list(bench.model.scopes.values())
+        wanted = [self._wanted_names(scope) for scope in scopes]
+        taken = {
+            name
+            for scope, renamed in zip(scopes, wanted, strict=True)
+            for name in _names_in(scope)
+            if name not in renamed
+        }
+        fresh = [{old: fresh_name(new, taken) for old, new in item.items()} for item in wanted]
+        changes = [{old: new for old, new in item.items() if old != new} for item in fresh]
+        # By way of names that nothing has, so that no graph's new name meets another's old one.
+        for number, scope in enumerate(scopes):
+            passing = {old: f"\0{new}" for old, new in changes[number].items()}
+            bench.editor.graph(scope.graph).rename_tensors(passing)
+        for number, scope in enumerate(scopes):
+            final = {f"\0{new}": new for new in changes[number].values()}
+            bench.editor.graph(scope.graph).rename_tensors(final)
+        if count := sum(map(len, changes)):
+            bench.notes.append(f"Renamed {plural(count, 'tensor')}.")
+
+    def _wanted_names(self, scope: Scope) -> dict[str, str]:
+        graph, index = scope.graph, scope.graph.index
+        ports = {*index.fed_inputs, *index.output_names}
+        names: dict[str, str] = {}
+        if self.global_names and scope.parent is None and scope.function is None:
+            outputs = [item.name for item in graph.outputs]
+            for stem, group in (("global_in", index.fed_inputs), ("global_out", outputs)):
+                for number, name in enumerate(group):
+                    names.setdefault(name, f"{stem}_{number}" if number else stem)
+        numbers = Counter[str]()
+        for node in graph.nodes:
+            stem = node.name or f"{node.op_type}_{numbers[node.op_type]}"
+            numbers[node.op_type] += 1
+            constants = [name for name in node.inputs if name in index.constants]
+            for suffix, tensors in (("out", node.outputs), ("param", constants)):
+                for number, name in enumerate(tensors):
+                    if name and name not in ports:
+                        names.setdefault(name, f"{stem}_{suffix}{number}")
+        return names
+
+
+def _names_in(scope: Scope) -> list[str]:
+    """What the graph defines, and names that are recorded or read but defined nowhere."""
+    index = scope.graph.index
+    mentioned = (*index.free, *index.declared, *index.annotations)
+    own = [name for name in mentioned if scope.defining(name) is scope]
+    return [*index.input_names, *index.constants, *index.producer, *own]

@@ -1,0 +1,1 @@
+"""Data: themes and examples."""

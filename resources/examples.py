@@ -1,0 +1,162 @@
+"""The example models. They are generated, with seeded random weights, and predict nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+_QONNX = "qonnx.custom_op.general"
+_LAYERS = "finn.custom_op.fpgadataflow"
+
+
+class _Builder:
+    """Appends nodes to a chain, named as FINN names them."""
+
+    def __init__(self, name: str, shape: list[int], datatype: str | None = None) -> None:
+        self.random = np.random.default_rng(0)
+        self.graph = helper.make_graph([], name, [self._info("global_in", shape)], [])
+        self.last = "global_in"
+        self.domains = {"": 13}
+        self._annotate(self.last, datatype)
+
+    @staticmethod
+    def _info(name: str, shape: list[int], element: int = TensorProto.FLOAT) -> Any:
+        return helper.make_tensor_value_info(name, element, shape)
+
+    def _annotate(self, tensor: str, datatype: str | None) -> None:
+        if datatype is not None:
+            record = self.graph.quantization_annotation.add(tensor_name=tensor)
+            record.quant_parameter_tensor_names.add(key="finn_datatype", value=datatype)
+
+    def node(self, op_type: str, *operands: Any, domain: str = "", **attributes: Any) -> str:
+        """An operand is a tensor's name, a constant, or a constant and its datatype."""
+        name = f"{op_type}_{sum(node.op_type == op_type for node in self.graph.node)}"
+        inputs, constants = [], 0
+        for operand in operands:
+            if not isinstance(operand, str):
+                values, datatype = operand if isinstance(operand, tuple) else (operand, None)
+                operand, constants = f"{name}_param{constants}", constants + 1
+                tensor = numpy_helper.from_array(np.asarray(values, np.float32), operand)
+                self.graph.initializer.append(tensor)
+                self._annotate(operand, datatype)
+            inputs.append(operand)
+        self.last = f"{name}_out0"
+        self.domains.setdefault(domain, 1)
+        node = helper.make_node(op_type, inputs, [self.last], name, domain=domain, **attributes)
+        self.graph.node.append(node)
+        return self.last
+
+    def quant(self, operand: Any, scale: float, bits: int, signed: int = 1) -> str:
+        options = {"signed": signed, "narrow": 0, "rounding_mode": "ROUND"}
+        return self.node("Quant", operand, scale, 0, bits, domain=_QONNX, **options)
+
+    def layer(self, op_type: str, *constants: Any, **attributes: Any) -> None:
+        domain = f"{_LAYERS}.{op_type[-3:]}"
+        self.node(
+            op_type, self.last, *constants, domain=domain, backend="fpgadataflow", **attributes
+        )
+
+    def window(self, side: int, channels: int, simd: int, datatype: str) -> None:
+        self.layer(
+            "ConvolutionInputGenerator_rtl", ConvKernelDim=[3, 3], IFMChannels=channels,
+            IFMDim=[side] * 2, OFMDim=[side - 2] * 2, SIMD=simd, Stride=[1, 1], Dilation=[1, 1],
+            inputDataType=datatype, outputDataType=datatype,
+        )  # fmt: skip
+
+    def dense(
+        self, width: int, height: int, side: int, input_type: str, last: bool = False, **own: Any
+    ) -> None:
+        constants: list[Any] = [(self.random.integers(-1, 2, (width, height)), "INT2")]
+        if not last:
+            spread = np.sqrt(width) * (8 if input_type == "UINT4" else 1.5)
+            steps = np.sort(np.round(self.random.normal(0, spread, (height, 3))))
+            constants.append((steps, "INT16"))
+        attributes = {
+            "MW": width, "MH": height, "numInputVectors": [1, side, side] if side else [1],
+            "inputDataType": input_type, "weightDataType": "INT2", "accDataType": "INT16",
+            "outputDataType": "INT16" if last else "UINT2", "noActivation": int(last),
+        }  # fmt: skip
+        self.layer("MVAU_hls", *constants, **{**attributes, **own})
+
+    def finish(self, shape: list[int], element: int = TensorProto.FLOAT) -> ModelProto:
+        self.graph.node[-1].output[0] = "global_out"
+        self.graph.output.append(self._info("global_out", shape, element))
+        imports = [helper.make_opsetid(*item) for item in self.domains.items()]
+        return helper.make_model(
+            self.graph, opset_imports=imports, ir_version=8, producer_name="Stitchboard"
+        )
+
+
+def quantised_export() -> ModelProto:
+    net = _Builder("quantised_mlp", [1, 1, 14, 14])
+    net.quant(net.node("Flatten", net.last), 0.125, 4)
+    for width, height in ((196, 32), (32, 32), (32, 10)):
+        activations = net.last
+        weights = net.quant(net.random.normal(0, 0.25, (width, height)), 0.25, 2)
+        net.node("MatMul", activations, weights)
+        if height != 10:
+            statistics = [net.random.uniform(low, low + 1, height) for low in (0.5, 0, -0.5, 0.5)]
+            net.node("Relu", net.node("BatchNormalization", net.last, *statistics))
+            net.quant(net.last, 0.5, 2, signed=0)
+    return net.finish([1, 10])
+
+
+def hardware_cnn() -> ModelProto:
+    net = _Builder("hardware_cnn", [1, 16, 16, 3], "UINT4")
+    net.window(16, 3, simd=3, datatype="UINT4")
+    net.dense(27, 16, 14, "UINT4", PE=4, SIMD=3)
+    net.window(14, 16, simd=4, datatype="UINT2")
+    net.dense(144, 32, 12, "UINT2", PE=1, SIMD=4)  # the bottleneck
+    net.layer(
+        "StreamingDataWidthConverter_rtl", shape=[1, 12, 12, 32], inWidth=2, outWidth=64,
+        dataType="UINT2",
+    )  # fmt: skip
+    net.layer(
+        "StreamingMaxPool_hls", ImgDim=[12, 12], PoolDim=[2, 2], NumChannels=32, dataType="UINT2"
+    )
+    net.dense(1152, 10, 0, "UINT2", last=True, PE=1, SIMD=32)
+    net.layer(
+        "LabelSelect_hls", Labels=10, PE=1, K=1, inputDataType="INT16", outputDataType="UINT4"
+    )
+    return net.finish([1, 1], TensorProto.INT64)
+
+
+def planted_faults() -> ModelProto:
+    net = _Builder("planted_faults", [1, 96], "UINT4")
+    net.dense(96, 64, 0, "UINT4", PE=7, SIMD=8)
+    net.dense(64, 32, 0, "UINT2", PE=4, SIMD=8, ram_style="bram")
+    net.dense(32, 32, 0, "UINT2", PE=4, SIMD=4, inputDataType="INT4")
+    net.dense(32, 10, 0, "UINT2", last=True, PE=1, SIMD=4)
+    return net.finish([1, 12])
+
+
+@dataclass(frozen=True)
+class Example:
+    file_name: str
+    title: str
+    description: str
+    build: Callable[[], ModelProto]
+
+
+EXAMPLES = (
+    Example(
+        "quantised_mlp.onnx",
+        "Quantised export",
+        "A 2-bit MLP with Quant nodes, as Brevitas writes it. Try the infer passes.",
+        quantised_export,
+    ),
+    Example(
+        "hardware_cnn.onnx",
+        "CNN in hardware layers",
+        "One layer is far slower than the rest. Raise its PE and watch the cycles fall.",
+        hardware_cnn,
+    ),
+    Example(
+        "planted_faults.onnx",
+        "Planted faults",
+        "Four mistakes that would surface late in a build. Fix each with one click.",
+        planted_faults,
+    ),
+)

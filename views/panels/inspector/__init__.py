@@ -1,0 +1,1 @@
+"""The inspector: typed editors for a node, a tensor or the model."""
