@@ -19,7 +19,6 @@ from stitchboard.model.records import (
 )
 from stitchboard.model.value_types import ValueType
 
-
 R = TypeVar("R", bound=Record)
 
 

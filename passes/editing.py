@@ -62,7 +62,9 @@ def _set_datatype(model: Model, edit: edits.SetDatatype) -> Step:
     datatype = parse_datatype(text.upper())
     if text and datatype is None:
         raise EditError(f"{text} is not a datatype. Legal: {FORMS}.")
-    changed = _annotated(model, edit.graph, edit.tensor, DATATYPE_KEY, datatype.name if datatype else None)
+    changed = _annotated(
+        model, edit.graph, edit.tensor, DATATYPE_KEY, datatype.name if datatype else None
+    )
     action = f"Set datatype {datatype}" if datatype else "Remove the datatype"
     return Step(changed, f"{action} on {edit.tensor}")
 

@@ -16,13 +16,13 @@ class Match(NamedTuple):
 
 class SearchIndex:
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self.model = model
 
     @cached_property
     def _entries(self) -> list[tuple[Match, str, str]]:
         """Each match with its own names, and with everything else that finds it."""
         entries = []
-        for key, scope in self._model.scopes.items():
+        for key, scope in self.model.scopes.items():
             graph = scope.graph
             ports = dict.fromkeys([*graph.index.fed_inputs, *(item.name for item in graph.outputs)])
             entries += [(Match(key, name), name.lower(), "") for name in ports]

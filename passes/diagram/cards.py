@@ -40,7 +40,8 @@ class Card(NamedTuple):
     tag: str = ""
     family: Family = Family.OTHER
     lines: tuple[Line, ...] = ()
-    cycles: int | None = None
+    cycles: int | None = None  # 0 while the folding is illegal
+    is_custom: bool = False
     opens: bool = False  # has a body to enter
     leads_to: tuple[Item, ...] = ()  # a stub's other ends
 
@@ -51,12 +52,12 @@ def node_card(model: Model, result: NodeAnalysis, label: str, inline: Sequence[i
     title, tag = node.op_type or "(no op)", ""
     if layer is not None and layer.style is not Style.ABSTRACT:
         title, tag = title.removesuffix(f"_{layer.style}"), layer.style.value
-    cycles = (layer.cycles or None) if layer else None
+    cycles = None
+    if layer is not None:
+        cycles = (layer.cycles or None) if layer.is_folded_legally else 0
     own: list[Line] = [("", line) for line in op.details()] if op else []
     if result.definition is None:
         own.append(("", "not checked"))
-    if layer and not layer.is_folded_legally:
-        own.append(("", "no cycle estimate"))
     names = input_names(model, result)
     constants = [(names[port], constant_text(result.inputs[port])) for port in inline]
     room = MAX_LINES - (cycles is not None)
@@ -70,7 +71,7 @@ def node_card(model: Model, result: NodeAnalysis, label: str, inline: Sequence[i
     )
     return Card(
         node.id, Kind.NODE, node.id, title, label, tag, result.family, tuple(lines[:room]), cycles,
-        opens,
+        bool(node.domain), opens,
     )  # fmt: skip
 
 

@@ -1,0 +1,224 @@
+"""The open documents as tabs: opening, saving, exporting and closing them."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFileDialog, QTabWidget
+
+from stitchboard.app.controller import Controller
+from stitchboard.app.settings import Settings
+from stitchboard.app.tasks import Tasks
+from stitchboard.app.workspace import Workspace
+from stitchboard.model.formats.loading import load_bytes
+from stitchboard.model.ops.partitions import Partition
+from stitchboard.resources.examples import Example
+from stitchboard.views.canvas.export import FILE_FILTER, export_picture
+from stitchboard.views.dialogs.messages import Unsaved, ask_about_unsaved
+from stitchboard.views.theme import theme
+from stitchboard.views.widgets import literal, tooltip
+
+_MODELS = "ONNX models (*.onnx *.ONNX);;All files (*)"
+Then = Callable[[Controller], object]
+
+
+class Documents(QTabWidget):
+    added = Signal(object)
+    front_changed = Signal()
+    recent_changed = Signal()
+    said = Signal(str)
+    failed = Signal(str, object)
+
+    def __init__(self, tasks: Tasks, settings: Settings) -> None:
+        super().__init__(documentMode=True, tabsClosable=True, movable=True)
+        self.tabBar().setExpanding(False)
+        self.controllers: list[Controller] = []
+        self._tasks = tasks
+        self._settings = settings
+        self.currentChanged.connect(self._came_forward)
+        self.tabCloseRequested.connect(lambda tab: self.close_document(self._at(tab)))
+
+    def _at(self, tab: int) -> Controller | None:
+        return next((item for item in self.controllers if item.view is self.widget(tab)), None)
+
+    @property
+    def front(self) -> Controller | None:
+        return self._at(self.currentIndex())
+
+    def _came_forward(self) -> None:
+        front = self.front
+        if front is not None and front.state.scene is not None:
+            nodes = front.state.graph_analysis.nodes.values()
+            if any(isinstance(result.evaluation.op, Partition) for result in nodes):
+                front.redraw()  # its child may have been saved from another tab
+        self.front_changed.emit()
+
+    def add(self, workspace: Workspace) -> Controller:
+        controller = Controller(workspace, self._tasks, self._settings.switch("sideways", False))
+        self.controllers.append(controller)
+        controller.said.connect(self.said)
+        controller.failed.connect(self.failed)
+        controller.state.history_changed.connect(self._retitle)
+        controller.state.partition_requested.connect(self._open_partition)
+        self.added.emit(controller)
+        self.addTab(controller.view, "")
+        self._retitle()
+        self.bring_forward(controller)
+        return controller
+
+    def bring_forward(self, controller: Controller) -> None:
+        self.setCurrentWidget(controller.view)
+        controller.view.setFocus()
+
+    def _retitle(self) -> None:
+        for controller in self.controllers:
+            workspace, tab = controller.workspace, self.indexOf(controller.view)
+            self.setTabText(tab, literal(workspace.name) + ("*" if workspace.is_modified else ""))
+            self.setTabToolTip(tab, tooltip(str(workspace.path or "Not saved yet")))
+
+    def _showing(self, path: Path) -> Controller | None:
+        paths = ((item, item.workspace.path) for item in self.controllers)
+        return next((item for item, own in paths if own and own.resolve() == path.resolve()), None)
+
+    def _remember(self, path: Path, keep: bool = True) -> None:
+        self._settings.remember(path.absolute(), keep)
+        self.recent_changed.emit()
+
+    def open_path(self, path: Path, then: Then | None = None) -> None:
+        def arrive(workspace: Workspace | None) -> None:
+            controller = self._showing(path)
+            if controller is None and workspace is not None:
+                controller = self.add(workspace)
+            if controller is not None:
+                self.bring_forward(controller)
+                self._remember(path)
+                if then is not None:
+                    then(controller)
+
+        def failed(fault: Exception) -> None:
+            if not path.exists():
+                self._remember(path, keep=False)
+            self.failed.emit("Cannot open the file", fault)
+
+        if self._showing(path):
+            arrive(None)
+        else:
+            self._tasks.start(path.name, partial(Workspace.open, path), arrive, failed)
+
+    def open_example(self, example: Example) -> None:
+        model = load_bytes(example.build().SerializeToString(), example.file_name)
+        self.add(Workspace(model, name=example.file_name))
+
+    def _open_partition(self, node_id: int) -> None:
+        parent = self.front
+        if parent is None:
+            return
+        result = parent.state.graph_analysis.nodes[node_id]
+        graph_id = parent.state.graph_id
+
+        def go_back() -> None:
+            if parent in self.controllers:
+                self.bring_forward(parent)
+                parent.state.go_to(graph_id, node_id)
+            elif parent.workspace.path is not None:
+                self.open_path(parent.workspace.path)
+
+        def link(child: Controller) -> None:
+            if child is not parent:
+                child.view.parent_crumbs = [
+                    *parent.view.parent_crumbs,
+                    (parent.state.name, go_back),
+                ]
+                child.view.show_crumbs()
+
+        if result.evaluation.child is not None:
+            self.open_path(result.evaluation.child, link)
+        elif isinstance(result.evaluation.op, Partition):
+            self.said.emit(
+                next(d.message for d in result.diagnostics if d.code == "partition.file")
+            )
+
+    def _folder(self) -> Path:
+        front = self.front
+        known = [front.workspace.path] if front and front.workspace.path else self._settings.recent
+        return known[0].parent if known else Path.cwd()
+
+    def choose_and_open(self) -> None:
+        names, _ = QFileDialog.getOpenFileNames(self, "Open a model", str(self._folder()), _MODELS)
+        for name in names:
+            self.open_path(Path(name))
+
+    def _choose_target(self, title: str, name: str, filters: str) -> Path | None:
+        """The name gets the chosen type's suffix before the dialog asks about overwriting."""
+        dialog = QFileDialog(self, title, str(self._folder() / name), filters)
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(Path(name).suffix or ".onnx")
+        dialog.filterSelected.connect(
+            lambda chosen: dialog.setDefaultSuffix(
+                chosen.partition("*.")[2].split(" ")[0].rstrip(")")
+            )
+        )
+        accepted = dialog.exec()
+        dialog.deleteLater()
+        return Path(dialog.selectedFiles()[0]) if accepted else None
+
+    def save(
+        self, controller: Controller, ask: bool = False, then: Callable[[], object] | None = None
+    ) -> None:
+        path = controller.workspace.path
+        if ask or path is None:
+            path = self._choose_target("Save the model as", controller.workspace.name, _MODELS)
+        if path is None:
+            return
+        if self._showing(path) not in (None, controller):
+            self.said.emit(f"{path.name} is open in another tab. Close it, or choose another name.")
+            return
+
+        def saved() -> None:
+            self._remember(path)
+            if then is not None:
+                then()
+
+        controller.save(path, saved)
+
+    def export(self, controller: Controller) -> None:
+        scene, colours = controller.view.canvas.scene, theme()
+        name = f"{Path(controller.workspace.name).stem}.png"
+        path = self._choose_target("Export the graph as a picture", name, FILE_FILTER)
+        if scene is not None and path is not None:
+            self._tasks.start(
+                "Exporting",
+                lambda _: export_picture(scene, colours, path),
+                lambda note: self.said.emit(f"Exported {path.name}. {note or ''}"),
+                partial(self.failed.emit, "The picture was not exported"),
+                can_cancel=False,
+            )
+
+    def close_document(
+        self, controller: Controller | None, then: Callable[[], object] | None = None
+    ) -> None:
+        """`then` runs only if the document really closed."""
+        if controller is None:
+            return
+
+        def remove() -> None:
+            if controller in self.controllers:
+                controller.close()
+                self.removeTab(self.indexOf(controller.view))
+                self.controllers.remove(controller)
+                controller.view.deleteLater()
+            if then is not None:
+                then()
+
+        def decide() -> None:
+            answer = Unsaved.DISCARD
+            if controller.workspace.is_modified and controller in self.controllers:
+                self.bring_forward(controller)
+                answer = ask_about_unsaved(self, controller.workspace.name)
+            if answer is Unsaved.SAVE:
+                self.save(controller, then=remove)
+            elif answer is Unsaved.DISCARD:
+                remove()
+
+        controller.after_pending(decide)

@@ -1,0 +1,127 @@
+"""Starts Qt: for the window, or without a display to draw a picture."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QEventLoop, QObject, Qt, QThread, QTimer
+from PySide6.QtWidgets import QApplication
+
+from stitchboard.app.settings import Settings
+from stitchboard.app.window import MainWindow
+from stitchboard.app.workspace import Workspace
+from stitchboard.model.errors import Error
+from stitchboard.model.progress import Progress
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.diagram.scene import build_scene
+from stitchboard.views.canvas.card_style import CardStyle
+from stitchboard.views.canvas.export import export_picture
+from stitchboard.views.theme import choose_font, load_theme
+
+_NO_DISPLAY = (
+    "There is no display to open the window on. Use a desktop or `ssh -X`, or work without "
+    "one: `stitchboard --help` lists the commands."
+)
+_BROKEN_DISPLAY = (
+    "The window cannot open on this display. Check DISPLAY, and that Qt's X11 libraries are "
+    "installed (on Debian and Ubuntu: libxcb-cursor0 and libxkbcommon-x11-0)."
+)
+_shown: list[MainWindow] = []  # windows that outlive the call that opened them
+
+
+class Housekeeping(QObject):
+    """Keeps the window responsive while Python work runs on other threads.
+
+    Garbage is collected here, on the GUI thread: a collection that a worker set off could
+    destroy a widget there, and a full one stalls everything once a large model is open.
+    """
+
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._was_collecting, self._interval = gc.isenabled(), sys.getswitchinterval()
+        self._window = window
+        gc.disable()
+        sys.setswitchinterval(0.0005)
+        timer = QTimer(self, interval=2000)
+        timer.timeout.connect(self._collect)
+        timer.start()
+        window.closed.connect(self._restore)
+
+    def _collect(self) -> None:
+        if not self._window.tasks.running:
+            gc.collect(0 if self._window.documents.controllers else 2)
+
+    def _restore(self) -> None:
+        sys.setswitchinterval(self._interval)
+        if self._was_collecting:
+            gc.enable()
+
+
+def application(needs_display: bool) -> QApplication:
+    existing = QApplication.instance()
+    if isinstance(existing, QApplication):
+        return existing
+    arguments = ["stitchboard"]
+    chooses = sys.platform.startswith("linux") and not os.environ.get("QT_QPA_PLATFORM")
+    if chooses:
+        wanted = (("xcb", "DISPLAY"), ("wayland", "WAYLAND_DISPLAY")) if needs_display else ()
+        platforms = [name for name, variable in wanted if os.environ.get(variable)]
+        if needs_display and not platforms:
+            raise Error(_NO_DISPLAY)
+        # With no platform that works, Qt would abort the process, a notebook's kernel too.
+        arguments += ["-platform", ";".join([*platforms, "offscreen"])]
+    created = QApplication(arguments)
+    if chooses and needs_display and created.platformName() == "offscreen":
+        created.shutdown()
+        raise Error(_BROKEN_DISPLAY)
+    created.setApplicationName("Stitchboard")
+    created.setStyle("Fusion")
+    choose_font()
+    return created
+
+
+def open_window(settings: Settings | None = None) -> MainWindow:
+    application(needs_display=True)
+    window = MainWindow(settings or Settings())
+    Housekeeping(window)
+    window.show()
+    return window
+
+
+def run_window(paths: Sequence[Path]) -> None:
+    window = open_window()
+    sys.excepthook = lambda _, fault, __: window.report("Unexpected fault", fault)
+    signal.signal(signal.SIGINT, lambda *_: window.close())
+    for path in paths:
+        window.documents.open_path(path)
+    QApplication.exec()
+
+
+def show_workspace(workspace: Workspace) -> None:
+    window = open_window()
+    window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    window.documents.add(workspace)
+    if _has_event_loop():
+        _shown.append(window)
+        window.closed.connect(lambda: _shown.remove(window))
+        return
+    loop = QEventLoop()
+    window.closed.connect(loop.quit)
+    loop.exec()
+
+
+def _has_event_loop() -> bool:
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    is_hooked = str(getattr(shell, "active_eventloop", "")).startswith("qt")
+    return is_hooked or QThread.currentThread().loopLevel() > 0
+
+
+def render_picture(analysis: Analysis, path: Path, theme: str, sideways: bool) -> str | None:
+    application(needs_display=False)
+    main = analysis.model.graph.id
+    scene = build_scene(analysis, main, sideways, CardStyle().measure, Progress())
+    return export_picture(scene, load_theme(theme), path)

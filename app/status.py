@@ -1,0 +1,68 @@
+"""The status bar: the model in a line, and background work that takes long enough to notice."""
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
+
+from stitchboard.app.tasks import Tasks
+from stitchboard.model.wording import plural, printable
+from stitchboard.views.state import DocumentState
+from stitchboard.views.widgets import button, configured, label, row
+
+
+class Status(QStatusBar):
+    def __init__(self, tasks: Tasks) -> None:
+        super().__init__(sizeGripEnabled=False)
+        self._tasks = tasks
+        self.summary = label(style="muted")
+        self.summary.setContentsMargins(8, 0, 0, 0)
+        self.summary.setMinimumWidth(50)
+        self._stage = label(style="muted")
+        self._bar = configured(QProgressBar(), textVisible=False, maximumWidth=120)
+        self._cancel = button("Cancel", self._cancel_tasks, "link")
+        self._work = QWidget()
+        self._work.setLayout(row(self._stage, self._bar, self._cancel, gap=8))
+        self._work.setContentsMargins(0, 0, 8, 0)
+        self.addWidget(self.summary, 1)
+        self.addPermanentWidget(self._work)
+        self._work.hide()
+        self._ticker = QTimer(self, interval=150)
+        self._ticker.timeout.connect(self._show_progress)
+        tasks.changed.connect(self._follow_tasks)
+
+    def describe(self, state: DocumentState | None) -> None:
+        analysis = state.analysis if state else None
+        if state is None or analysis is None:
+            self.summary.clear()
+            return
+        found, errors = state.graph_analysis, len(analysis.errors)
+        parts = [plural(len(found.nodes), "node")]
+        if "" in analysis.model.opsets:
+            parts.append(f"opset {analysis.model.opsets['']}")
+        parts.append(plural(errors, "error") if errors else "no errors")
+        if warnings := len(analysis.diagnostics) - errors:
+            parts.append(plural(warnings, "warning"))
+        if found.slowest is not None:
+            name = state.scope.label(found.nodes[found.slowest].node)
+            parts.append(f"slowest layer {name}, {found.cycles[found.slowest]:,} cycles")
+        self.summary.setText(printable("  ·  ".join(parts)))
+
+    def _follow_tasks(self) -> None:
+        if not self._tasks.running:
+            self._ticker.stop()
+            self._work.hide()
+        elif not self._ticker.isActive():
+            self._ticker.start()
+
+    def _show_progress(self) -> None:
+        task = next(reversed(self._tasks.running))
+        stage = task.progress.stage
+        self._stage.setText(printable(f"{task.title}: {stage.lower()}" if stage else task.title))
+        self._bar.setRange(0, 100 if task.progress.fraction else 0)
+        self._bar.setValue(int(task.progress.fraction * 100))
+        self._cancel.setVisible(any(item.can_cancel for item in self._tasks.running))
+        self._work.show()
+
+    def _cancel_tasks(self) -> None:
+        for task in self._tasks.running:
+            if task.can_cancel:
+                task.cancel()

@@ -1,0 +1,205 @@
+"""The main window. It only wires the parts together."""
+
+import traceback
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from PySide6.QtCore import QSize, Qt, QTimer, Signal
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon
+from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
+
+from stitchboard.app.commands import build_commands
+from stitchboard.app.controller import Controller
+from stitchboard.app.docks import Docks
+from stitchboard.app.documents import Documents
+from stitchboard.app.menus import Menus
+from stitchboard.app.settings import Settings
+from stitchboard.app.status import Status
+from stitchboard.app.tasks import Tasks
+from stitchboard.model.edits import Edit, RunPass
+from stitchboard.model.errors import Error
+from stitchboard.model.progress import Cancelled
+from stitchboard.model.wording import printable
+from stitchboard.views.dialogs.controls import ControlsDialog
+from stitchboard.views.dialogs.messages import tell
+from stitchboard.views.dialogs.palette import Palette
+from stitchboard.views.find_bar import FindBar
+from stitchboard.views.panels.history import HistoryPanel
+from stitchboard.views.panels.inspector.inspector import Inspector
+from stitchboard.views.panels.outline import OutlinePanel
+from stitchboard.views.panels.panel import Panel
+from stitchboard.views.panels.passes import PassesPanel
+from stitchboard.views.panels.problems import ProblemsPanel
+from stitchboard.views.theme import RESOURCES, apply_theme
+from stitchboard.views.toast import Toast
+from stitchboard.views.welcome import Welcome
+from stitchboard.views.widgets import configured, literal
+
+_FIRST_SIZE = QSize(1500, 940)
+
+
+class MainWindow(QMainWindow):
+    closed = Signal()
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        configured(self, acceptDrops=True)
+        self.setWindowIcon(QIcon(str(RESOURCES / "icons" / "app.svg")))
+        self.settings = settings
+        self.tasks = Tasks(self)
+        self.documents = Documents(self.tasks, settings)
+        self.welcome = Welcome()
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.welcome)
+        self._pages.addWidget(self.documents)
+        self.setCentralWidget(self._pages)
+        self.toast = Toast(self._pages)
+        self.outline, self.passes, self.history = OutlinePanel(), PassesPanel(), HistoryPanel()
+        self.inspector, self.problems = Inspector(), ProblemsPanel()
+        self._panels: dict[str, Panel] = {
+            "Outline": self.outline,
+            "Passes": self.passes,
+            "History": self.history,
+            "Inspector": self.inspector,
+            "Problems": self.problems,
+        }
+        self.docks = Docks(self, self._panels, settings.window("panels"))
+        self.find_bar = FindBar()
+        self.menus = Menus(self, build_commands(self), self.find_bar)
+        self.status = Status(self.tasks)
+        self.setStatusBar(self.status)
+        self._connect()
+        if not self.restoreGeometry(settings.window("geometry")):
+            self.resize(self.screen().availableSize().boundedTo(_FIRST_SIZE))
+        self._apply_theme()
+        self._list_recent()
+        self._follow_front()
+
+    def _connect(self) -> None:
+        documents = self.documents
+        documents.added.connect(self._watch)
+        documents.front_changed.connect(self._follow_front)
+        documents.recent_changed.connect(self._list_recent)
+        documents.said.connect(self.toast.say)
+        documents.failed.connect(self.report)
+        self.welcome.open_requested.connect(documents.choose_and_open)
+        self.welcome.file_chosen.connect(documents.open_path)
+        self.welcome.example_chosen.connect(documents.open_example)
+        self.problems.count_changed.connect(partial(self.docks.set_count, "Problems"))
+        self.tasks.changed.connect(self._update_commands)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
+
+    def _watch(self, controller: Controller) -> None:
+        state, canvas = controller.state, controller.view.canvas
+        for signal in (state.scene_changed, state.history_changed, state.selection_changed):
+            signal.connect(self._update_commands)
+        state.edit_refused.connect(self._explain_refusal)
+        canvas.menu_requested.connect(self.menus.show_context)
+        canvas.wants_minimap = self.settings.switch("minimap", True)
+
+    def _follow_front(self) -> None:
+        front = self.documents.front
+        state = front.state if front else None
+        self._pages.setCurrentWidget(self.documents if front else self.welcome)
+        self.docks.set_shown(front is not None)
+        self.toast.hide()
+        for panel in self._panels.values():
+            panel.bind(state)
+        self.find_bar.bind(front.view if front else None)
+        self._update_commands()
+
+    def _update_commands(self) -> None:
+        front = self.documents.front
+        self.menus.update()
+        self.status.describe(front.state if front else None)
+        mark = "*" if front and front.workspace.is_modified else ""
+        name = f"{printable(front.workspace.name)}{mark} – " if front else ""
+        self.setWindowTitle(f"{name}Stitchboard")
+
+    def _list_recent(self) -> None:
+        paths, menu = self.settings.recent, self.menus.recent
+        self.welcome.show_recent(paths)
+        menu.clear()
+        menu.setEnabled(bool(paths))
+        for path in paths:
+            menu.addAction(literal(str(path)), partial(self.documents.open_path, path))
+
+    def _explain_refusal(self, edit: Edit, message: str) -> None:
+        if isinstance(edit, RunPass):
+            tell(self, "The pass was not applied", message)
+        elif not self.inspector.explains(edit):
+            self.toast.say(f"Not changed. {message}", is_error=True)
+
+    def report(self, title: str, fault: BaseException) -> None:
+        if isinstance(fault, Error):
+            tell(self, title, str(fault))
+        elif not isinstance(fault, Cancelled):
+            text = (
+                f"Stitchboard met a fault of its own: {fault!r}\n"
+                "Your models are unchanged and can be saved."
+            )
+            tell(self, title, text, details="".join(traceback.format_exception(fault)))
+
+    def set_theme(self, name: str) -> None:
+        self.settings.theme = name
+        self._apply_theme()
+
+    def _apply_theme(self) -> None:
+        name, application = self.settings.theme, QApplication.instance()
+        if name == "system":
+            is_dark = QGuiApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
+            name = "dark" if is_dark else "light"
+        assert isinstance(application, QApplication)
+        apply_theme(application, name)
+        self.menus.recolour()
+        self.menus.update()
+
+    def apply_view_settings(self) -> None:
+        for controller in self.documents.controllers:
+            controller.view.canvas.wants_minimap = self.settings.switch("minimap", True)
+            controller.set_direction(self.settings.switch("sideways", False))
+
+    def open_palette(self) -> None:
+        Palette(self, self.menus.entries()).show()
+
+    def show_controls(self) -> None:
+        actions = self.menus.actions.values()
+        ControlsDialog(self, [action for action in actions if action.shortcuts()]).show()
+
+    def show_about(self) -> None:
+        text = (
+            f"Stitchboard {version('stitchboard')}\n"
+            "An editor for ONNX, QONNX and FINN models. MIT licence.\n"
+            "Cycle counts are FINN's analytical estimates, not synthesis results."
+        )
+        tell(self, "About Stitchboard", text, is_error=False)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        for url in event.mimeData().urls():
+            if url.isLocalFile():
+                self.documents.open_path(Path(url.toLocalFile()))
+        event.acceptProposedAction()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.inspector.finish_typing()
+        unfinished = [
+            c for c in self.documents.controllers if c.workspace.is_modified or c.has_pending
+        ]
+        if unfinished:
+            event.ignore()
+            self.documents.close_document(
+                unfinished[0], then=partial(QTimer.singleShot, 0, self, self.close)
+            )
+            return
+        self.settings.set_window("geometry", self.saveGeometry())
+        self.settings.set_window("panels", self.docks.arrangement)
+        for controller in list(self.documents.controllers):
+            self.documents.close_document(controller)
+        self.tasks.shut_down()
+        event.accept()
+        self.closed.emit()

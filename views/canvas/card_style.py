@@ -1,0 +1,54 @@
+"""The sizes and fonts of cards."""
+
+from functools import lru_cache
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFont, QFontMetricsF
+
+from stitchboard.model.wording import printable
+from stitchboard.passes.diagram.cards import Card, Kind
+from stitchboard.passes.diagram.layout import Point
+from stitchboard.views.theme import font
+
+HEADER, LINE, PADDING, RADIUS = 26.0, 17.0, 10.0, 7.0
+CYCLES_ROW = 25.0
+_NARROW, _WIDE, _WIDEST = 164.0, 216.0, 320.0
+
+
+class Text:
+    """A font, with cached measuring. Each thread needs its own."""
+
+    def __init__(self, pixels: int, weight: QFont.Weight = QFont.Weight.Normal) -> None:
+        self.font = font(pixels, weight)
+        self._metrics = QFontMetricsF(self.font)
+        self.width = lru_cache(maxsize=4096)(self._width)
+        self.fitted = lru_cache(maxsize=4096)(self._fitted)
+
+    def _width(self, text: str) -> float:
+        return self._metrics.horizontalAdvance(text)
+
+    def _fitted(self, text: str, room: float, keep_end: bool = False) -> str:
+        mode = Qt.TextElideMode.ElideLeft if keep_end else Qt.TextElideMode.ElideRight
+        short = text[-200:] if keep_end else text[:200]
+        return self._metrics.elidedText(printable(short), mode, room + 0.5)
+
+
+class CardStyle:
+    def __init__(self) -> None:
+        self.title = Text(13, QFont.Weight.DemiBold)
+        self.body = Text(11)
+        self.strong = Text(11, QFont.Weight.DemiBold)
+        self.small = Text(10)
+        self.far_title = Text(26, QFont.Weight.DemiBold)
+
+    def measure(self, card: Card) -> Point:
+        """A node's width follows its op alone, so that editing it moves nothing."""
+        if card.kind is Kind.STUB:
+            return 132, 20
+        if card.kind is not Kind.NODE:
+            return _NARROW, 38
+        least = _WIDE if card.is_custom else _NARROW
+        extras = (32 if card.tag else 0) + (20 if card.opens else 0)
+        width = min(max(least, round(self.title.width(card.title)) + 3 * PADDING + extras), _WIDEST)
+        has_cycles = card.cycles is not None
+        return width, HEADER + 8 + LINE * (1 + len(card.lines)) + CYCLES_ROW * has_cycles

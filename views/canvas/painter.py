@@ -1,0 +1,277 @@
+"""Draws a scene, for the canvas and for exported pictures alike."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
+
+from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.passes.diagram.cards import Card, Kind
+from stitchboard.passes.diagram.layout import LABEL_WIDTH
+from stitchboard.passes.diagram.scene import Area, Scene, Wire
+from stitchboard.views.canvas.card_style import HEADER, LINE, PADDING, RADIUS, CardStyle, Text
+from stitchboard.views.theme import Theme
+
+FULL_DETAIL, TITLES_ONLY = 0.5, 0.22  # the zoom down to which each is drawn
+_LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_CENTRE = Qt.AlignmentFlag.AlignCenter
+_ARROW = 7.0
+
+
+@dataclass(frozen=True)
+class Emphasis:
+    """Cards by number, and tensors by name, that stand out."""
+
+    selected: Container[int] = ()
+    near: Container[int] = ()  # the hovered card and its neighbours
+    found: Container[int] = ()
+    wires: Container[int] = ()
+    tensors: Container[object] = ()
+
+
+def wire_path(wire: Wire, sideways: bool) -> QPainterPath:
+    """The wire up to the base of its arrow."""
+    *points, (end_x, end_y) = wire.route
+    points.append((end_x - _ARROW, end_y) if sideways else (end_x, end_y - _ARROW))
+    path = QPainterPath(QPointF(*points[0]))
+    for (x0, y0), (x1, y1) in pairwise(points):
+        if y0 == y1 if sideways else x0 == x1:
+            path.lineTo(x1, y1)
+            continue
+        along = x1 - x0 if sideways else y1 - y0
+        pull = along * 0.6 if along > 0 else 40 - along / 4  # a dragged card may lie upstream
+        dx, dy = (pull, 0.0) if sideways else (0.0, pull)
+        path.cubicTo(x0 + dx, y0 + dy, x1 - dx, y1 - dy, x1, y1)
+    return path
+
+
+def card_colour(card: Card, theme: Theme) -> QColor:
+    if card.kind is Kind.NODE:
+        return theme.families[card.family]
+    return theme["error" if card.kind is Kind.LOOSE else "card_border"]
+
+
+def box_rect(scene: Scene, number: int) -> QRectF:
+    left, top, right, bottom = scene.boxes[number].tolist()
+    return QRectF(left, top, right - left, bottom - top)
+
+
+def label_rect(wire: Wire, text: str, style: CardStyle) -> QRectF:
+    assert wire.label_at is not None
+    width = min(style.small.width(text), LABEL_WIDTH - 22) + 12
+    return QRectF(wire.label_at[0] - width / 2, wire.label_at[1] - 8, width, 16)
+
+
+class ScenePainter:
+    def __init__(
+        self, painter: QPainter, scene: Scene, theme: Theme, style: CardStyle, emphasis: Emphasis
+    ) -> None:
+        self._painter = painter
+        self._scene = scene
+        self._theme = theme
+        self._style = style
+        self._emphasis = emphasis
+        self._analysis = scene.analysis.graphs[scene.graph_id]
+
+    def paint(self, area: Area, zoom: float) -> None:
+        """`painter` must already map scene coordinates to the device."""
+        cards, wires = self._scene.cards_in(area).tolist(), self._scene.wires_in(area).tolist()
+        self._painter.setRenderHint(QPainter.RenderHint.Antialiasing, zoom >= TITLES_ONLY)
+        if zoom < TITLES_ONLY:
+            self._paint_blocks(cards, wires)
+        else:
+            lit = [number for number in wires if self._is_lit(number)]
+            self._paint_wires(wires, self._theme["wire"], max(1.3, 0.9 / zoom))
+            self._paint_wires(lit, self._theme["accent"], max(2.0, 1.5 / zoom))
+            for number in wires if zoom >= FULL_DETAIL else ():
+                self._paint_label(number)
+            for number in cards:
+                self._paint_card(number, zoom)
+        self._painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for number in cards:
+            self._paint_marks(number, zoom)
+
+    def _is_lit(self, number: int) -> bool:
+        emphasis = self._emphasis
+        return number in emphasis.wires or self._scene.wires[number].tensor in emphasis.tensors
+
+    def _shape(self, area: QRectF, radius: float, fill: QColor | None, edge: QPen | None) -> None:
+        self._painter.setBrush(fill if fill is not None else Qt.BrushStyle.NoBrush)
+        self._painter.setPen(edge if edge is not None else Qt.PenStyle.NoPen)
+        self._painter.drawRoundedRect(area, radius, radius)
+
+    def _write(
+        self,
+        area: QRectF,
+        text: str,
+        face: Text,
+        colour: str,
+        align: Qt.AlignmentFlag = _LEFT,
+        keep_end: bool = False,
+    ) -> None:
+        self._painter.setFont(face.font)
+        self._painter.setPen(self._theme[colour])
+        fitted = face.fitted(text, area.width(), keep_end)
+        self._painter.drawText(area, int(align) | Qt.TextFlag.TextDontClip, fitted)
+
+    def _paint_blocks(self, cards: list[int], wires: list[int]) -> None:
+        routes = (self._scene.wires[number].route for number in wires)
+        self._painter.setPen(QPen(self._theme["wire"], 0))
+        self._painter.drawLines([QLineF(*a, *b) for route in routes for a, b in pairwise(route)])
+        for number in cards:
+            colour = card_colour(self._scene.cards[number], self._theme)
+            self._painter.fillRect(box_rect(self._scene, number), colour)
+
+    def _paint_wires(self, numbers: Iterable[int], colour: QColor, width: float) -> None:
+        painter, sideways = self._painter, self._scene.sideways
+        wires = [self._scene.wires[number] for number in numbers]
+        painter.setPen(QPen(colour, width))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        for wire in wires:
+            painter.drawPath(wire_path(wire, sideways))
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        corners = ((0, 0), (-4, -_ARROW - 1), (4, -_ARROW - 1))
+        arrow = QPolygonF([QPointF(y, x) if sideways else QPointF(x, y) for x, y in corners])
+        for wire in wires:
+            painter.drawPolygon(arrow.translated(*wire.route[-1]))
+
+    def _paint_label(self, number: int) -> None:
+        wire = self._scene.wires[number]
+        text = self._scene.label(wire) if wire.label_at else ""
+        if text:
+            area, lit = label_rect(wire, text, self._style), self._is_lit(number)
+            edge = QPen(self._theme["accent" if lit else "border"], 1)
+            self._shape(area, 8, self._theme["canvas"], edge)
+            inner = area.adjusted(6, 0, -6, 0)
+            self._write(inner, text, self._style.small, "accent" if lit else "muted", _CENTRE)
+
+    def _paint_card(self, number: int, zoom: float) -> None:
+        card, area = self._scene.cards[number], box_rect(self._scene, number)
+        if card.kind is not Kind.NODE:
+            self._paint_port(card, area, zoom)
+        elif zoom >= FULL_DETAIL:
+            self._paint_node(card, area)
+        else:
+            self._shape(area, RADIUS, card_colour(card, self._theme), None)
+            inner = area.adjusted(8, 0, -8, 0)
+            self._write(inner, card.title, self._style.far_title, "on_family", _CENTRE)
+
+    def _paint_port(self, card: Card, area: QRectF, zoom: float) -> None:
+        theme, style = self._theme, self._style
+        edge = QPen(theme["error" if card.kind is Kind.LOOSE else "wire"], 1.2)
+        if card.kind in (Kind.LOOSE, Kind.STUB):
+            edge.setStyle(Qt.PenStyle.DashLine)
+        self._shape(area, area.height() / 2, theme["card"], edge)
+        if zoom < FULL_DETAIL:
+            return
+        if card.kind is Kind.STUB:
+            inner = area.adjusted(9, 0, -9, 0)
+            self._write(inner, card.title, style.small, "accent", _CENTRE, keep_end=True)
+        else:
+            role = "error" if card.kind is Kind.LOOSE else "muted"
+            self._write(area.adjusted(14, 3, -14, -20), card.subtitle, style.small, role, _CENTRE)
+            self._write(
+                area.adjusted(14, 15, -14, -4), card.title, style.title, "text", _CENTRE, True
+            )
+
+    def _paint_node(self, card: Card, area: QRectF) -> None:
+        theme, style = self._theme, self._style
+        self._shape(area.translated(0, 2), RADIUS, QColor(0, 0, 0, 20), None)
+        self._shape(area, RADIUS, theme["card"], QPen(theme["card_border"], 1))
+        self._paint_header(card, QRectF(area.x() - 0.5, area.y() - 0.5, area.width() + 1, HEADER))
+        line = QRectF(area.x() + PADDING, area.y() + HEADER + 3, area.width() - 2 * PADDING, LINE)
+        self._write(line, card.subtitle, style.body, "muted", keep_end=True)
+        for name, value in card.lines:
+            line.translate(0, LINE)
+            if not name:
+                self._write(line, value, style.strong, "text")
+                continue
+            taken = min(style.body.width(value), line.width() - min(style.body.width(name), 48) - 8)
+            self._write(line.adjusted(0, 0, -taken - 6, 0), name, style.body, "muted")
+            self._write(
+                line.adjusted(line.width() - taken, 0, 0, 0), value, style.body, "text", _RIGHT
+            )
+        if card.cycles is not None:
+            self._paint_cycles(card, line.translated(0, LINE))
+
+    def _paint_header(self, card: Card, area: QRectF) -> None:
+        colour, style = card_colour(card, self._theme), self._style
+        self._shape(area, RADIUS, colour, None)
+        self._painter.fillRect(area.adjusted(0, RADIUS, 0, 0), colour)
+        inner = area.adjusted(PADDING, 0, -PADDING, 0)
+        if card.opens:
+            x, y = inner.right() - 3, inner.center().y()
+            self._painter.setPen(QPen(self._theme["on_family"], 1.6))
+            for left in (x - 9, x - 4):
+                self._painter.drawPolyline(
+                    [QPointF(left, y - 4), QPointF(left + 4, y), QPointF(left, y + 4)]
+                )
+            inner.adjust(0, 0, -20, 0)
+        if card.tag:
+            tag = QRectF(inner.right() - 26, inner.center().y() - 7.5, 26, 15)
+            self._shape(tag, 4, QColor(255, 255, 255, 50), None)
+            self._write(tag, card.tag, style.small, "on_family", _CENTRE)
+            inner.adjust(0, 0, -32, 0)
+        self._write(inner, card.title, style.title, "on_family")
+
+    def _paint_cycles(self, card: Card, line: QRectF) -> None:
+        """The bar is this layer's share of the slowest layer's cycles."""
+        track = QRectF(line.x(), line.bottom() + 2, line.width(), 4)
+        self._shape(track, 2, self._theme["grid"], None)
+        slowest = self._analysis.slowest
+        if not card.cycles or slowest is None:
+            self._write(line, "no estimate: illegal folding", self._style.body, "error")
+            return
+        self._write(line, f"{card.cycles:,} cycles", self._style.body, "text")
+        if card.item == slowest:
+            self._write(line, "slowest", self._style.strong, "slowest", _RIGHT)
+        track.setWidth(max(4, track.width() * card.cycles / self._analysis.cycles[slowest]))
+        self._shape(track, 2, self._theme["slowest" if card.item == slowest else "accent"], None)
+
+    def _paint_marks(self, number: int, zoom: float) -> None:
+        """Outlines and the problem badge, which keep their size on screen when zoomed out."""
+        card, emphasis = self._scene.cards[number], self._emphasis
+        problems = (
+            self._scene.analysis.by_node.get(card.item) if isinstance(card.item, int) else None
+        )
+        if number in emphasis.selected:
+            colour, width = self._theme["accent"], 2.5
+        elif number in emphasis.found:
+            colour, width = self._theme["slowest"], 2.5
+        elif number in emphasis.near:
+            colour, width = self._theme["accent"], 1.0
+        elif problems and problems[0].is_error:
+            colour, width = self._theme["error"], 1.5
+        elif problems:
+            width = 0
+        else:
+            return
+        area, scale = box_rect(self._scene, number), max(1.0, 0.7 / zoom)
+        if width:
+            gap = (width / 2 + 1) * scale
+            radius = RADIUS if card.kind is Kind.NODE else area.height() / 2
+            outline = area.adjusted(-gap, -gap, gap, gap)
+            self._shape(outline, radius + gap, None, QPen(colour, width * scale))
+        if problems:
+            self._paint_badge(problems[0], area.topRight(), scale)
+
+    def _paint_badge(self, worst: Diagnostic, centre: QPointF, scale: float) -> None:
+        """A disc for an error and a triangle for a warning, so colour is not the only sign."""
+        painter, theme = self._painter, self._theme
+        painter.save()
+        painter.translate(centre)
+        painter.scale(scale, scale)
+        painter.setPen(QPen(theme["canvas"], 1.5))
+        painter.setBrush(theme.severity(worst.severity))
+        if worst.is_error:
+            painter.drawEllipse(QPointF(0, 0), 9.5, 9.5)
+        else:
+            painter.drawPolygon([QPointF(0, -12), QPointF(11, 8), QPointF(-11, 8)])
+        painter.setPen(QPen(theme["canvas"], 2.2, c=Qt.PenCapStyle.RoundCap))
+        painter.drawLine(QLineF(0, -4.5, 0, 0.5))
+        painter.drawLine(QLineF(0, 4.3, 0, 4.5))
+        painter.restore()

@@ -1,0 +1,251 @@
+"""The drawing half of the canvas. Only what is in view is ever painted."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from stitchboard.passes.diagram.cards import Item, Kind
+from stitchboard.passes.diagram.layout import Point
+from stitchboard.passes.diagram.scene import Scene
+from stitchboard.views import theme
+from stitchboard.views.canvas.camera import Camera, as_rect, fitting_zoom
+from stitchboard.views.canvas.card_style import CardStyle
+from stitchboard.views.canvas.minimap import Minimap
+from stitchboard.views.canvas.overview import Overview
+from stitchboard.views.canvas.painter import FULL_DETAIL, Emphasis, ScenePainter, box_rect
+from stitchboard.views.canvas.picking import Hit
+from stitchboard.views.state import DocumentState
+
+_MOST_DRAWN = 2500  # beyond this many cards in view, they are drawn as one image
+_READABLE_ZOOM = 0.85
+_EDGE = 24.0
+
+
+class Viewport(QWidget):
+    view_changed = Signal()
+
+    def __init__(self, state: DocumentState) -> None:
+        super().__init__(accessibleName="Graph")
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setMinimumSize(240, 160)
+        self.state = state
+        self.scene: Scene | None = None
+        self.camera = Camera()
+        self.card_style = CardStyle()
+        self.hover: Hit | None = None
+        self.band: QRectF | None = None
+        self.wants_minimap = True
+        self._bounds = QRectF(0, 0, 1, 1)
+        self._overview: Overview | None = None
+        self._found: frozenset[Item] = frozenset()
+        self._emphasis = Emphasis()
+        self._is_framed = False
+        # By graph: where the user last looked, and how far they dragged each card.
+        self._cameras: dict[int, Camera] = {}
+        self._offsets: dict[int, dict[Hashable, Point]] = {}
+        self._minimap = Minimap(self)
+        self._minimap.hide()
+        self._minimap.moved.connect(self.centre_on)
+        state.scene_changed.connect(self._take_scene)
+        state.selection_changed.connect(self._refresh_emphasis)
+        state.revealed.connect(self.reveal)
+        theme.current.changed.connect(self.refresh_overview)
+
+    @property
+    def middle(self) -> QPointF:
+        return QRectF(self.rect()).center()
+
+    def _take_scene(self) -> None:
+        old, new = self.scene, self.state.scene
+        assert new is not None
+        if old is not None and old.sideways != new.sideways:
+            self._offsets.clear()
+            self._cameras.clear()
+        offsets = self._offsets.get(new.graph_id)
+        if offsets:
+            cards = enumerate(new.cards)
+            new = new.moved({n: offsets[card.key] for n, card in cards if card.key in offsets})
+        self.scene, self.hover = new, None
+        if old is not None and old.graph_id == new.graph_id:
+            self._hold_still(old, new)
+        else:
+            if old is not None:
+                self._cameras[old.graph_id] = self.camera
+            self._is_framed = new.graph_id in self._cameras
+            self.camera = self._cameras.get(new.graph_id, Camera())
+        self._refresh_emphasis()
+        self.refresh_overview()
+        self._frame()
+
+    def _hold_still(self, old: Scene, new: Scene) -> None:
+        """Keeps the selected card, or else the one nearest the middle, where it is on screen."""
+        centre = self.camera.to_scene(self.middle)
+        shown = old.cards_in(self.camera.area(self.size()))[:_MOST_DRAWN].tolist()
+        kept = [
+            n
+            for n in shown
+            if old.cards[n].kind is not Kind.STUB and old.cards[n].item in new.card_of
+        ]
+
+        def remoteness(number: int) -> tuple[bool, float]:
+            distance = (box_rect(old, number).center() - centre).manhattanLength()
+            return old.cards[number].item not in self.state.selection, distance
+
+        if kept and old.boxes is not new.boxes:
+            anchor = min(kept, key=remoteness)
+            was, now = box_rect(old, anchor), box_rect(new, new.card_of[old.cards[anchor].item])
+            if old.sideways == new.sideways:
+                self.camera.put(now.topLeft(), self.camera.to_view(was.topLeft()))
+            else:
+                self.camera.put(now.center(), self.middle)
+
+    def _frame(self) -> None:
+        """The first view: all of a small graph, or the start of a large one at a readable size."""
+        if self._is_framed or self.scene is None or not self.isVisible():
+            return
+        self._is_framed = True
+        if fitting_zoom(self._bounds, self.size()) >= _READABLE_ZOOM - 0.15:
+            self.fit()
+            return
+        first = box_rect(self.scene, 0)
+        self.camera.zoom = _READABLE_ZOOM
+        self.camera.put(self._bounds.center(), self.middle)
+        visible = as_rect(self.camera.area(self.size()))
+        if self.scene.sideways:
+            fits = self._bounds.height() <= visible.height()
+            across = (self._bounds if fits else first).center().y()
+            self.camera.put(QPointF(first.left(), across), QPointF(_EDGE, self.middle.y()))
+        else:
+            fits = self._bounds.width() <= visible.width()
+            across = (self._bounds if fits else first).center().x()
+            self.camera.put(QPointF(across, first.top()), QPointF(self.middle.x(), _EDGE))
+        self.moved()
+
+    def refresh_overview(self) -> None:
+        if self.scene is not None:
+            self._bounds = as_rect(self.scene.bounds)
+            self._overview = Overview(self.scene, theme.theme())
+            self._minimap.show_overview(self._overview)
+        self.moved()
+
+    def moved(self) -> None:
+        self.camera.keep_near(self._bounds, self.size())
+        visible = as_rect(self.camera.area(self.size()))
+        has_room = self.height() > self._minimap.height() + 40
+        is_needed = self.scene is not None and not visible.contains(self._bounds)
+        self._minimap.setVisible(self.wants_minimap and has_room and is_needed)
+        self._minimap.move(
+            self.width() - self._minimap.width() - 10, self.height() - self._minimap.height() - 10
+        )
+        self._minimap.show_viewport(visible)
+        self.update()
+        self.view_changed.emit()
+
+    def fit(self) -> None:
+        self.camera.zoom = fitting_zoom(self._bounds, self.size())
+        self.centre_on(self._bounds.center())
+
+    def centre_on(self, point: QPointF) -> None:
+        self.camera.put(point, self.middle)
+        self.moved()
+
+    def zoom_to(self, zoom: float, at: QPointF | None = None) -> None:
+        least = min(0.1, fitting_zoom(self._bounds, self.size()))
+        self.camera.zoom_at(self.middle if at is None else at, max(zoom, least))
+        self.moved()
+
+    def reveal(self, item: Item) -> None:
+        if self.scene is None or item not in self.scene.card_of:
+            return
+        self._is_framed = True
+        area = box_rect(self.scene, self.scene.card_of[item])
+        if self.camera.zoom < FULL_DETAIL:
+            self.camera.zoom = _READABLE_ZOOM
+        elif as_rect(self.camera.area(self.size())).contains(area):
+            return
+        self.centre_on(area.center())
+
+    def drag_selection(self, by: QPointF) -> None:
+        assert self.scene is not None
+        numbers = {self.scene.card_of[i] for i in self.state.selection if i in self.scene.card_of}
+        offsets = self._offsets.setdefault(self.scene.graph_id, {})
+        for key in (self.scene.cards[number].key for number in numbers):
+            x, y = offsets.get(key, (0, 0))
+            offsets[key] = (x + by.x(), y + by.y())
+        self.scene = self.scene.moved(dict.fromkeys(numbers, (by.x(), by.y())))
+        self.update()
+
+    def tidy(self) -> None:
+        if self.scene is not None:
+            self._offsets.pop(self.scene.graph_id, None)
+            self._take_scene()
+
+    def mark_found(self, items: Iterable[Item]) -> None:
+        self._found = frozenset(items)
+        self._refresh_emphasis()
+
+    def _refresh_emphasis(self) -> None:
+        if self.scene is None:
+            return
+        cards, places = self.scene.cards, self.scene.card_of
+
+        def shown(items: Iterable[Item]) -> set[int]:
+            return {places[item] for item in items if item in places}
+
+        selection = set(self.state.selection)
+        own_cards = {n for n in shown(selection) if cards[n].item in selection}
+        self._emphasis = Emphasis(own_cards, found=shown(self._found), tensors=selection)
+        self.update()
+
+    def _with_hover(self, scene: Scene) -> Emphasis:
+        if self.hover is None:
+            return self._emphasis
+        if self.hover.card is None:
+            return replace(self._emphasis, tensors={*self.state.selection, self.hover.item})
+        wires = scene.wires_of.get(self.hover.card, [])
+        near = {self.hover.card, *(end for n in wires for end in scene.wires[n][:2])}
+        return replace(self._emphasis, near=near, wires=set(wires))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        painter, colours, camera = QPainter(self), theme.theme(), self.camera
+        painter.fillRect(self.rect(), colours["canvas"])
+        scene = self.scene
+        if scene is None or self._overview is None or not scene.cards:
+            painter.setPen(colours["muted"])
+            text = "Checking and laying out…" if scene is None else "This graph is empty."
+            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, text)
+            return
+        area = camera.area(self.size(), margin=14 / min(camera.zoom, 1))
+        if len(scene.cards_in(area)) > _MOST_DRAWN:
+            image = self._overview.image(camera.area(self.size()), self.width(), self.height())
+            painter.drawImage(0, 0, image)
+        else:
+            painter.save()
+            painter.scale(camera.zoom, camera.zoom)
+            painter.translate(-camera.left, -camera.top)
+            emphasis = self._with_hover(scene)
+            ScenePainter(painter, scene, colours, self.card_style, emphasis).paint(
+                area, camera.zoom
+            )
+            painter.restore()
+        if self.band is not None:
+            tint = QColor(colours["accent"])
+            tint.setAlpha(30)
+            painter.setPen(QPen(colours["accent"], 1))
+            painter.setBrush(tint)
+            painter.drawRect(self.band)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._is_framed and event.oldSize().isValid():  # the flow stays in the middle
+            grown = event.size() - event.oldSize()
+            sideways = self.scene is not None and self.scene.sideways
+            self.camera.pan(
+                QPointF(0, grown.height() / 2) if sideways else QPointF(grown.width() / 2, 0)
+            )
+        self.moved()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._frame()

@@ -1,0 +1,48 @@
+"""Message boxes. File and node names in them stay plain text."""
+
+from enum import Enum, auto
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QMessageBox, QWidget
+
+from stitchboard.model.wording import printable
+from stitchboard.views.widgets import icon
+
+_Button = QMessageBox.StandardButton
+
+
+class Unsaved(Enum):
+    SAVE = auto()
+    DISCARD = auto()
+    CANCEL = auto()
+
+
+def _box(parent: QWidget, title: str, text: str, symbol: str, colour: str) -> QMessageBox:
+    box = QMessageBox(parent)
+    box.setWindowTitle(title)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setText("\n".join(map(printable, text.splitlines())))
+    box.setIconPixmap(icon(symbol, colour).pixmap(36, 36))
+    box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return box
+
+
+def tell(parent: QWidget, title: str, text: str, is_error: bool = True, details: str = "") -> None:
+    """Returns at once; the box stays until it is dismissed."""
+    look = ("alert-circle", "error") if is_error else ("information", "accent")
+    box = _box(parent, title, text, *look)
+    box.setStandardButtons(_Button.Ok)
+    box.setDetailedText(details)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.open()
+
+
+def ask_about_unsaved(parent: QWidget, name: str) -> Unsaved:
+    box = _box(parent, "Unsaved changes", f"Save the changes to {name}?", "alert", "warning")
+    box.setStandardButtons(_Button.Save | _Button.Discard | _Button.Cancel)
+    box.button(_Button.Discard).setText("Don't save")
+    box.setDefaultButton(_Button.Save)
+    answer = box.exec()
+    box.deleteLater()
+    answers = {_Button.Save: Unsaved.SAVE, _Button.Discard: Unsaved.DISCARD}
+    return answers.get(_Button(answer), Unsaved.CANCEL)

@@ -1,0 +1,86 @@
+"""One tab: a breadcrumb and zoom controls above the canvas."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QToolButton, QWidget
+
+from stitchboard.model.records import Scope
+from stitchboard.views.canvas.canvas import Canvas
+from stitchboard.views.state import DocumentState
+from stitchboard.views.widgets import Elided, IconButton, clear, column, configured, label, row
+
+Crumb = tuple[str, Callable[[], object]]
+ZOOM_STEP = 1.25
+
+
+class DocumentView(QWidget):
+    def __init__(self, state: DocumentState) -> None:
+        super().__init__()
+        self.state = state
+        self.canvas = canvas = Canvas(state)
+        self.parent_crumbs: list[Crumb] = []  # for a partition: the way back to its parent
+        self._crumbs = row()
+        self._zoom = configured(
+            QToolButton(), toolTip="Zoom to 100%", accessibleName="Zoom to 100%"
+        )
+        self._zoom.setFixedWidth(54)
+        self._zoom.clicked.connect(lambda: canvas.zoom_to(1))
+        controls = row(
+            IconButton("minus", "Zoom out (Ctrl+wheel)", partial(self.zoom_by, 1 / ZOOM_STEP)),
+            self._zoom,
+            IconButton("plus", "Zoom in (Ctrl+wheel)", partial(self.zoom_by, ZOOM_STEP)),
+            IconButton("fit-to-screen-outline", "Fit the graph (F)", canvas.fit),
+            gap=0,
+        )
+        strip = configured(QWidget(), objectName="strip")
+        strip.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
+        contents = row(self._crumbs, None, controls)
+        contents.setContentsMargins(12, 1, 4, 2)
+        strip.setLayout(contents)
+        layout = column(strip, canvas, gap=0)
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+        self.setFocusProxy(canvas)
+        canvas.view_changed.connect(self._show_zoom)
+        state.scene_changed.connect(self.show_crumbs)
+        state.history_changed.connect(self.show_crumbs)
+        self.show_crumbs()
+
+    def zoom_by(self, factor: float) -> None:
+        self.canvas.zoom_to(self.canvas.camera.zoom * factor)
+
+    def _show_zoom(self) -> None:
+        zoom = self.canvas.camera.zoom
+        self._zoom.setText(f"{zoom:.0%}" if zoom >= 0.01 else "<1%")
+
+    def crumbs(self) -> list[Crumb]:
+        """From the outermost model down to the graph in view."""
+        state, trail = self.state, list[Crumb]()
+        scope: Scope | None = state.scope if state.scene else None
+        leave: Callable[[], object] = self.canvas.setFocus
+        main = state.history.model.graph.id
+        while scope is not None and scope.graph.id != main:
+            parent, owner = scope.parent, scope.owner
+            if parent is not None and owner is not None:
+                trail.insert(0, (f"{parent.label(owner)} · {scope.title}", leave))
+                leave = partial(state.go_to, parent.graph.id, owner.id)
+            else:
+                trail.insert(0, (f"function {scope.title}", leave))
+                leave = partial(state.enter, main)
+            scope = parent
+        return [*self.parent_crumbs, (state.name, leave), *trail]
+
+    def go_up(self) -> None:
+        crumbs = self.crumbs()
+        if len(crumbs) > 1:
+            crumbs[-2][1]()
+
+    def show_crumbs(self) -> None:
+        clear(self._crumbs)
+        *above, (here, _) = self.crumbs()
+        for title, go in above:
+            self._crumbs.addWidget(Elided(title, action=go))
+            self._crumbs.addWidget(label("›", "muted"))
+        self._crumbs.addWidget(Elided(here, "" if above else "muted"))

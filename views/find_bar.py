@@ -1,0 +1,86 @@
+"""Find: marks every match on the canvas and steps through them."""
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QWidget
+
+from stitchboard.passes.analysis.search import Match, SearchIndex
+from stitchboard.views.document_view import DocumentView
+from stitchboard.views.widgets import Field, label, row
+
+
+class FindBar(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.field = Field(
+            placeholderText="Find node, op, tensor or PE=16", clearButtonEnabled=True
+        )
+        self.field.setAccessibleName("Find")
+        self.field.setToolTip("Enter goes to the next match, Shift+Enter to the one before")
+        self.field.setFixedWidth(250)
+        self.count = label(style="muted")
+        self.setLayout(row(None, self.count, self.field, gap=8))
+        self._view: DocumentView | None = None
+        self._index: SearchIndex | None = None
+        self._matches: list[Match] = []
+        self._position = -1
+        self._typing = QTimer(self, singleShot=True, interval=150)
+        self._typing.timeout.connect(self._search_and_go)
+        self.field.textChanged.connect(lambda: self._typing.start())
+
+    def bind(self, view: DocumentView | None) -> None:
+        if self._view is not None:
+            self._view.state.scene_changed.disconnect(self._search)
+        self._view, self._position = view, -1
+        self.setEnabled(view is not None)
+        if view is not None:
+            view.state.scene_changed.connect(self._search)
+        self._search()
+
+    def begin(self) -> None:
+        self.field.setFocus()
+        self.field.selectAll()
+
+    def _search(self) -> None:
+        view = self._view
+        analysis = view.state.analysis if view else None
+        if analysis is None:
+            self._index = None
+        elif self._index is None or self._index.model is not analysis.model:
+            self._index = SearchIndex(analysis.model)
+        self._matches = self._index.find(self.field.text()) if self._index else []
+        if view is not None:
+            view.canvas.mark_found(m.item for m in self._matches if m.graph == view.state.graph_id)
+        self._show_count()
+
+    def _search_and_go(self) -> None:
+        self._typing.stop()
+        self._position = -1
+        self._search()
+        self.step(1)
+
+    def step(self, by: int) -> None:
+        if self._typing.isActive():
+            self._search_and_go()
+        elif self._matches and self._view is not None:
+            self._position = (self._position + by) % len(self._matches)
+            self._view.state.go_to(*self._matches[self._position])
+            self._show_count()
+
+    def _show_count(self) -> None:
+        total = len(self._matches)
+        text = (
+            f"{self._position + 1:,} of {total:,}"
+            if 0 <= self._position < total
+            else f"{total:,} found"
+        )
+        self.count.setText(text if self.field.text().strip() and self._view else "")
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self.step(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
+        elif event.key() == Qt.Key.Key_Escape and self._view is not None:
+            self.field.clear()
+            self._view.setFocus()
+        else:
+            super().keyPressEvent(event)

@@ -1,0 +1,220 @@
+"""The attribute rows of one node, or those that several nodes share."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from PySide6.QtWidgets import QLabel, QWidget
+
+from stitchboard.model.edits import Assignment, RemoveAttribute, SetAttributes
+from stitchboard.model.ops.attribute_text import EDITABLE_KINDS, KIND_NAMES, value_text
+from stitchboard.model.ops.attributes import Attr, Role
+from stitchboard.model.records import Attribute, AttributeKind
+from stitchboard.passes.analysis.results import NodeAnalysis
+from stitchboard.passes.attribute_edits import folding_choices
+from stitchboard.views.panels.inspector.editors import DATATYPES, ChoiceEditor, TextEditor
+from stitchboard.views.panels.inspector.page import Page, Section
+from stitchboard.views.widgets import (
+    Dropdown,
+    Elided,
+    Field,
+    IconButton,
+    button,
+    configured,
+    label,
+    row,
+    tooltip,
+)
+
+_GROUPS = (
+    "Folding", "Attributes", "Memory", "Datatypes", "Dimensions", "FIFOs", "Placement",
+    "Build settings", "Build results",
+)  # fmt: skip
+_CLOSED = set(_GROUPS[5:])
+_MIXED = "several values"
+_MOST_TRIED = 64  # nodes for which every folding is tried; beyond that PE is typed in
+
+
+class AttributeRows:
+    def __init__(self, page: Page, nodes: Sequence[NodeAnalysis]) -> None:
+        self._page = page
+        self._nodes = nodes
+        self._ids = tuple(result.node.id for result in nodes)
+        analysis = page.state.analysis
+        assert analysis is not None
+        self._problems = analysis.by_node.get(self._ids[0], []) if len(nodes) == 1 else []
+        self._attrs = self._shared_attrs()
+
+    @property
+    def names(self) -> set[str]:
+        return {attr.name for attr in self._attrs}
+
+    def _shared_attrs(self) -> list[Attr]:
+        first, *others = [_attrs_of(result) for result in _distinct(self._nodes)]
+        return [
+            attr
+            for attr in first.values()
+            if all(attr.name in other and other[attr.name].kind is attr.kind for other in others)
+        ]
+
+    def add_sections(self) -> None:
+        is_open_ended = all(result.definition is None for result in self._nodes)
+        faulty = {problem.attribute for problem in self._problems if problem.is_error}
+        faulty.add(self._page.state.focus_attribute)
+        for group in _GROUPS:
+            attrs = [attr for attr in self._attrs if attr.group == group]
+            can_add = is_open_ended and group == "Attributes"
+            if attrs or can_add:
+                insist = any(attr.name in faulty for attr in attrs)
+                fill = partial(self._fill, attrs, can_add)
+                self._page.section(group, fill, group not in _CLOSED, insist)
+
+    def _fill(self, attrs: list[Attr], can_add: bool, section: Section) -> None:
+        for attr in attrs:
+            self._add_row(section, attr)
+        if attrs and attrs[0].group == "Folding":
+            self._add_folding_result(section)
+        if can_add:
+            self._add_creator(section)
+
+    def _add_row(self, section: Section, attr: Attr) -> None:
+        stored = [result.node.attribute(attr.name) for result in self._nodes]
+        present = [item for item in stored if item is not None]
+        refusal = self._page.refusal_label()
+        editor = self._editor(attr, stored, refusal)
+        problems = [item for item in self._problems if item.attribute == attr.name]
+        editor.setAccessibleName(attr.name)
+        editor.setToolTip(editor.toolTip() or tooltip(attr.help))
+        editor.setProperty(
+            "state", problems[0].severity.value if problems else "" if present else "default"
+        )
+        layout = row(editor, gap=2)
+        layout.setStretch(0, 1)
+        if present and not attr.required and not present[0].graphs:
+            remove = partial(self._page.send, RemoveAttribute(self._ids, attr.name), refusal)
+            if attr.help:
+                target = value_text(attr.default)
+                layout.addWidget(
+                    IconButton("restore", f"Reset to {target or 'the default'}", remove)
+                )
+            else:
+                layout.addWidget(IconButton("close", "Remove this attribute", remove))
+        section.add(attr.name, layout, attr.help)
+        section.add_wide(refusal)
+        for problem in problems:
+            section.add_wide(self._page.problem(problem))
+
+    def _editor(self, attr: Attr, stored: list[Attribute | None], refusal: QLabel) -> QWidget:
+        values = [
+            _default_of(result, attr.name) if item is None else item.value
+            for result, item in zip(self._nodes, stored, strict=True)
+        ]
+        value, is_mixed = values[0], any(other != values[0] for other in values)
+        is_default = not attr.required and not any(stored)
+        if stored[0] is not None and stored[0].reference:
+            return Elided(f"the caller's {stored[0].reference}")
+        if attr.kind not in EDITABLE_KINDS or isinstance(value, bytes):
+            return Elided(_MIXED if is_mixed else value_text(value)[:400] or "not set")
+
+        def commit(new: Any) -> None:
+            if new == "" and not attr.required and attr.help:
+                self._page.send(RemoveAttribute(self._ids, attr.name), refusal)
+            else:
+                assignments = tuple(Assignment(key, attr.name, new) for key in self._ids)
+                self._page.send(SetAttributes(assignments), refusal)
+
+        shown = _MIXED if is_mixed else value_text(value) if any(stored) else "missing"
+        choices = self._choices(attr)
+        if choices is None:
+            if is_default and not is_mixed:
+                shown = f"{value_text(value)} (default)" if value_text(value) else "not set"
+            is_hint = is_mixed or not any(stored)
+            offers = DATATYPES if attr.role is Role.DATATYPE else ()
+            return TextEditor("" if is_hint else shown, shown if is_hint else "", commit, offers)
+        if is_default and not is_mixed:
+            choices = [
+                (key, f"{text} (default)" if key == value else text) for key, text in choices
+            ]
+        current = None if is_mixed or not (is_default or any(stored)) else value
+        return ChoiceEditor(choices, current, shown, commit)
+
+    def _choices(self, attr: Attr) -> list[tuple[Any, str]] | None:
+        distinct = _distinct(self._nodes)
+        if attr.role is Role.FOLDING:
+            return self._folding_choices(attr.name)
+        offered = [_attrs_of(result)[attr.name].choices for result in distinct]
+        shared = [key for key in attr.choices if all(key in other for other in offered)]
+        return [(key, attr.labels.get(key) or value_text(key) or "none") for key in shared] or None
+
+    def _folding_choices(self, name: str) -> list[tuple[Any, str]] | None:
+        """The values that suit every node, each with the cycles of the slowest of them."""
+        cycles: dict[int, list[int]] = {}
+        for result in self._nodes if len(self._nodes) <= _MOST_TRIED else ():
+            choices = result.definition and folding_choices(result.definition, result.node, name)
+            if not choices:
+                return None
+            for choice in choices:
+                cycles.setdefault(choice.value, []).append(choice.cycles or 0)
+        return [
+            (value, f"{value}  ·  {max(found):,} cycles" if all(found) else str(value))
+            for value, found in cycles.items()
+            if len(found) == len(self._nodes)
+        ] or None
+
+    def _add_folding_result(self, section: Section) -> None:
+        layer, found = self._nodes[0].layer, self._page.state.graph_analysis
+        if len(self._nodes) > 1 or layer is None or layer.cycles is None:
+            return
+        is_slowest = found.slowest == self._ids[0]
+        text = f"{layer.cycles:,}" + (", the slowest" if is_slowest else "")
+        section.add("Cycles", label(text, "strong", wrap=True), "FINN's estimate for one frame.")
+        for title, streams in (("Stream in", layer.streams_in), ("Stream out", layer.streams_out)):
+            if streams:
+                section.add(title, ", ".join(f"{item.width:,}" for item in streams[:8]) + " bits")
+        if layer.weight_stream_width:
+            section.add("Weight stream", f"{layer.weight_stream_width:,} bits")
+
+    def _add_creator(self, section: Section) -> None:
+        name = configured(Field(), placeholderText="name", accessibleName="New attribute's name")
+        value = configured(Field(), placeholderText="value", accessibleName="New attribute's value")
+        kind, refusal = Dropdown(), self._page.refusal_label()
+        kind.setAccessibleName("New attribute's kind")
+        kind.addItems([KIND_NAMES[item].split(" ", 1)[1] for item in EDITABLE_KINDS])
+
+        def add() -> None:
+            chosen: AttributeKind = EDITABLE_KINDS[kind.currentIndex()]
+            wanted = (
+                Assignment(key, name.text().strip(), value.text(), chosen) for key in self._ids
+            )
+            self._page.send(SetAttributes(tuple(wanted)), refusal)
+
+        value.returnPressed.connect(add)
+        section.add_wide(label("Add an attribute", "muted"))
+        section.add_wide(row(name, kind))
+        section.add_wide(row(value, button("Add", add, "small")))
+        section.add_wide(refusal)
+
+
+def _distinct(nodes: Sequence[NodeAnalysis]) -> list[NodeAnalysis]:
+    """One node for each set of attributes, since a selection can hold thousands."""
+    return list(
+        {(id(r.definition), *(a.name for a in r.node.attributes)): r for r in nodes}.values()
+    )
+
+
+def _attrs_of(result: NodeAnalysis) -> dict[str, Attr]:
+    """What the op declares, then what else the node carries. The latter have no help."""
+    node, declared = result.node, result.definition.attributes if result.definition else ()
+    attrs = {
+        attr.name: attr
+        for attr in declared
+        if node.attribute(attr.name) or not (attr.later or attr.role is Role.DERIVED)
+    }
+    for item in node.attributes:
+        attrs.setdefault(item.name, Attr(item.name, item.kind, ""))
+    return attrs
+
+
+def _default_of(result: NodeAnalysis, name: str) -> Any:
+    attr = result.definition.by_name.get(name) if result.definition else None
+    return attr.default if attr else None

@@ -1,0 +1,96 @@
+"""One editor for each type of value. Each reports a finished change once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QFocusEvent, QKeyEvent
+from PySide6.QtWidgets import QCompleter
+
+from stitchboard.model.wording import printable
+from stitchboard.views.widgets import Dropdown, Field
+
+DATATYPES = (
+    *("BINARY", "BIPOLAR", "TERNARY", "FLOAT16", "FLOAT32"),
+    *(f"{kind}{bits}" for kind in ("INT", "UINT") for bits in (2, 3, 4, 8, 16, 32)),
+)
+_KEY_PAUSE = 450  # ms; keys pressed within this make one change
+
+
+class TextEditor(Field):
+    def __init__(
+        self, text: str, placeholder: str, commit: Callable[[str], None], offers: Sequence[str] = ()
+    ) -> None:
+        super().__init__(placeholderText=placeholder, maxLength=1 << 24)
+        self._stored = text
+        self._commit = commit
+        self.setText(text)
+        self.setCursorPosition(0)
+        self.setMinimumWidth(50)
+        self.editingFinished.connect(self.finish)
+        if offers:
+            completer = QCompleter(list(offers), self)
+            completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+            self.setCompleter(completer)
+            completer.activated.connect(self._take_offer)
+
+    def _take_offer(self) -> None:
+        self.setModified(True)
+        self.finish()
+
+    def finish(self) -> None:
+        if self.isModified():
+            self.setModified(False)
+            self._commit(self.text())
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self.setText(self._stored)
+        else:
+            super().keyPressEvent(event)
+
+
+class ChoiceEditor(Dropdown):
+    def __init__(
+        self,
+        choices: Sequence[tuple[Any, str]],
+        value: Any,
+        placeholder: str,
+        commit: Callable[[Any], None],
+    ) -> None:
+        super().__init__()
+        self._values = [choice for choice, _ in choices]
+        self._commit = commit
+        self._by_key = False
+        self.setPlaceholderText(printable(placeholder))
+        self.addItems([text for _, text in choices])
+        self._sent = self._values.index(value) if value in self._values else -1
+        self.setCurrentIndex(self._sent)
+        self._pause = QTimer(self, singleShot=True, interval=_KEY_PAUSE)
+        self._pause.timeout.connect(self.finish)
+        self.activated.connect(self._chosen)
+
+    def _chosen(self) -> None:
+        if self._by_key:
+            self._pause.start()
+        else:
+            self.finish()
+
+    def finish(self) -> None:
+        self._pause.stop()
+        if self.currentIndex() != self._sent:
+            self._sent = self.currentIndex()
+            self._commit(self._values[self._sent])
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self.finish()
+            return
+        self._by_key = True
+        super().keyPressEvent(event)
+        self._by_key = False
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        super().focusOutEvent(event)
+        if self._pause.isActive():
+            self.finish()

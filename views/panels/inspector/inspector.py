@@ -1,0 +1,96 @@
+"""Shows the page for the selection, and keeps the user's place when it is rebuilt."""
+
+from PySide6.QtCore import Qt, SignalInstance
+from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QWidget
+
+from stitchboard.model.edits import Edit
+from stitchboard.views.panels.inspector.editors import ChoiceEditor, TextEditor
+from stitchboard.views.panels.inspector.model_page import fill_model
+from stitchboard.views.panels.inspector.node_page import fill_node, fill_nodes
+from stitchboard.views.panels.inspector.page import Page
+from stitchboard.views.panels.inspector.tensor_page import fill_tensor
+from stitchboard.views.panels.panel import Panel, hint
+from stitchboard.views.state import DocumentState
+from stitchboard.views.widgets import column, configured
+
+
+class Inspector(Panel):
+    def __init__(self) -> None:
+        super().__init__()
+        self._opened: dict[str, bool] = {}
+        self._subject: object = None
+        self._scroll = configured(
+            QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus
+        )
+        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setLayout(column(self._scroll))
+        self.setMinimumWidth(290)
+
+    def editor(self, name: str) -> QWidget | None:
+        page = self._scroll.widget()
+        widgets = page.findChildren(QWidget) if page and name else []
+        return next((widget for widget in widgets if widget.accessibleName() == name), None)
+
+    def connections(self, state: DocumentState) -> list[tuple[SignalInstance, object]]:
+        return [
+            (state.scene_changed, self.refresh),
+            (state.selection_changed, self.refresh),
+            (state.edit_refused, self._explain),
+        ]
+
+    def finish_typing(self) -> None:
+        """Sends what is still being typed, so that Save and Close see it."""
+        focused = QApplication.focusWidget()
+        if isinstance(focused, TextEditor | ChoiceEditor):
+            focused.finish()
+
+    def explains(self, edit: Edit) -> bool:
+        page = self._scroll.widget()
+        return isinstance(page, Page) and id(edit) in page.sent and self.isVisible()
+
+    def _explain(self, edit: Edit, message: str) -> None:
+        page = self._scroll.widget()
+        if isinstance(page, Page) and id(edit) in page.sent:
+            refusal = page.sent[id(edit)][1]
+            refusal.setText(f"Not changed. {message}")
+            refusal.show()
+
+    def refresh(self) -> None:
+        state, focused = self.state, QApplication.focusWidget()
+        subject = (state, state.graph_id, state.selection) if state else None
+        is_same, self._subject = subject == self._subject, subject
+        if not is_same:
+            self.finish_typing()
+        typing = focused if focused is not None and self.isAncestorOf(focused) else None
+        name = typing.accessibleName() if typing is not None and is_same else ""
+        draft = typing.text() if isinstance(typing, QLineEdit) and typing.isModified() else None
+        scrolled = self._scroll.verticalScrollBar().value() if is_same else 0
+        if typing is not None:
+            typing.blockSignals(True)
+            self._scroll.setFocus()  # or Qt would pass the focus on to some other panel
+        if (old := self._scroll.takeWidget()) is not None:
+            old.deleteLater()
+        self._scroll.setWidget(self._build(state) if state and state.scene else hint("Checking…"))
+        self._scroll.verticalScrollBar().setValue(scrolled)
+        if (editor := self.editor(name)) is not None:
+            editor.setFocus()
+            if isinstance(editor, QLineEdit) and draft is not None:
+                editor.setText(draft)
+                editor.setModified(True)
+            elif isinstance(editor, QLineEdit):
+                editor.selectAll()
+        elif state and (editor := self.editor(state.focus_attribute or "")) is not None:
+            self._scroll.ensureWidgetVisible(editor, 0, 90)
+
+    def _build(self, state: DocumentState) -> Page:
+        page, known = Page(state, self._opened), state.graph_analysis.nodes
+        nodes = [known[item] for item in state.selection if isinstance(item, int)]
+        if len(nodes) > 1:
+            fill_nodes(page, nodes)
+        elif nodes:
+            fill_node(page, nodes[0])
+        elif state.selection:
+            fill_tensor(page, str(state.selection[-1]))
+        else:
+            fill_model(page)
+        return page

@@ -1,0 +1,103 @@
+"""The page for the model, shown while nothing is selected."""
+
+from collections import Counter
+from functools import partial
+
+from stitchboard.model.ops.definition import Family
+from stitchboard.model.ops.registry import classify
+from stitchboard.model.wording import byte_size, listing, plural
+from stitchboard.views.panels.inspector.page import MOST_LISTED, Page, Section, selectable
+from stitchboard.views.widgets import Elided, label, row
+
+_HINT = "Click a node or a wire to inspect it. Shift+drag selects several nodes."
+
+
+def fill_model(page: Page) -> None:
+    state = page.state
+    assert state.analysis is not None
+    title = state.scope.title or state.name
+    page.add_top(Elided(title, "heading"), label(_HINT, "muted", wrap=True))
+    page.section("Graph", _fill_graph)
+    if state.graph_analysis.slowest is not None:
+        page.section("Hardware", _fill_hardware)
+    page.section("Counts", _fill_counts)
+    page.section("Ops", _fill_ops)
+    page.section("Model", _fill_model)
+
+
+def _fill_graph(section: Section) -> None:
+    graph = section.page.state.scope.graph
+    ports = [("input", name) for name in graph.index.fed_inputs]
+    ports += [("output", item.name) for item in graph.outputs]
+    for role, name in ports[:MOST_LISTED]:
+        section.add_tensor(role.capitalize(), name)
+    section.add_rest(len(ports))
+    classes = Counter(map(classify, graph.nodes))
+    section.add(
+        "Nodes", "\n".join(f"{count:,} {name}" for name, count in classes.items()) or "none"
+    )
+    stored = sum(item.data.byte_count for item in graph.initializers)
+    section.add("Constants", f"{len(graph.initializers):,} ({byte_size(stored)})")
+
+
+def _fill_hardware(section: Section) -> None:
+    state = section.page.state
+    found = state.graph_analysis
+    assert found.slowest is not None and state.analysis is not None
+    name = state.scope.label(found.nodes[found.slowest].node)
+    section.add(
+        "Slowest layer", Elided(name, action=partial(state.go_to, state.graph_id, found.slowest))
+    )
+    section.add("Its cycles", f"{found.cycles[found.slowest]:,}", "FINN's estimate for one frame.")
+    unknown = sum(bool(r.layer and not r.layer.is_folded_legally) for r in found.nodes.values())
+    if unknown:
+        note = f"Not counting {plural(unknown, 'layer')} with an illegal folding."
+        section.add_wide(label(note, "warning", wrap=True))
+    if state.analysis.old_dialect:
+        section.add("Dialect", "FINN v0.9 or older")
+
+
+def _fill_counts(section: Section) -> None:
+    found = section.page.state.graph_analysis
+    section.add_counts(found.counts)
+    skipped = Counter(
+        result.node.op_type
+        for result in found.nodes.values()
+        if not any(key.startswith("op_") for key in result.evaluation.counts or ())
+    )
+    if skipped:
+        heavy = {r.node.op_type for r in found.nodes.values() if r.family is Family.COMPUTE}
+        names = sorted(skipped, key=lambda name: name not in heavy)
+        text = f"Not counted: {plural(skipped.total(), 'node')} ({listing(names, 4)})."
+        section.add_wide(selectable(text, "muted"))
+
+
+def _fill_ops(section: Section) -> None:
+    state = section.page.state
+    by_type: dict[str, list[int]] = {}
+    for node in state.scope.graph.nodes:
+        by_type.setdefault(node.op_type, []).append(node.id)
+    for name, ids in sorted(by_type.items(), key=lambda item: -len(item[1]))[:MOST_LISTED]:
+        link = Elided(name, action=partial(state.select, ids))
+        link.setToolTip("Select all of them")
+        section.add_wide(row(link, None, label(f"{len(ids):,}")))
+    section.add_rest(len(by_type))
+
+
+def _fill_model(section: Section) -> None:
+    state = section.page.state
+    assert state.analysis is not None
+    model = state.analysis.model
+    section.add("Graph name", Elided(model.graph.name or "none"))
+    section.add("Producer", Elided(model.producer or "unknown"))
+    section.add("IR version", str(model.ir_version))
+    for domain, version in list(model.opsets.items())[:MOST_LISTED]:
+        section.add_wide(row(Elided(domain or "ai.onnx", "muted"), None, label(f"opset {version}")))
+    for function in model.functions[:MOST_LISTED]:
+        section.add(
+            "Function", Elided(function.name, action=partial(state.enter, function.body.id))
+        )
+    for key, value in model.metadata[:MOST_LISTED]:
+        section.add(key, Elided(value[:400]))
+    if model.doc:
+        section.add_wide(selectable(model.doc))

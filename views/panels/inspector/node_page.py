@@ -1,0 +1,85 @@
+"""The page for one node, or for several."""
+
+from collections import Counter
+from functools import partial
+
+from stitchboard.model.edits import RenameNode
+from stitchboard.model.ops.registry import classify
+from stitchboard.model.wording import listing, plural
+from stitchboard.passes.analysis.results import NodeAnalysis
+from stitchboard.passes.diagram.cards import input_names
+from stitchboard.views.panels.inspector.attributes import AttributeRows
+from stitchboard.views.panels.inspector.editors import TextEditor
+from stitchboard.views.panels.inspector.page import MOST_LISTED, Page, Section, selectable
+from stitchboard.views.widgets import Elided, button, label, row, tooltip
+
+
+def fill_node(page: Page, result: NodeAnalysis) -> None:
+    state, node = page.state, result.node
+    assert state.analysis is not None
+    refusal = page.refusal_label()
+    name = TextEditor(
+        node.name,
+        f"{state.scope.label(node)} (no name)",
+        lambda text: page.send(RenameNode(node.id, text.strip()), refusal),
+    )
+    name.setAccessibleName("Node name")
+    title = Elided(node.op_type, "heading")
+    title.setToolTip(tooltip(node.op_type, f"Domain: {node.domain or 'ai.onnx'}"))
+    summary = result.definition.summary if result.definition else ""
+    page.add_top(
+        row(title, None, label(classify(node).value, "muted")),
+        *([label(summary, "muted", wrap=True)] if summary else []),
+        name,
+        refusal,
+    )
+    openers = [(title, partial(state.enter, graph)) for title, graph in state.bodies(node.id)]
+    if result.evaluation.child is not None:
+        openers.append(("partition", partial(state.partition_requested.emit, node.id)))
+    if openers:
+        page.add_top(*(button(f"Open {title[:28]}", go) for title, go in openers[:MOST_LISTED]))
+    rows = AttributeRows(page, [result])
+    page.add_problems(
+        p for p in state.analysis.by_node.get(node.id, ()) if p.attribute not in rows.names
+    )
+    rows.add_sections()
+    page.section("Inputs and outputs", partial(_fill_tensors, result))
+    if counts := result.evaluation.counts:
+        page.section("Counts", lambda section: section.add_counts(counts))
+    page.section("About", partial(_fill_about, result), is_open=False)
+
+
+def _fill_tensors(result: NodeAnalysis, section: Section) -> None:
+    analysis, node = section.page.state.analysis, result.node
+    assert analysis is not None
+    tensors = [*zip(input_names(analysis.model, result), node.inputs, strict=True)]
+    several = len(node.outputs) > 1
+    tensors += [(f"output {n}" if several else "output", t) for n, t in enumerate(node.outputs)]
+    for role, name in tensors[:MOST_LISTED]:
+        section.add_tensor(f"input {role}" if role.isdecimal() else role, name)
+    section.add_rest(len(tensors))
+
+
+def _fill_about(result: NodeAnalysis, section: Section) -> None:
+    node = result.node
+    section.add("Domain", Elided(node.domain or "ai.onnx"))
+    section.add("Index", f"#{section.page.state.scope.graph.index.position[node.id]}")
+    section.add("Family", result.family.value)
+    if node.doc:
+        section.add_wide(selectable(node.doc))
+
+
+def fill_nodes(page: Page, results: list[NodeAnalysis]) -> None:
+    kinds = Counter(result.node.op_type for result in results).most_common()
+    rows = AttributeRows(page, results)
+    hint = "An edit applies to all of them." if rows.names else "They share no attribute."
+    page.add_top(
+        label(plural(len(results), "node"), "heading"),
+        selectable(f"{listing(f'{count} × {name}' for name, count in kinds)}. {hint}", "muted"),
+    )
+    rows.add_sections()
+    counts = Counter[str]()
+    for result in results:
+        counts.update(result.evaluation.counts or {})
+    if counts:
+        page.section("Counts", lambda section: section.add_counts(counts))

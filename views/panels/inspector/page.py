@@ -1,0 +1,152 @@
+"""The parts that inspector pages are built from."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGridLayout, QLabel, QLayout, QToolButton, QWidget
+
+from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.model.edits import Edit
+from stitchboard.model.ops.definition import Counts
+from stitchboard.model.wording import byte_size, printable
+from stitchboard.passes.analysis.results import totals
+from stitchboard.views.state import DocumentState
+from stitchboard.views.widgets import Elided, button, column, configured, icon, label, row, tooltip
+
+MOST_LISTED = 30
+_LABEL_WIDTH = 112
+
+
+class Section(QWidget):
+    """A titled grid of names and values. Its rows are built when it is first opened."""
+
+    def __init__(self, page: "Page", title: str, fill: Callable[["Section"], None], is_open: bool):
+        super().__init__()
+        self.page = page
+        self._title = title
+        self._fill: Callable[[Section], None] | None = fill
+        self._header = configured(QToolButton(), objectName="section", text=title)
+        self._header.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self._header.setSizePolicy(self.sizePolicy())
+        self._body = QWidget()
+        self._grid = QGridLayout(self._body)
+        self._grid.setContentsMargins(0, 0, 0, 10)
+        self._grid.setHorizontalSpacing(6)
+        self._grid.setVerticalSpacing(5)
+        self._grid.setColumnMinimumWidth(0, _LABEL_WIDTH)
+        self._grid.setColumnStretch(1, 1)
+        self.setLayout(column(self._header, self._body, gap=0))
+        self._header.clicked.connect(self._toggle)
+        self._set_open(is_open)
+
+    def _toggle(self) -> None:
+        self.page.opened[self._title] = self._body.isHidden()
+        self._set_open(self._body.isHidden())
+
+    def _set_open(self, is_open: bool) -> None:
+        if is_open and self._fill is not None:
+            fill, self._fill = self._fill, None
+            fill(self)
+        self._body.setVisible(is_open)
+        self._header.setIcon(icon("chevron-down" if is_open else "chevron-right"))
+
+    def add(self, name: str, value: QWidget | QLayout | str, help: str = "") -> None:
+        line = self._grid.rowCount()
+        title = Elided(name, "muted")
+        title.setToolTip(tooltip(name, help))
+        title.setFixedWidth(_LABEL_WIDTH)
+        self._grid.addWidget(title, line, 0)
+        if isinstance(value, QLayout):
+            self._grid.addLayout(value, line, 1)
+        else:
+            self._grid.addWidget(selectable(value) if isinstance(value, str) else value, line, 1)
+
+    def add_wide(self, part: QWidget | QLayout) -> None:
+        if isinstance(part, QLayout):
+            self._grid.addLayout(part, self._grid.rowCount(), 0, 1, 2)
+        else:
+            self._grid.addWidget(part, self._grid.rowCount(), 0, 1, 2)
+
+    def add_rest(self, total: int) -> None:
+        if total > MOST_LISTED:
+            self.add_wide(label(f"and {total - MOST_LISTED:,} more", "muted"))
+
+    def add_tensor(self, role: str, name: str) -> None:
+        state = self.page.state
+        if not name:
+            self.add(role, label("left out", "muted"))
+            return
+        link = Elided(name, action=partial(state.go_to, state.graph_id, name))
+        self.add(
+            role,
+            column(link, Elided(state.graph_analysis.tensor(name).summary or "unknown"), gap=0),
+        )
+
+    def add_counts(self, counts: Counts) -> None:
+        total = totals(counts)
+        self.add("MACs", f"{total.macs:,}", "Multiply-accumulate operations in one inference.")
+        self.add("Bit operations", f"{total.bit_operations:,}", "MACs times both operands' widths.")
+        self.add("Parameters", f"{total.parameters:,} ({byte_size(total.parameter_bits / 8)})")
+        for key, count in sorted(counts.items()):
+            self.add_wide(row(Elided(key, "muted"), None, label(f"{count:,}")))
+
+
+def selectable(text: str, style: str = "") -> QLabel:
+    made = label("\n".join(map(printable, text[:2000].splitlines())), style, wrap=True)
+    made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return made
+
+
+class Page(QWidget):
+    def __init__(self, state: DocumentState, opened: dict[str, bool]) -> None:
+        super().__init__()
+        configured(self, objectName="page")
+        self.state = state
+        self.opened = opened  # the user's choice for each section, shared by all pages
+        self.sent: dict[int, tuple[Edit, QLabel]] = {}
+        self.body = column(gap=0)
+        outer = column(self.body, None, gap=0)
+        outer.setContentsMargins(12, 10, 10, 6)
+        self.setLayout(outer)
+
+    def add_top(self, *parts: QWidget | QLayout) -> None:
+        top = column(*parts, gap=5)
+        top.setContentsMargins(0, 0, 0, 10)
+        self.body.addLayout(top)
+
+    def section(
+        self,
+        title: str,
+        fill: Callable[[Section], None],
+        is_open: bool = True,
+        insist: bool = False,
+    ) -> None:
+        self.body.addWidget(Section(self, title, fill, insist or self.opened.get(title, is_open)))
+
+    def refusal_label(self) -> QLabel:
+        made = label(style="error", wrap=True)
+        made.hide()
+        return made
+
+    def send(self, edit: Edit, refusal: QLabel) -> None:
+        """If the edit is refused, `refusal` says why."""
+        refusal.hide()
+        self.sent[id(edit)] = (edit, refusal)
+        self.state.edit_requested.emit(edit)
+
+    def problem(self, problem: Diagnostic) -> QLayout:
+        layout = column(selectable(problem.message, problem.severity.value), gap=4)
+        if problem.fix is not None:
+            fix = button(
+                problem.fix.label,
+                partial(self.state.edit_requested.emit, problem.fix.edit),
+                "small",
+            )
+            fix.setMinimumWidth(60)
+            layout.addLayout(row(fix, None))
+        return layout
+
+    def add_problems(self, problems: Iterable[Diagnostic]) -> None:
+        for problem in list(problems)[:8]:
+            self.add_top(self.problem(problem))

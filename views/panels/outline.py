@@ -1,0 +1,108 @@
+"""The nodes of the graph in view, as a list to filter."""
+
+from PySide6.QtCore import QRect, QRectF, Qt
+from PySide6.QtGui import QPainter
+
+from stitchboard.model.ops.registry import NodeClass, classify
+from stitchboard.model.records import Node
+from stitchboard.model.wording import plural
+from stitchboard.views.panels.panel import Panel, hint
+from stitchboard.views.panels.rows import Rows
+from stitchboard.views.theme import theme
+from stitchboard.views.widgets import SEVERITY_ICONS, Dropdown, Field, column, icon, label
+
+_CLASSES = {
+    "All nodes": set(NodeClass),
+    "Dataflow": {NodeClass.DATAFLOW},
+    "Other FINN and QONNX": {NodeClass.FINN},
+    "Non-FINN": {NodeClass.STANDARD, NodeClass.FOREIGN},
+    "Non-FINN: standard ONNX": {NodeClass.STANDARD},
+    "Non-FINN: other domains": {NodeClass.FOREIGN},
+}
+
+
+class _NodeRows(Rows):
+    def __init__(self, panel: "OutlinePanel") -> None:
+        super().__init__("Nodes", 25)
+        self._panel = panel
+
+    def describe(self, row: int) -> tuple[str, ...]:
+        node, state = self._panel.nodes[row], self._panel.state
+        assert state is not None
+        return state.scope.label(node), f"{node.op_type}, {classify(node)}"
+
+    def paint_row(self, painter: QPainter, area: QRect, row: int) -> None:
+        node, state = self._panel.nodes[row], self._panel.state
+        assert state is not None and state.analysis is not None
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(theme().families[state.graph_analysis.nodes[node.id].family])
+        painter.drawRoundedRect(QRectF(area.left(), area.center().y() - 4, 10, 10), 3, 3)
+        area.adjust(18, 0, 0, 0)
+        if problems := state.analysis.by_node.get(node.id):
+            severity = problems[0].severity
+            mark = QRect(area.right() - 15, area.center().y() - 7, 16, 16)
+            icon(SEVERITY_ICONS[severity], severity.value).paint(painter, mark)
+            area.adjust(0, 0, -20, 0)
+        name, metrics = state.scope.label(node), self.fontMetrics()
+        says_op = node.op_type in name
+        op_room = (
+            0 if says_op else min(metrics.horizontalAdvance(node.op_type) + 8, area.width() // 2)
+        )
+        name_room = min(metrics.horizontalAdvance(name) + 2, area.width() - op_room)
+        self.write(painter, area.adjusted(0, 0, name_room - area.width(), 0), name, "text", True)
+        if not says_op:
+            self.write(painter, area.adjusted(name_room + 6, 0, 0, 0), node.op_type, "muted")
+
+
+class OutlinePanel(Panel):
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.filter = Field(placeholderText="Filter by name or op", clearButtonEnabled=True)
+        self.filter.setAccessibleName("Filter nodes")
+        self.classes = Dropdown()
+        self.classes.setAccessibleName("Class of nodes")
+        self.classes.addItems(list(_CLASSES))
+        self.rows = _NodeRows(self)
+        self._empty = hint()
+        self._count = label(style="muted")
+        self._count.setContentsMargins(10, 4, 10, 5)
+        controls = column(self.filter, self.classes)
+        controls.setContentsMargins(8, 8, 8, 6)
+        layout = column(controls, self.rows, self._empty, self._count, gap=0)
+        layout.setStretch(2, 1)
+        self.setLayout(layout)
+        self.filter.textChanged.connect(self.refresh)
+        self.classes.currentIndexChanged.connect(self.refresh)
+        self.rows.picked.connect(self._select)
+
+    def refresh(self) -> None:
+        state = self.state
+        every = state.scope.graph.nodes if state and state.scene else ()
+        self.nodes = list(every)
+        if self.classes.currentIndex():
+            wanted = _CLASSES[self.classes.currentText()]
+            self.nodes = [node for node in self.nodes if classify(node) in wanted]
+        for word in self.filter.text().lower().split():
+            self.nodes = [n for n in self.nodes if word in f"{n.name} {n.op_type}".lower()]
+        self.rows.reset_rows(len(self.nodes))
+        self.rows.setVisible(bool(self.nodes))
+        self._empty.setVisible(not self.nodes)
+        self._empty.setText(
+            "No node matches. Clear the filter to see all." if every else "No nodes."
+        )
+        part = f"{len(self.nodes):,} of " if len(self.nodes) < len(every) else ""
+        self._count.setText(f"{part}{plural(len(every), 'node')}")
+        self.follow_selection()
+
+    def follow_selection(self) -> None:
+        selected = set(self.state.selection) if self.state else set()
+        nodes = self.nodes if selected else ()
+        self.rows.follow(row for row, node in enumerate(nodes) if node.id in selected)
+
+    def _select(self) -> None:
+        chosen = [self.nodes[row].id for row in self.rows.chosen()]
+        if self.state is not None:
+            self.state.select(chosen)
+            if len(chosen) == 1:
+                self.state.revealed.emit(chosen[0])

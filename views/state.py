@@ -1,0 +1,101 @@
+"""What all views of one document share. They watch it, and send their requests through it."""
+
+from collections.abc import Iterable
+
+from PySide6.QtCore import QObject, Signal
+
+from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.model.history import History
+from stitchboard.model.records import Scope
+from stitchboard.passes.analysis.results import Analysis, GraphAnalysis
+from stitchboard.passes.diagram.cards import Item
+from stitchboard.passes.diagram.scene import Scene
+
+
+class DocumentState(QObject):
+    # What happened.
+    scene_changed = Signal()  # a new analysis, or another graph
+    selection_changed = Signal()
+    history_changed = Signal()
+    revealed = Signal(object)  # an Item to bring into view
+    edit_refused = Signal(object, str)
+    # What the user asks for.
+    edit_requested = Signal(object)
+    step_requested = Signal(int)
+    graph_requested = Signal()  # see `graph_id`
+    partition_requested = Signal(int)
+
+    def __init__(self, history: History, name: str) -> None:
+        super().__init__()
+        self.history = history
+        self.name = name
+        self.saved_model = history.model
+        self.graph_id = history.model.graph.id  # the graph to show; `scene` follows
+        self.scene: Scene | None = None
+        self.selection: tuple[Item, ...] = ()
+        self.focus_attribute: str | None = None  # the attribute that a clicked problem is about
+        self._awaited: Item | None = None
+
+    @property
+    def analysis(self) -> Analysis | None:
+        return self.scene.analysis if self.scene else None
+
+    @property
+    def scope(self) -> Scope:
+        assert self.scene is not None
+        return self.scene.analysis.model.scopes[self.scene.graph_id]
+
+    @property
+    def graph_analysis(self) -> GraphAnalysis:
+        assert self.scene is not None
+        return self.scene.analysis.graphs[self.scene.graph_id]
+
+    def show_scene(self, scene: Scene) -> None:
+        entered = self.scene is not None and self.scene.graph_id != scene.graph_id
+        self.scene, self.graph_id = scene, scene.graph_id
+        found = self.graph_analysis
+        kept = (
+            i
+            for i in self.selection
+            if i in found.nodes or i in found.tensors or i in scene.card_of
+        )
+        self.selection = () if entered else tuple(kept)
+        self.scene_changed.emit()
+        if self._awaited is not None:
+            item, self._awaited = self._awaited, None
+            self.go_to(scene.graph_id, item, self.focus_attribute)
+
+    def select(self, items: Iterable[Item], attribute: str | None = None) -> None:
+        selection = tuple(dict.fromkeys(items))
+        if (selection, attribute) != (self.selection, self.focus_attribute):
+            self.selection, self.focus_attribute = selection, attribute
+            self.selection_changed.emit()
+
+    def enter(self, graph_id: int) -> None:
+        if graph_id != self.graph_id:
+            self.graph_id = graph_id
+            self.graph_requested.emit()
+
+    def go_to(self, graph_id: int, item: Item, attribute: str | None = None) -> None:
+        """Selects `item` and brings it into view, entering its graph first if need be."""
+        if self.scene is None or self.scene.graph_id != graph_id:
+            self._awaited, self.focus_attribute = item, attribute
+            self.enter(graph_id)
+        else:
+            self.select([item], attribute)
+            self.revealed.emit(item)
+
+    def go_to_problem(self, problem: Diagnostic) -> None:
+        item = problem.node if problem.node is not None else problem.tensor
+        if problem.graph is not None and item is not None:
+            self.go_to(problem.graph, item, problem.attribute)
+        else:
+            self.select(())
+
+    def bodies(self, node_id: int) -> list[tuple[str, int]]:
+        """The graphs that a node holds or calls, with their titles."""
+        node = self.graph_analysis.nodes[node_id].node
+        assert self.analysis is not None
+        function = self.analysis.model.functions_by_key.get(node.function_key)
+        graphs = [(function.name, function.body)] if function else node.subgraphs
+        return [(title, graph.id) for title, graph in graphs]

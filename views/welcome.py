@@ -1,0 +1,69 @@
+"""The page that shows while no model is open."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QPushButton, QWidget
+
+from stitchboard.resources.examples import EXAMPLES, Example
+from stitchboard.views.theme import RESOURCES
+from stitchboard.views.widgets import Elided, button, clear, column, configured, label, row
+
+_MOST_RECENT = 6
+
+
+class Welcome(QWidget):
+    open_requested = Signal()
+    file_chosen = Signal(object)
+    example_chosen = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        configured(self, objectName="welcome")
+        self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
+        logo = label()
+        logo.setPixmap(QIcon(str(RESOURCES / "icons" / "app.svg")).pixmap(56, 56))
+        tagline = label("See, check and edit ONNX, QONNX and FINN models.", "muted")
+        opener = button("Open a model…", self.open_requested.emit, "primary")
+        self._recent = column(gap=7)
+        body = QWidget()
+        body.setMaximumWidth(740)
+        body.setLayout(
+            column(
+                row(logo, column(label("Stitchboard", "hero"), tagline, gap=0), None, gap=16),
+                row(opener, label("or drop a file anywhere in this window", "muted"), None, gap=12),
+                column(
+                    label("Examples", "heading"), row(*map(self._tile, EXAMPLES), gap=12), gap=10
+                ),
+                column(label("Recent files", "heading"), self._recent, gap=10),
+                gap=28,
+            )
+        )
+        centred = row(None, body, None)
+        centred.setStretch(1, 100)
+        layout = column(None, centred, None)
+        layout.setContentsMargins(16, 16, 16, 48)
+        self.setLayout(layout)
+
+    def _tile(self, example: Example) -> QPushButton:
+        tile = button("", partial(self.example_chosen.emit, example), "tile")
+        tile.setAccessibleName(example.title)
+        tile.setCursor(Qt.CursorShape.PointingHandCursor)
+        tile.setFixedHeight(108)
+        texts = column(
+            label(example.title, "strong"), label(example.description, "muted", True), None
+        )
+        texts.setContentsMargins(14, 13, 14, 6)
+        tile.setLayout(texts)
+        return tile
+
+    def show_recent(self, paths: Sequence[Path]) -> None:
+        clear(self._recent)
+        for path in paths[:_MOST_RECENT]:
+            name = Elided(path.name, action=partial(self.file_chosen.emit, path))
+            self._recent.addLayout(row(name, Elided(str(path.parent), "muted"), None, gap=12))
+        if not paths:
+            self._recent.addWidget(label("The models that you open will be listed here.", "muted"))
