@@ -24,6 +24,9 @@ from PySide6.QtWidgets import (
     QLineEdit,
     QPushButton,
     QSizePolicy,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -34,6 +37,7 @@ from stitchboard.model.wording import printable
 from stitchboard.views import theme
 
 W = TypeVar("W", bound=QWidget)
+DEFAULT_MARK = " (default)"
 SEVERITY_ICONS = {Severity.ERROR: "alert-circle", Severity.WARNING: "alert"}
 
 
@@ -190,6 +194,18 @@ class Dropdown(QComboBox):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """As Qt's own, but text that does not fit ends in an ellipsis."""
+        painter, option = QStylePainter(self), QStyleOptionComboBox()
+        self.initStyleOption(option)
+        painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
+        text = option.currentText if self.currentIndex() >= 0 else self.placeholderText()
+        room = self.width() - 30
+        if self.fontMetrics().horizontalAdvance(text) > room:
+            text = text.removesuffix(DEFAULT_MARK)
+        option.currentText = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, room)
+        painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
     def showPopup(self) -> None:
         self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)

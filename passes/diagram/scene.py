@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,10 @@ from stitchboard.passes.diagram.outline import Outline, build_outline
 Boxes = NDArray[np.float64]  # a row of left, top, right, bottom for each
 Area = tuple[float, float, float, float]
 Measure = Callable[[Card], Point]
+
+
+_LONGEST_LABEL = 26
+_LONG_SYMBOL = re.compile(r"\b([a-z]{5}(?=_)|[a-z]{3})\w{4,}(?=[×* ])")  # sequence_length: seq
 
 
 class Wire(NamedTuple):
@@ -57,7 +62,10 @@ class Scene:
         return _overlapping(self.wire_boxes, area)
 
     def label(self, wire: Wire) -> str:
-        return self.analysis.graphs[self.graph_id].tensor(wire.tensor).summary
+        facts = self.analysis.graphs[self.graph_id].tensor(wire.tensor)
+        if len(facts.summary) <= _LONGEST_LABEL:
+            return facts.summary
+        return _LONG_SYMBOL.sub(r"\1", facts.summary)
 
     def moved(self, offsets: Mapping[int, Point]) -> Scene:
         """With some cards dragged aside. Their wires take the direct way."""

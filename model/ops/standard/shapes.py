@@ -15,6 +15,8 @@ from stitchboard.model.value_types import (
     shapes_conflict,
 )
 
+_TO_THE_END = 2**31 - 1
+
 
 def refine_shape(node: Node, inputs: Sequence[TensorFacts], found: Shape | None) -> Shape | None:
     """The first output's shape, with the sizes that ONNX left open filled in where known."""
@@ -70,16 +72,23 @@ def _reshaped(shape: Shape | None, target: Shape, zero_is_size: bool) -> Shape:
 
 
 def _sliced(shape: Shape, inputs: Sequence[TensorFacts]) -> Shape:
-    """The axes that a Slice with run-time bounds leaves alone."""
-    axes = inputs[3].values if len(inputs) > 3 and inputs[3].type.known else None
-    if axes is None and (len(inputs) <= 3 or not inputs[3].type.known) and inputs[1].size:
-        axes = tuple(range(inputs[1].size))
-    if axes is None or not all(isinstance(axis, int) for axis in axes):
-        return (None,) * len(shape)
-    rank = len(shape)
-    return tuple(
-        None if axis in axes or axis - rank in axes else size for axis, size in enumerate(shape)
+    """A Slice with run-time bounds. `[0:N]` is taken to give N, as exporters mean it."""
+    count = inputs[1].size or 0
+    usual: list[Sequence[Scalar]] = [(), (), range(count), [1] * count]
+    starts, ends, axes, steps = (
+        _sizes(inputs[port]) if port < len(inputs) and inputs[port].type.known else default
+        for port, default in enumerate(usual, start=1)
     )
+    if not (starts and ends and axes and steps):
+        return (None,) * len(shape)
+    dims = list(shape)
+    for start, end, axis, step in zip(starts, ends, axes, steps, strict=False):
+        if not isinstance(axis, int) or not -len(dims) <= axis < len(dims):
+            return (None,) * len(shape)
+        is_prefix = (start, step) == (0, 1)
+        is_whole = is_prefix and isinstance(end, int) and end >= _TO_THE_END
+        dims[axis] = dims[axis] if is_whole else end if is_prefix and isinstance(end, str) else None
+    return tuple(dims)
 
 
 def check_shapes(

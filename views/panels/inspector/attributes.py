@@ -10,11 +10,13 @@ from stitchboard.model.edits import Assignment, RemoveAttribute, SetAttributes
 from stitchboard.model.ops.attribute_text import EDITABLE_KINDS, KIND_NAMES, value_text
 from stitchboard.model.ops.attributes import Attr, Role
 from stitchboard.model.records import Attribute, AttributeKind
+from stitchboard.model.wording import listing, plural
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.attribute_edits import folding_choices
 from stitchboard.views.panels.inspector.editors import DATATYPES, ChoiceEditor, TextEditor
 from stitchboard.views.panels.inspector.page import Page, Section
 from stitchboard.views.widgets import (
+    DEFAULT_MARK,
     Dropdown,
     Elided,
     Field,
@@ -127,13 +129,13 @@ class AttributeRows:
         choices = self._choices(attr)
         if choices is None:
             if is_default and not is_mixed:
-                shown = f"{value_text(value)} (default)" if value_text(value) else "not set"
+                shown = value_text(value) + DEFAULT_MARK if value_text(value) else "not set"
             is_hint = is_mixed or not any(stored)
             offers = DATATYPES if attr.role is Role.DATATYPE else ()
             return TextEditor("" if is_hint else shown, shown if is_hint else "", commit, offers)
         if is_default and not is_mixed:
             choices = [
-                (key, f"{text} (default)" if key == value else text) for key, text in choices
+                (key, text + DEFAULT_MARK if key == value else text) for key, text in choices
             ]
         current = None if is_mixed or not (is_default or any(stored)) else value
         return ChoiceEditor(choices, current, shown, commit)
@@ -170,9 +172,9 @@ class AttributeRows:
         section.add("Cycles", label(text, "strong", wrap=True), "FINN's estimate for one frame.")
         for title, streams in (("Stream in", layer.streams_in), ("Stream out", layer.streams_out)):
             if streams:
-                section.add(title, ", ".join(f"{item.width:,}" for item in streams[:8]) + " bits")
+                section.add(title, listing(plural(item.width, "bit") for item in streams))
         if layer.weight_stream_width:
-            section.add("Weight stream", f"{layer.weight_stream_width:,} bits")
+            section.add("Weight stream", plural(layer.weight_stream_width, "bit"))
 
     def _add_creator(self, section: Section) -> None:
         name = configured(Field(), placeholderText="name", accessibleName="New attribute's name")

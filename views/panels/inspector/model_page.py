@@ -68,7 +68,10 @@ def _fill_counts(section: Section) -> None:
     if skipped:
         heavy = {r.node.op_type for r in found.nodes.values() if r.family is Family.COMPUTE}
         names = sorted(skipped, key=lambda name: name not in heavy)
-        text = f"Not counted: {plural(skipped.total(), 'node')} ({listing(names, 4)})."
+        text = (
+            f"Not counted: {plural(skipped.total(), 'node')} with no MACs or with symbolic "
+            f"sizes ({listing(names, 4)})."
+        )
         section.add_wide(selectable(text, "muted"))
 
 

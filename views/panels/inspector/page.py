@@ -55,8 +55,12 @@ class Section(QWidget):
         line = self._grid.rowCount()
         title = Elided(name, "muted")
         title.setToolTip(tooltip(name, help))
-        title.setFixedWidth(_LABEL_WIDTH)
-        self._grid.addWidget(title, line, 0)
+        if self.fontMetrics().horizontalAdvance(name) > _LABEL_WIDTH:  # it gets a line of its own
+            self.add_wide(title)
+            line += 1
+        else:
+            title.setFixedWidth(_LABEL_WIDTH)
+            self._grid.addWidget(title, line, 0)
         if isinstance(value, QLayout):
             self._grid.addLayout(value, line, 1)
         else:
@@ -77,23 +81,27 @@ class Section(QWidget):
         if not name:
             self.add(role, label("left out", "muted"))
             return
+        summary = state.graph_analysis.tensor(name).summary or "unknown"
         link = Elided(name, action=partial(state.go_to, state.graph_id, name))
         self.add(
             role,
-            column(link, Elided(state.graph_analysis.tensor(name).summary or "unknown"), gap=0),
+            column(link, selectable(summary), gap=0),
         )
 
     def add_counts(self, counts: Counts) -> None:
         total = totals(counts)
-        self.add("MACs", f"{total.macs:,}", "Multiply-accumulate operations in one inference.")
-        self.add("Bit operations", f"{total.bit_operations:,}", "MACs times both operands' widths.")
-        self.add("Parameters", f"{total.parameters:,} ({byte_size(total.parameter_bits / 8)})")
+        if total.macs:
+            self.add("MACs", f"{total.macs:,}", "Multiply-accumulate operations in one inference.")
+            self.add("Bit operations", f"{total.bit_operations:,}", "MACs times both widths.")
+        size = f"{total.parameters:,} ({byte_size(total.parameter_bits / 8)})"
+        self.add("Parameters", size, "Weights of the counted layers, and FINN's thresholds.")
         for key, count in sorted(counts.items()):
             self.add_wide(row(Elided(key, "muted"), None, label(f"{count:,}")))
 
 
 def selectable(text: str, style: str = "") -> QLabel:
-    made = label("\n".join(map(printable, text[:2000].splitlines())), style, wrap=True)
+    shown = "\n".join(map(printable, text[:2000].splitlines()))
+    made = label(shown.replace("×", "×\u200b"), style, wrap=True)  # lets a long shape wrap
     made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     return made
 
