@@ -9,6 +9,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 if not os.environ.get("DISPLAY"):
@@ -40,7 +41,7 @@ def measure(window: MainWindow, title: str, action: Callable[[], object]) -> Non
     loop.exec()
     timer.stop()
     ticks.append(time.perf_counter())
-    stall = max(later - earlier for earlier, later in zip(ticks, ticks[1:], strict=False))
+    stall = max(later - earlier for earlier, later in pairwise(ticks))
     print(f"{title:28}{ticks[-1] - ticks[0]:7.2f} s   longest stall {stall * 1000:4.0f} ms")
 
 

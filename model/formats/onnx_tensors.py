@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -189,6 +190,22 @@ def read_tensor(source: Bytes, side_files: SideFiles) -> StoredTensor:
     if header.data_location == TensorProto.EXTERNAL:
         return ExternalTensor(source, header, side_files)
     return InlineTensor(source, header, raw)
+
+
+def tensor_from_array(values: Array) -> TensorData:
+    return read_tensor(numpy_helper.from_array(values).SerializeToString(), SideFiles(None))
+
+
+def numpy_type(element: int) -> np.dtype[Any] | None:
+    try:
+        return np.dtype(helper.tensor_dtype_to_np_dtype(element))
+    except KeyError:
+        return None
+
+
+def element_of(values: Array) -> int:
+    is_text = values.dtype.kind in "OSU"
+    return TensorProto.STRING if is_text else int(helper.np_dtype_to_tensor_dtype(values.dtype))
 
 
 def side_files_of(data: TensorData) -> list[SideFile]:

@@ -13,10 +13,15 @@ from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.ops.attributes import Attr, Role, Values
 from stitchboard.model.records import Node
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import Dim, shape_text, shapes_conflict
 
 Inputs = Sequence[TensorFacts]
 Counts = dict[str, int]
+
+
+class NoKernel(Exception):
+    """The op is defined, but cannot be executed."""
 
 
 class Family(StrEnum):
@@ -52,6 +57,10 @@ class Op(ABC):
     @abstractmethod
     def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
         """Shape and datatype of each output; a layout only if the op fixes it."""
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The numpy kernel. The caller converts the results to the outputs' element types."""
+        raise NoKernel
 
     def check_attributes(self) -> Iterable[Diagnostic]:
         """Faults that show without looking at any tensor."""

@@ -1,0 +1,40 @@
+import os
+
+os.environ["QT_QPA_PLATFORM"] = os.environ.get("STITCHBOARD_TEST_PLATFORM", "offscreen")
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def qapp():
+    from stitchboard.app.launch import application
+
+    return application(needs_display=False)
+
+
+@pytest.fixture
+def user(qtbot, tmp_path):
+    from driver import Driver
+
+    driver = Driver(qtbot, tmp_path)
+    yield driver
+    driver.finish()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command, and gives its exit status, output and error output."""
+    from stitchboard.app.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
