@@ -83,6 +83,14 @@ class GraphEditor:
     def rename_node(self, node_id: int, name: str) -> None:
         self.nodes[node_id] = _with(self.nodes[node_id], name=name)
 
+    def set_metadata(self, node_id: int, key: str, value: str | None) -> None:
+        """None removes the key; other keys stay."""
+        node = self.nodes[node_id]
+        if dict(node.metadata).get(key) != value:
+            kept = tuple(entry for entry in node.metadata if entry[0] != key)
+            added = () if value is None else ((key, value),)
+            self.nodes[node_id] = replace(node, metadata=kept + added)
+
     def remove_node(self, node_id: int) -> None:
         del self.nodes[node_id]
 

@@ -53,11 +53,33 @@ class ImportOpsets:
 
 
 @dataclass(frozen=True)
+class SetPropagation:
+    """Marks Casts so that constant folding stops at them, or takes the mark off."""
+
+    nodes: tuple[int, ...]
+    stop: bool
+
+
+@dataclass(frozen=True)
+class UpdateVersions:
+    """Raises each TFLite operator's stored version to the one that it requires."""
+
+
+@dataclass(frozen=True)
 class RunPass:
     name: str
     options: Mapping[str, object] = field(default_factory=dict)
+    selection: tuple[int, ...] = ()  # node ids; empty is the whole model
 
 
 Edit = (
-    SetAttributes | RemoveAttribute | RenameNode | SetDatatype | SetLayout | ImportOpsets | RunPass
+    SetAttributes
+    | RemoveAttribute
+    | RenameNode
+    | SetDatatype
+    | SetLayout
+    | ImportOpsets
+    | SetPropagation
+    | UpdateVersions
+    | RunPass
 )

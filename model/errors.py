@@ -1,5 +1,12 @@
 """Faults of the user's input. Each message names the cause and the way out."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stitchboard.model.diagnostics import Fix
+
 
 class Error(Exception):
     """Base of every error that the user's input can cause."""
@@ -20,6 +27,10 @@ class EditError(Error):
 class PassError(Error):
     """A pass cannot run on this model. The model is unchanged."""
 
+    def __init__(self, message: str, fix: Fix | None = None) -> None:
+        super().__init__(message)
+        self.fix = fix  # an edit after which the pass can run
+
 
 class PassUsageError(PassError):
     """There is no such pass or option, or an option has a bad value."""
@@ -27,3 +38,15 @@ class PassUsageError(PassError):
 
 class DataError(Error):
     """A tensor's values cannot be read."""
+
+
+class RunError(Error):
+    """A model cannot be run."""
+
+
+class InputError(RunError):
+    """An input array, or the file that holds it, does not suit the model."""
+
+
+class RecipeError(Error):
+    """A recipe cannot be read, or one of its steps cannot apply. The model is unchanged."""

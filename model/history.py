@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.model.edits import Edit
 from stitchboard.model.records import Model
 
 MAX_STEPS = 500
@@ -17,6 +18,7 @@ class Step:
     title: str
     notes: tuple[str, ...] = ()  # what else the user should know about it
     diagnostics: tuple[Diagnostic, ...] = ()
+    edit: Edit | None = None  # what was asked for, so that it can be replayed
 
 
 class History:

@@ -84,6 +84,7 @@ class Node(Record):
     attributes: tuple[Attribute, ...] = ()
     overload: str = ""
     doc: str = ""
+    metadata: tuple[tuple[str, str], ...] = ()
 
     def attribute(self, name: str) -> Attribute | None:
         for attribute in self.attributes:

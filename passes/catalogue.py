@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from stitchboard.model.errors import PassUsageError
-from stitchboard.model.wording import nearest
+from stitchboard.model.wording import listing, nearest
 from stitchboard.passes.contract import Option, Pass
 from stitchboard.passes.transform.infer_datatypes import InferDatatypes
 from stitchboard.passes.transform.infer_layouts import InferLayouts
@@ -26,6 +26,7 @@ PASSES: dict[str, type[Pass]] = {
     )
 }
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def build_pass(name: str, options: Mapping[str, object]) -> Pass:
@@ -38,16 +39,37 @@ def build_pass(name: str, options: Mapping[str, object]) -> Pass:
         if found is None:
             hint = nearest(key, declared, "Its options")
             raise PassUsageError(f"The pass {name} has no option {key}. {hint}")
-        values[found.name] = _converted(name, found, value)
+        if value is not None or found.default is not None:
+            values[found.name] = _chosen(name, found, _converted(name, found, value))
+    for item in declared.values():
+        if item.required and item.name not in values:
+            raise PassUsageError(
+                f"The pass {name} needs the option {item.name}, as in {name}:{item.name}=VALUE. "
+                f"{item.help}"
+            )
     return PASSES[name](**values)
 
 
 def _converted(name: str, option: Option, value: object) -> object:
     try:
-        return _TRUTHS[str(value).lower()] if option.type is bool else option.type(value)
-    except (KeyError, ValueError, TypeError):
-        wanted = "true or false" if option.type is bool else f"of type {option.type.__name__}"
+        if option.type is bool:
+            return _TRUTHS[str(value).lower()]
+        if value is None or isinstance(value, bool):  # as `name:option` without a value gives
+            raise TypeError
+        converted = option.type(value)
+        if option.type is int and not isinstance(value, str) and converted != value:
+            raise ValueError
+    except (KeyError, ValueError, TypeError, OverflowError):
+        wanted = _WANTED[option.type]
         raise PassUsageError(f"{name}: {option.name} must be {wanted}, not {value!r}.") from None
+    return converted
+
+
+def _chosen(name: str, option: Option, value: object) -> object:
+    if option.choices and value not in option.choices:
+        legal = listing(option.choices, 16)
+        raise PassUsageError(f"{name}: {option.name} must be one of {legal}, not {value!r}.")
+    return value
 
 
 def parse_pass(text: str) -> tuple[str, dict[str, object]]:

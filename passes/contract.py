@@ -3,23 +3,37 @@
 from abc import ABC, abstractmethod
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args, get_type_hints
 
+from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.progress import Progress
-from stitchboard.model.records import Model
+from stitchboard.model.records import Model, Node
+from stitchboard.model.tensor_data import Array
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
+
+Feeds = dict[str, Array]
+OPTION_TYPES = (bool, int, float, str)
 
 
 class Workbench:
     """What a pass works with. All changes go through `editor`."""
 
-    def __init__(self, model: Model, analyser: Analyser, progress: Progress) -> None:
+    def __init__(
+        self, model: Model, analyser: Analyser, progress: Progress, selection: tuple[int, ...] = ()
+    ) -> None:
         self.editor = ModelEditor(model)
         self.analyser = analyser
         self.progress = progress
+        self.selection = selection  # node ids; empty is the whole model
         self.notes: list[str] = []
+        self.diagnostics: list[Diagnostic] = []  # an error here does not stop the step
+        self._selected = _with_inner_nodes(model, selection)
+
+    def is_selected(self, node: Node) -> bool:
+        """Selecting a node selects what is in its subgraphs too."""
+        return not self.selection or node.id in self._selected
 
     @property
     def model(self) -> Model:
@@ -40,16 +54,38 @@ class Workbench:
         return True
 
 
+def _with_inner_nodes(model: Model, selection: tuple[int, ...]) -> set[int]:
+    selected = set(selection)
+    for scope in model.scopes.values() if selection else ():
+        if scope.owner is not None and scope.owner.id in selected:
+            selected.update(node.id for node in scope.graph.nodes)
+    return selected
+
+
 @dataclass(frozen=True)
 class Option:
     name: str
-    type: type
-    default: Any  # None if the option is required
+    type: type  # one of OPTION_TYPES
+    default: Any  # None if the option is required, or may be left out
     help: str
+    required: bool = False
+    choices: tuple[Any, ...] = ()  # empty if any value of the type will do
 
 
-def option(default: Any, help: str) -> Any:
-    return field(default=default, metadata={"help": help})
+def option(default: Any, help: str, choices: tuple[Any, ...] = ()) -> Any:
+    """A default of None, on a field such as `float | None`, stands for "not given"."""
+    return field(default=default, metadata={"help": help, "choices": choices})
+
+
+def required_option(help: str, choices: tuple[Any, ...] = ()) -> Any:
+    return field(kw_only=True, metadata={"help": help, "choices": choices})
+
+
+def _option_type(name: str, annotation: Any) -> type:
+    for candidate in OPTION_TYPES:
+        if annotation is candidate or set(get_args(annotation)) == {candidate, type(None)}:
+            return candidate
+    raise TypeError(f"The option {name} must be a bool, int, float or str.")
 
 
 @dataclass(frozen=True)
@@ -59,10 +95,21 @@ class Pass(ABC):
     group: ClassVar[str]
     # The runner refuses a result with new errors, unless showing them is the pass's purpose.
     may_reveal_errors: ClassVar[bool] = False
+    takes_selection: ClassVar[bool] = False
+    # The relative change of the outputs that the pass allows by design; 0 if it keeps them.
+    tolerance: ClassVar[float] = 0.0
 
     @abstractmethod
     def run(self, bench: Workbench) -> None:
         """Raises PassError, with the way out, if the pass cannot apply."""
+
+    def explain(self, analysis: Analysis) -> str:
+        """A line on what these options would do. Raises PassError for bad values."""
+        return ""
+
+    def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
+        """From feeds for the model before the pass: equivalent ones for before and for after."""
+        return feeds, feeds
 
     @classmethod
     def summary(cls) -> str:
@@ -70,12 +117,15 @@ class Pass(ABC):
 
     @classmethod
     def options(cls) -> list[Option]:
+        hints = get_type_hints(cls)
         return [
             Option(
                 item.name,
-                item.type,  # type: ignore[arg-type]
+                _option_type(item.name, hints[item.name]),
                 None if item.default is MISSING else item.default,
-                item.metadata["help"],
+                item.metadata.get("help", ""),
+                item.default is MISSING,
+                item.metadata.get("choices", ()),
             )
             for item in fields(cls)
         ]

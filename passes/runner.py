@@ -1,6 +1,6 @@
 """Runs a pass and holds it to the contract: no new errors, and nothing left if it fails."""
 
-from stitchboard.model.errors import Error, PassError
+from stitchboard.model.errors import Error, PassError, PassUsageError
 from stitchboard.model.history import Step
 from stitchboard.model.progress import Cancelled, Progress
 from stitchboard.model.records import Model
@@ -9,8 +9,16 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.contract import Pass, Workbench
 
 
-def run_pass(chosen: Pass, model: Model, analyser: Analyser, progress: Progress) -> Step:
-    bench = Workbench(model, analyser, progress)
+def run_pass(
+    chosen: Pass,
+    model: Model,
+    analyser: Analyser,
+    progress: Progress,
+    selection: tuple[int, ...] = (),
+) -> Step:
+    if selection and not chosen.takes_selection:
+        raise PassUsageError(f"{chosen.name} works on the whole model, not on a selection.")
+    bench = Workbench(model, analyser, progress, selection)
     before = bench.analysis
     progress.report(chosen.title)
     try:
@@ -19,13 +27,14 @@ def run_pass(chosen: Pass, model: Model, analyser: Analyser, progress: Progress)
     except Cancelled:
         raise
     except Error as cause:
-        raise PassError(f"{chosen.name}: {cause}") from cause
+        fix = cause.fix if isinstance(cause, PassError) else None
+        raise PassError(f"{chosen.name}: {cause}", fix) from cause
     except Exception as cause:
         message = f"{chosen.name} failed, and the model is unchanged: {cause!r}"
         raise PassError(message) from cause
     if not chosen.may_reveal_errors:
         _refuse_new_errors(chosen, before, bench.analysis)
-    return Step(bench.model, chosen.title, tuple(bench.notes))
+    return Step(bench.model, chosen.title, tuple(bench.notes), tuple(bench.diagnostics))
 
 
 def _refuse_new_errors(chosen: Pass, before: Analysis, after: Analysis) -> None:

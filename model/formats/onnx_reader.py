@@ -1,5 +1,6 @@
 """ONNX bytes to records. Nothing is renamed, sorted, added or dropped."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -68,6 +69,10 @@ def read_model(content: Bytes, path: Path | None, progress: Progress) -> Model:
     return _Reader(SideFiles(path), progress).model(content)
 
 
+def read_entries(stored: Sequence[onnx.StringStringEntryProto]) -> tuple[tuple[str, str], ...]:
+    return tuple((text(entry.key), text(entry.value)) for entry in stored) if stored else ()
+
+
 def _as_read(record: R) -> R:
     object.__setattr__(record, "untouched", True)
     return record
@@ -106,7 +111,7 @@ class _Reader:
             tuple(self.function(item) for item in functions),
             f"{text(header.producer_name)} {text(header.producer_version)}".strip(),
             text(header.doc_string),
-            tuple((text(item.key), text(item.value)) for item in header.metadata_props),
+            read_entries(header.metadata_props),
             source=source,
         )
         return _as_read(model)
@@ -175,6 +180,7 @@ class _Reader:
                 tuple(map(self.attribute, proto.attribute)),
                 text(proto.overload),
                 text(proto.doc_string),
+                read_entries(proto.metadata_props),
                 source=source,
             )
             nodes.append(_as_read(node))
@@ -219,6 +225,5 @@ class _Reader:
 
     def annotation(self, source: Bytes) -> Annotation:
         proto = onnx.TensorAnnotation.FromString(bytes(source))
-        entries = proto.quant_parameter_tensor_names
-        pairs = tuple((text(entry.key), text(entry.value)) for entry in entries)
+        pairs = read_entries(proto.quant_parameter_tensor_names)
         return _as_read(Annotation(text(proto.tensor_name), pairs, source=source))

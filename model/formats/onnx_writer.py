@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
-from stitchboard.model.formats.onnx_reader import VALUE_FIELDS
+from stitchboard.model.formats.onnx_reader import VALUE_FIELDS, read_entries
 from stitchboard.model.formats.onnx_tensors import ExternalTensor, SparseTensor, StoredTensor
 from stitchboard.model.formats.onnx_types import read_type, write_type
 from stitchboard.model.formats.side_files import SideFile
@@ -102,9 +102,11 @@ class Writer:
             NodeProto.ATTRIBUTE_FIELD_NUMBER: map(self.attribute, node.attributes),
         }
         stored = NodeProto.FromString(bytes(node.source))
-        for name in ("name", "op_type", "domain"):
+        for name in ("name", "op_type", "domain", "overload"):
             if text(getattr(stored, name)) != getattr(node, name):
                 parts[_number(NodeProto, name)] = [_utf8(getattr(node, name))]
+        if read_entries(stored.metadata_props) != node.metadata:
+            parts[NodeProto.METADATA_PROPS_FIELD_NUMBER] = _entries(node.metadata)
         return _rewrite_nested(node, parts)
 
     def attribute(self, attribute: Attribute) -> Chunks:
@@ -194,5 +196,9 @@ def _value_info(info: ValueInfo) -> Chunks:
 def _annotation(annotation: Annotation) -> Chunks:
     if annotation.untouched:
         return [annotation.source]
-    entries = [strings(1, [key]) + strings(2, [value]) for key, value in annotation.entries]
+    entries = _entries(annotation.entries)
     return _rewrite_nested(annotation, {1: [_utf8(annotation.tensor)], 2: entries})
+
+
+def _entries(pairs: tuple[tuple[str, str], ...]) -> list[Chunks]:
+    return [strings(1, [key]) + strings(2, [value]) for key, value in pairs]
