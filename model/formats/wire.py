@@ -93,6 +93,10 @@ def nested(number: int, messages: Iterable[Chunks]) -> Chunks:
     return encoded
 
 
+def integer(number: int, value: int) -> bytes:
+    return _varint(number << 3 | _VARINT) + _varint(value)
+
+
 def strings(number: int, texts: Sequence[str]) -> Chunks:
     return nested(number, ([text.encode("utf-8", "surrogateescape")] for text in texts))
 

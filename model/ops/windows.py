@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stitchboard.model.diagnostics import Diagnostic, error
-from stitchboard.model.value_types import Dim, shape_text
+from stitchboard.model.tensor_data import Array
+from stitchboard.model.value_types import Dim, shape_text, static_shape
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,34 @@ class Window:
             else:
                 result.append(size if stride == 1 and padding == span - 1 else None)
         return tuple(result)
+
+    def patches(self, images: Array, fill: float = 0) -> Array:
+        """Every window of channels-last images, as a view: [N, *positions, *kernel, C]."""
+        rank, sides = self.rank, images.shape[1:-1]
+        counts = static_shape(self.positions(sides)) or ()
+        padding = [(0, 0)] * images.ndim
+        for axis, (side, count) in enumerate(zip(sides, counts, strict=True)):
+            reach = (count - 1) * self.strides[axis] + self.spans[axis]
+            padding[axis + 1] = (self.pads[axis], max(0, reach - side - self.pads[axis]))
+        if any(map(any, padding)):
+            images = np.pad(images, padding, constant_values=fill)
+        view = sliding_window_view(images, self.spans, tuple(range(1, rank + 1)))  # type: ignore[call-overload]
+        starts = (slice(0, n * step, step) for n, step in zip(counts, self.strides, strict=True))
+        taps = (slice(None, None, step) for step in self.dilations)
+        return np.moveaxis(view[:, *starts, :, *taps], rank + 1, -1)
+
+    def columns(self, images: Array, fill: float = 0) -> Array:
+        """Each window as one vector, ordered by kernel position and then channel."""
+        patches = self.patches(images, fill)
+        return patches.reshape(*patches.shape[: self.rank + 1], -1)
+
+    def pooled(self, images: Array, combine: np.ufunc, fill: float) -> Array:
+        patches = self.patches(images, fill)
+        return reduce(combine, (patches[..., *tap, :] for tap in np.ndindex(self.kernel)))
+
+    def maximum(self, images: Array) -> Array:
+        lowest = -np.inf if images.dtype.kind == "f" else np.iinfo(images.dtype).min
+        return self.pooled(images, np.maximum, lowest)
 
     def check(self, image: Sequence[Dim] | None) -> Iterator[Diagnostic]:
         lengths = {len(self.strides), len(self.dilations), len(self.pads) / 2}

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Self
 
+import numpy as np
+
 from stitchboard.model.datatypes import DataType, smallest_for
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import TensorFacts
@@ -14,9 +16,16 @@ from stitchboard.model.ops.definition import Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import INT64, shape_text
 
 _MAX_STREAMS = 1024
+_CHANNEL_FUNCTIONS = {
+    "add": np.add,
+    "mul": np.multiply,
+    "cmp_le": np.less_equal,
+    "cmp_ge": np.greater_equal,
+}
 
 
 def _sum_type(low: float, high: float) -> DataType:
@@ -94,6 +103,12 @@ class CombineStreams(ChannelLayer):
             )
             yield error("layer.signedness", message, attribute=self.type_attributes[1])
 
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        one, other = inputs
+        if self.operation == "Add":
+            return [one + other]
+        return [one - other if self.operation == "Sub" else np.abs(one - other)]
+
 
 @dataclass(frozen=True)
 class DuplicateStreams(ChannelLayer):
@@ -107,6 +122,9 @@ class DuplicateStreams(ChannelLayer):
     @property
     def streams_out(self) -> Sequence[Stream]:
         return [self.stream(self.input_type)] * self.copies
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [inputs[0]] * self.copies
 
 
 @dataclass(frozen=True)
@@ -137,6 +155,9 @@ class ChannelwiseOp(ChannelLayer):
     def details(self) -> Sequence[str]:
         return [self.function, *super().details()]
 
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [_CHANNEL_FUNCTIONS[self.function](inputs[0], inputs[1].reshape(-1))]
+
 
 @dataclass(frozen=True)
 class GlobalAccPool(ChannelLayer):
@@ -157,6 +178,9 @@ class GlobalAccPool(ChannelLayer):
         if len(self.vectors) != 3:
             message = "numInputVectors must have 3 entries: [1, H, W]."
             yield error("attribute.value", message, attribute="numInputVectors")
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [inputs[0].sum(axis=(1, 2), keepdims=True, dtype=np.float64)]
 
 
 @dataclass(frozen=True)
@@ -195,6 +219,10 @@ class LabelSelect(ChannelLayer):
 
     def details(self) -> Sequence[str]:
         return [f"top {self.count} of {self.channels}", *super().details()]
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        ranking = np.argsort(-inputs[0].astype(np.float64), kind="stable")  # ties: the lowest index
+        return [ranking[..., : self.count]]
 
 
 _BASE = (common.PE, common.CHANNELS, common.VECTORS, common.INPUT_TYPE)
@@ -238,7 +266,7 @@ FAMILIES = (
         ChannelwiseOp.read,
         (
             *_BASE,
-            choice("Func", "What is computed.", "add", "mul", "cmp_le", "cmp_ge", default="cmp_le"),
+            choice("Func", "What is computed.", *_CHANNEL_FUNCTIONS, default="cmp_le"),
             datatype("paramDataType", "Datatype of the constants."),
             common.OUTPUT_TYPE,
             common.ram_style(

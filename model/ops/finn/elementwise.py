@@ -1,9 +1,11 @@
 """The broadcasting Elementwise layers of FINN's dev branch and finn-plus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
+
+import numpy as np
 
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.ops.attributes import INTS, Attr, Values, choice, datatype
@@ -12,18 +14,35 @@ from stitchboard.model.ops.definition import Family, Inputs, check_shape
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, LayerFamily
 from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import broadcast, shape_text
 
 _SIDES = ("lhs", "rhs")
-_OPERATIONS = {
-    "Add": "Adds", "Sub": "Subtracts", "Mul": "Multiplies", "Div": "Divides",
-    "AbsDiff": "Takes the absolute difference of", "Max": "Takes the larger of",
-    "And": "Takes the logical AND of", "Or": "Takes the logical OR of",
-    "Xor": "Takes the logical XOR of", "BitwiseAnd": "Takes the bitwise AND of",
-    "BitwiseOr": "Takes the bitwise OR of", "BitwiseXor": "Takes the bitwise XOR of",
-    "Equal": "Compares (=)", "Less": "Compares (<)", "LessOrEqual": "Compares (≤)",
-    "Greater": "Compares (>)", "GreaterOrEqual": "Compares (≥)",
-}  # fmt: skip
+
+
+def _bitwise(function: np.ufunc) -> Callable[[Array, Array], Array]:
+    return lambda one, other: function(one.astype(np.int64), other.astype(np.int64))
+
+
+_OPERATIONS: dict[str, tuple[str, Callable[[Array, Array], Array]]] = {
+    "Add": ("Adds", np.add),
+    "Sub": ("Subtracts", np.subtract),
+    "Mul": ("Multiplies", np.multiply),
+    "Div": ("Divides", np.divide),
+    "AbsDiff": ("Takes the absolute difference of", lambda one, other: np.abs(one - other)),
+    "Max": ("Takes the larger of", np.maximum),
+    "And": ("Takes the logical AND of", np.logical_and),
+    "Or": ("Takes the logical OR of", np.logical_or),
+    "Xor": ("Takes the logical XOR of", np.logical_xor),
+    "BitwiseAnd": ("Takes the bitwise AND of", _bitwise(np.bitwise_and)),
+    "BitwiseOr": ("Takes the bitwise OR of", _bitwise(np.bitwise_or)),
+    "BitwiseXor": ("Takes the bitwise XOR of", _bitwise(np.bitwise_xor)),
+    "Equal": ("Compares (=)", np.equal),
+    "Less": ("Compares (<)", np.less),
+    "LessOrEqual": ("Compares (≤)", np.less_equal),
+    "Greater": ("Compares (>)", np.greater),
+    "GreaterOrEqual": ("Compares (≥)", np.greater_equal),
+}
 _HAS_RTL = ("Add", "Sub", "Mul")
 
 
@@ -77,6 +96,11 @@ class Elementwise(Layer):
                 yield from check_shape(tensor, stream.shape, self.INPUTS[port], "its attributes")
             yield from check_values(tensor, stream.datatype, "constants", stream.type_attribute)
 
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        result = _OPERATIONS[self.operation][1](*inputs)
+        truncates = self.operation == "Div" and self.result.datatype.is_integer
+        return [np.trunc(result) if truncates else result]
+
 
 def _operand(side: str, role: str) -> tuple[Attr, ...]:
     return (
@@ -111,5 +135,5 @@ FAMILIES = tuple(
         _ATTRIBUTES,
         rtl=_RTL if operation in _HAS_RTL else None,
     )
-    for operation, verb in _OPERATIONS.items()
+    for operation, (verb, _) in _OPERATIONS.items()
 )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from math import gcd, prod
 from typing import Self
 
+import numpy as np
+
 from stitchboard.model.datatypes import FLOAT32, DataType, parse_datatype, smallest_holding
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import TensorFacts
@@ -14,6 +16,7 @@ from stitchboard.model.ops.definition import Family, Inputs, check_shape
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import EMBEDDED, EXTERNAL, LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import FLOAT
 
 
@@ -60,6 +63,9 @@ class Concat(Layer):
 
     def count_cycles(self) -> int:
         return self.streams_out[0].beats
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [np.concatenate(inputs, axis=-1)]
 
 
 @dataclass(frozen=True)
@@ -108,6 +114,9 @@ class Lookup(Layer):
         expected = (self.rows, self.columns)
         yield from check_shape(inputs[1], expected, "table", "NumEmbeddings and EmbeddingDim")
         yield from check_values(inputs[1], self.table_type, "table's values", "EmbeddingType")
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [inputs[1].take(inputs[0].astype(np.int64), axis=0)]
 
 
 _CONCAT = "Joins streams along the channels."

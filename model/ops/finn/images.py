@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import ClassVar, Self
 
+import numpy as np
+
 from stitchboard.model.datatypes import DataType
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.ops.attributes import INT, INTS, Attr, Values, size, sizes
@@ -13,6 +15,7 @@ from stitchboard.model.ops.definition import Family
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import shape_text
 
 Pair = tuple[int, ...]
@@ -80,6 +83,9 @@ class Padding(ImageLayer):
     def output_image(self) -> Pair:
         return tuple(side + sum(self.pads[axis::2]) for axis, side in enumerate(self.image))
 
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [np.pad(inputs[0], [(0, 0), self.pads[0::2], self.pads[1::2], (0, 0)])]
+
 
 @dataclass(frozen=True)
 class PixelPadding(ImageLayer):
@@ -93,6 +99,11 @@ class PixelPadding(ImageLayer):
     @property
     def output_image(self) -> Pair:
         return tuple((n - 1) * step + 1 for n, step in zip(self.image, self.strides, strict=True))
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        spread = np.zeros((len(inputs[0]), *self.output_image, self.channels), inputs[0].dtype)
+        spread[:, :: self.strides[0], :: self.strides[1]] = inputs[0]
+        return [spread]
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,9 @@ class DownSampler(ImageLayer):
     @property
     def output_image(self) -> Pair:
         return tuple((side - 1) // self.stride + 1 for side in self.image)
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [inputs[0][:, :: self.stride, :: self.stride]]
 
 
 @dataclass(frozen=True)
@@ -127,6 +141,11 @@ class Upsample(ImageLayer):
     @property
     def output_image(self) -> Pair:
         return self.target
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        sides = zip(self.image, self.target, strict=True)
+        rows, columns = (np.arange(new) * old // new for old, new in sides)
+        return [inputs[0][:, rows][:, :, columns]]
 
 
 _LATER_SIDES = (("HI", "WI"), ("HO", "WO"))

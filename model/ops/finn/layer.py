@@ -11,6 +11,7 @@ from stitchboard.model.datatypes import FLOAT32, DataType
 from stitchboard.model.diagnostics import Diagnostic, error, warning
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.ops.definition import Inputs, Op
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import Shape, shape_text, shapes_conflict
 from stitchboard.model.wording import listing
 
@@ -39,6 +40,13 @@ class Stream:
     @property
     def beats(self) -> int:
         return prod(self.shape) // self.per_beat
+
+    def shaped(self, values: Array) -> Array:
+        """`values` as one or more frames of this stream."""
+        if values.size % prod(self.shape):
+            shapes = shape_text(values.shape), shape_text(self.shape)
+            raise ValueError("the input is {}, but the layer takes {}".format(*shapes))
+        return values.reshape(-1, *self.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,16 @@ class Layer(Op):
     @abstractmethod
     def count_cycles(self) -> int | None:
         """FINN's estimate for one frame, given a legal folding. None if it has no formula."""
+
+    @abstractmethod
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The kernel. Streams arrive in their own shape, with the batch on the first axis."""
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        shaped = list(inputs)
+        for stream in self.streams_in:
+            shaped[stream.port] = stream.shaped(inputs[stream.port])
+        return self.compute(shaped)
 
     @property
     def foldings(self) -> Sequence[Folding]:

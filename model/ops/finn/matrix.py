@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from math import ceil, prod
 from typing import Any, Self
 
+import numpy as np
+
 from stitchboard.model.datatypes import BINARY, BIPOLAR, DataType
 from stitchboard.model.diagnostics import Diagnostic, error, warning
 from stitchboard.model.ops.attributes import INT, Attr, Values, choice, datatype, flag, size, sizes
@@ -15,6 +17,7 @@ from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, EXTERNAL, LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
 from stitchboard.model.ops.finn.thresholding import Staircase
+from stitchboard.model.tensor_data import Array
 
 _HLS_MAX_FOLDS = 1024
 
@@ -109,6 +112,20 @@ class Accumulator(Layer):
         if self.has_thresholds:
             yield from self.staircase.check(inputs[2], self.accumulator_type, "accDataType")
 
+    @abstractmethod
+    def multiply(self, values: Array, weights: Array) -> Array: ...
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        values, weights = (operand.astype(np.float64) for operand in inputs[:2])
+        if self.input_type == self.weight_type == BIPOLAR:
+            sums = (self.multiply(values, weights) + self.depth) / 2
+        elif self.xnor:
+            bipolar = (np.where(operand > 0, 1.0, -1.0) for operand in (values, weights))
+            sums = (self.multiply(*bipolar) + self.depth) / 2
+        else:
+            sums = self.multiply(values, weights)
+        return [self.staircase.climb(sums, inputs[2]) if self.has_thresholds else sums]
+
 
 @dataclass(frozen=True)
 class MatrixVector(Accumulator):
@@ -149,6 +166,9 @@ class MatrixVector(Accumulator):
                 suggestion=next(value for value in simd.divisors if value >= least),
             )
 
+    def multiply(self, values: Array, weights: Array) -> Array:
+        return np.asarray(values @ weights)
+
 
 @dataclass(frozen=True)
 class VectorVector(Accumulator):
@@ -180,6 +200,12 @@ class VectorVector(Accumulator):
     def check_weight_shape(self, inputs: Inputs) -> Iterator[Diagnostic]:
         expected = (self.channels, 1, *self.kernel)
         yield from check_shape(inputs[1], expected, "weights", "Channels and Kernel")
+
+    def multiply(self, values: Array, weights: Array) -> Array:
+        """In Im2Col's order, whatever order the hardware streams the window in."""
+        windows = values.reshape(*values.shape[:-1], self.depth, self.channels)
+        filters = weights.reshape(self.channels, self.depth)
+        return np.asarray(np.einsum("...kc,ck->...c", windows, filters))
 
 
 _MEMORY_HELP = "Where the weights are: streamed from on-chip memory, built in, or fed from outside."

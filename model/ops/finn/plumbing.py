@@ -13,6 +13,7 @@ from stitchboard.model.ops.definition import Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import HLS_MAX_WIDTH, Layer, Stream, Style
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import shape_text
 
 
@@ -38,6 +39,9 @@ class Conduit(Layer):
 
     def count_cycles(self) -> int | None:
         return 0
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [self.streams_out[0].shaped(inputs[0])]
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,9 @@ class ShellBlock(Conduit):
     def details(self) -> Sequence[str]:
         return [f"{self.stream.width:,} bits"]
 
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return inputs
+
 
 @dataclass(frozen=True)
 class Dma(ShellBlock):
@@ -202,6 +209,9 @@ class CheckSum(Conduit):
 
     def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
         return [inputs[0].derive(inputs[0].shape)]  # the checksum keeps what the file records
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return inputs  # as in FINN, only hardware computes the checksum
 
 
 _FOLDED = sizes("folded_shape", "The shape with its last axis split into beats and elements.")

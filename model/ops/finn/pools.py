@@ -5,14 +5,18 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Self
 
+import numpy as np
+
 from stitchboard.model.datatypes import DataType
 from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.ops import kernels
 from stitchboard.model.ops.attributes import INT, Attr, Values, choice, datatype, size, sizes
 from stitchboard.model.ops.definition import Family
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
 from stitchboard.model.ops.windows import Window
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import shape_text, static_shape
 
 
@@ -70,6 +74,16 @@ class Pool(Layer):
 
     def details(self) -> Sequence[str]:
         return [f"{self.function} {shape_text(self.kernel)}", *super().details()]
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        taps = prod(self.kernel)
+        windows = inputs[0].reshape(*inputs[0].shape[:-1], taps, self.channels)
+        if self.function == "MaxPool":
+            return [windows.max(axis=-2)]
+        total = windows.sum(axis=-2, dtype=np.float64)
+        if self.function == "QuantAvgPool":
+            return [kernels.shifted_sum(total, taps, self.input_type.bits, self.output_type.bits)]
+        return [total / taps if self.function == "AvgPool" else total]
 
 
 @dataclass(frozen=True)
@@ -130,6 +144,9 @@ class StreamingMaxPool(Layer):
 
     def details(self) -> Sequence[str]:
         return [f"kernel {shape_text(self.window.kernel)}", *super().details()]
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [self.window.maximum(inputs[0])]
 
 
 FAMILIES = (

@@ -13,6 +13,7 @@ from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style
 from stitchboard.model.ops.windows import Window
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import shape_text, static_shape
 
 
@@ -171,6 +172,9 @@ class SlidingWindow(Layer):
 
     def details(self) -> Sequence[str]:
         return [self.window.text + ("  depthwise" if self.depthwise else ""), *super().details()]
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [self.window.columns(inputs[0])]
 
 
 _RAM_HELP = "The kind of memory for the line buffer."

@@ -4,16 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from stitchboard.model.datatypes import BIPOLAR, DataType
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import TensorFacts
-from stitchboard.model.ops import constants
+from stitchboard.model.ops import constants, kernels
 from stitchboard.model.ops.attributes import INT, Attr, Values, datatype, flag, size
 from stitchboard.model.ops.definition import Counts, Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.channelwise import ChannelLayer
 from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import Stream, Style
+from stitchboard.model.tensor_data import Array
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,10 @@ class Staircase:
     channels: int
     bias: int
     output_type: DataType
+
+    def climb(self, values: Array, thresholds: Array) -> Array:
+        reached = kernels.thresholds_reached(values, thresholds).astype(np.float32)
+        return 2 * reached - 1 if self.output_type == BIPOLAR else reached + self.bias
 
     def check(self, thresholds: TensorFacts, held: DataType, held_by: str) -> Iterator[Diagnostic]:
         yield from constants.check_threshold_shape(thresholds, self.channels)
@@ -75,6 +82,9 @@ class Thresholding(ChannelLayer):
         if steps not in (None, self.steps):
             message = f"numSteps={self.steps}, but the thresholds have {steps} steps."
             yield error("layer.steps", message, attribute="numSteps", suggestion=steps)
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [self.staircase.climb(*inputs)]
 
 
 _MEMORY_HELP = "Whether the thresholds are streamed from on-chip memory or built in."

@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from stitchboard.model.datatypes import BINARY, FLOAT32, UINT32, DataType
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops import kernels
 from stitchboard.model.ops.attributes import FLOAT, STRING, Attr, Values, choice, datatype
 from stitchboard.model.ops.constants import check_threshold_shape, step_count
 from stitchboard.model.ops.definition import (
@@ -19,6 +22,7 @@ from stitchboard.model.ops.definition import (
     mac_counts,
 )
 from stitchboard.model.ops.qonnx.domains import GENERAL
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import element_count, shape_text, shapes_conflict
 from stitchboard.model.wording import number
 
@@ -69,6 +73,11 @@ class MultiThreshold(Op):
         bias = f"  {self.bias:+.6g}" if self.bias else ""
         return [f"to {self.output_type}{scale}{bias}"]
 
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        values, thresholds = inputs
+        reached = kernels.thresholds_reached(values, thresholds, self.channel_axis(values.ndim))
+        return [reached.astype(np.result_type(values, np.float32)) * self.scale + self.bias]
+
 
 @dataclass(frozen=True)
 class XnorPopcountMatMul(Op):
@@ -96,11 +105,18 @@ class XnorPopcountMatMul(Op):
         one, other = (tensor._replace(datatype=BINARY) for tensor in inputs)
         return mac_counts(macs, one, other)
 
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        rows, weights = (2.0 * operand - 1 for operand in inputs)
+        return [(rows @ weights + rows.shape[-1]) / 2]
+
 
 @dataclass(frozen=True)
 class DebugMarker(Op):
     def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
         return [inputs[0].derive(inputs[0].shape)]
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return inputs
 
 
 DEFINITIONS = (

@@ -17,9 +17,11 @@ from stitchboard.model.datatypes import (
 )
 from stitchboard.model.diagnostics import Diagnostic, error, warning
 from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops import kernels
 from stitchboard.model.ops.attributes import STRING, Attr, Values, flag
 from stitchboard.model.ops.definition import Family, Inputs, Op, OpDefinition
 from stitchboard.model.ops.qonnx.domains import GENERAL
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import broadcast, shape_text
 from stitchboard.model.wording import number
 
@@ -92,6 +94,21 @@ class IntQuant(Quantiser):
     def is_unscaled(self, inputs: Inputs) -> bool:
         return _is_all(inputs[1], 1) and _is_all(inputs[2], 0)
 
+    def to_level(self, values: Array, bits: Array) -> Array:
+        bits = bits.astype(values.dtype)
+        if self.signed:
+            low, high = self.narrow - 2 ** (bits - 1), 2 ** (bits - 1) - 1
+        else:
+            low, high = 0 * bits, 2**bits - 1 - self.narrow
+        return kernels.ROUNDING[self.rounding](np.maximum(np.minimum(values, high), low))
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        values, scale, zero_point, bits = inputs
+        levels = values / scale + zero_point
+        if self.signed and np.all(bits == 1):
+            return [(kernels.signs(levels) - zero_point) * scale]
+        return [(self.to_level(levels, bits) - zero_point) * scale]
+
 
 @dataclass(frozen=True)
 class Trunc(IntQuant):
@@ -101,6 +118,12 @@ class Trunc(IntQuant):
 
     def is_unscaled(self, inputs: Inputs) -> bool:
         return False
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        values, scale, zero_point, _, output_scale, bits = inputs
+        step = 2 ** np.rint(np.log2(output_scale / scale))
+        levels = self.to_level(np.rint(values / scale + zero_point) / step, bits)
+        return [(levels - zero_point / step) * output_scale]
 
 
 @dataclass(frozen=True)
@@ -118,6 +141,11 @@ class FirstTrunc(Quantiser):
     def is_unscaled(self, inputs: Inputs) -> bool:
         return False
 
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        values, scale, zero_point, input_bits, output_bits = inputs
+        levels = np.rint(values / scale + zero_point) / 2.0 ** (input_bits - output_bits)
+        return [(kernels.ROUNDING[self.rounding](levels) - zero_point) * scale]
+
 
 @dataclass(frozen=True)
 class BipolarQuant(Quantiser):
@@ -125,6 +153,9 @@ class BipolarQuant(Quantiser):
 
     def levels(self, inputs: Inputs) -> DataType | None:
         return BIPOLAR
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [kernels.signs(inputs[0]) * inputs[1]]
 
 
 @dataclass(frozen=True)
@@ -144,6 +175,21 @@ class FloatQuant(Quantiser):
     def levels(self, inputs: Inputs) -> DataType | None:
         exponent, mantissa, bias = _whole(inputs[2]), _whole(inputs[3], 0), _whole(inputs[4], -128)
         return parse_datatype(f"FLOAT<{exponent},{mantissa},{bias}>")
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        values, scale, exponent_bits, mantissa_bits, bias, stated_limit = inputs
+        values = values / scale
+        magnitude = np.floor(np.log2(np.abs(values) + np.finfo(values.dtype).tiny))
+        spacing = np.exp2(np.maximum(magnitude, 1 - bias) - mantissa_bits)
+        rounded = kernels.ROUNDING[self.rounding](values / spacing) * spacing
+        top_exponent = np.exp2(exponent_bits.astype(np.float64)) - 1 - bias
+        limit = np.minimum((2 - np.exp2(-mantissa_bits)) * np.exp2(top_exponent), stated_limit)
+        if self.saturates:
+            return [np.clip(rounded, -limit, limit) * scale]
+        if not (self.has_infinity or self.has_nan):
+            raise ValueError("saturation=0 needs has_inf=1 or has_nan=1")
+        overflow = np.copysign(np.inf, rounded) if self.has_infinity else np.nan
+        return [np.where(np.abs(rounded) > limit, overflow, rounded) * scale]
 
 
 _ROUNDING = Attr(

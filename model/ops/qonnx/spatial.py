@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Self
 
+import numpy as np
+
 from stitchboard.model.datatypes import FLOAT32, integer_type, product_type, smallest_holding
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.layouts import NCHW, NHWC
+from stitchboard.model.ops import kernels
 from stitchboard.model.ops.attributes import (
     FLOAT,
     INT,
@@ -34,12 +37,13 @@ from stitchboard.model.ops.definition import (
 )
 from stitchboard.model.ops.qonnx.domains import CHANNELS_LAST, GENERAL
 from stitchboard.model.ops.windows import Window
+from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import Dim, Shape, element_count, shape_text, shapes_conflict
 
 
 @dataclass(frozen=True)
 class WindowOp(Op):
-    """Slides a window over a channels-last input. By itself, a max pool."""
+    """Slides a window over a channels-last input."""
 
     window: Window
 
@@ -65,6 +69,9 @@ class MaxPool(WindowOp):
     def read(cls, values: Values) -> Self:
         kernel, strides, pads = values["kernel_shape"], values["strides"], values["pads"]
         return cls(Window.of(kernel, strides, None, pads, bool(values.get("ceil_mode"))))
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [self.window.maximum(inputs[0])]
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,9 @@ class Im2Col(WindowOp):
         else:
             yield from self.window.check(self.input_shape[1:-1])
 
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [self.window.columns(inputs[0], self.pad_value)]
+
 
 @dataclass(frozen=True)
 class QuantAvgPool(WindowOp):
@@ -131,6 +141,13 @@ class QuantAvgPool(WindowOp):
     def check_inputs(self, inputs: Inputs) -> Iterator[Diagnostic]:
         shape = inputs[0].shape
         yield from self.window.check(None if shape is None else self._image(shape))
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        images = inputs[0] if self.channels_last else np.moveaxis(inputs[0], 1, -1)
+        total = self.window.pooled(images.astype(np.float64), np.add, 0)
+        taps = prod(self.window.kernel)
+        average = kernels.shifted_sum(total, taps, self.input_bits, self.output_bits)
+        return [average if self.channels_last else np.moveaxis(average, -1, 1)]
 
 
 @dataclass(frozen=True)
@@ -162,6 +179,15 @@ class Conv(WindowOp):
             return {}
         return mac_counts(element_count(outputs[0].shape + inputs[1].shape[1:]), *inputs[:2])
 
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        images, weights, *bias = inputs
+        patches, groups, taps = self.window.patches(images), self.groups, prod(self.window.kernel)
+        positions = patches.shape[: self.window.rank + 1]
+        rows = patches.reshape(prod(positions), taps, groups, -1).transpose(2, 0, 1, 3)
+        filters = weights.reshape(groups, len(weights) // groups, -1).transpose(0, 2, 1)
+        sums = rows.reshape(groups, prod(positions), -1) @ filters
+        return [sums.transpose(1, 0, 2).reshape(*positions, -1) + sum(bias)]
+
 
 @dataclass(frozen=True)
 class BatchNormalization(Op):
@@ -175,6 +201,10 @@ class BatchNormalization(Op):
         channels = inputs[0].shape[-1] if inputs[0].shape else None
         for name, tensor in zip(self.INPUTS[1:], inputs[1:], strict=True):
             yield from check_shape(tensor, (channels,), name, "the input's channels")
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        values, scale, bias, mean, variance = inputs
+        return [(values - mean) / np.sqrt(variance + self.epsilon) * scale + bias]
 
 
 _KERNEL = sizes("kernel_shape", "Size of the window along each image axis.")
