@@ -7,22 +7,23 @@ from google.protobuf.message import DecodeError
 from stitchboard.model.errors import LoadError
 from stitchboard.model.formats import wire
 from stitchboard.model.formats.onnx_reader import NoGraph, read_model
+from stitchboard.model.formats.tflite.flat import CutShort, Damaged
+from stitchboard.model.formats.tflite.records import IDENTIFIER
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model
 from stitchboard.model.wording import byte_size
 
-# Offset, signature, and what such a file is.
+# Signature, and what such a file is.
 _SIGNATURES = (
-    (0, b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or a .npz file"),
-    (4, b"TFL3", "a TensorFlow Lite model"),
-    (0, b"\x89HDF", "an HDF5 file, such as a Keras model"),
-    (0, b"\x93NUMPY", "a numpy array"),
-    (0, b"\x89PNG", "a PNG picture"),
-    (0, b"%PDF", "a PDF document"),
-    (0, b"\x1f\x8b", "a gzip archive"),
-    (0, b"GGUF", "a GGUF model"),
-    (0, b"<!DOCTYPE", "a web page, as a failed download leaves"),
-    (0, b"<html", "a web page, as a failed download leaves"),
+    (b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint or a .npz file"),
+    (b"\x89HDF", "an HDF5 file, such as a Keras model"),
+    (b"\x93NUMPY", "a numpy array"),
+    (b"\x89PNG", "a PNG picture"),
+    (b"%PDF", "a PDF document"),
+    (b"\x1f\x8b", "a gzip archive"),
+    (b"GGUF", "a GGUF model"),
+    (b"<!DOCTYPE", "a web page, as a failed download leaves"),
+    (b"<html", "a web page, as a failed download leaves"),
 )
 _MAX_IR_VERSION = 100  # a first field above this is not an IR version
 
@@ -51,18 +52,38 @@ def load_bytes(
             f"{name} is a Git LFS pointer, not the model that it stands for. "
             "Run `git lfs pull` in its repository to get the real file."
         )
+    if content[4:8] == IDENTIFIER:
+        return _load_tflite(content, name, progress or Progress())
     try:
         return read_model(content, path, progress or Progress())
     except RecursionError:
         raise LoadError(f"{name} nests its subgraphs too deeply to be opened.") from None
     except (wire.Malformed, DecodeError, NoGraph) as cause:
-        raise LoadError(f"{name} {_what_it_is(content, cause)}") from None
+        raise LoadError(f"{name} {_what_it_is(content, cause, name)}") from None
 
 
-def _what_it_is(content: bytes, cause: Exception) -> str:
-    for offset, signature, kind in _SIGNATURES:
-        if content[offset : offset + len(signature)].upper() == signature.upper():
+def _load_tflite(content: bytes, name: str, progress: Progress) -> Model:
+    from stitchboard.model.formats.tflite.reader import read_tflite  # slow to import
+
+    try:
+        return read_tflite(content, progress)
+    except Damaged as cause:
+        state = "cut short or damaged" if isinstance(cause, CutShort) else "damaged"
+        raise LoadError(
+            f"{name} is a TensorFlow Lite model that is {state}: {cause}. "
+            "Convert, copy or download it again."
+        ) from None
+
+
+def _what_it_is(content: bytes, cause: Exception, name: str) -> str:
+    for signature, kind in _SIGNATURES:
+        if content[: len(signature)].upper() == signature.upper():
             return f"is not an ONNX model: it is {kind}. Choose a model exported to ONNX."
+    if name.lower().endswith(".tflite"):
+        return (
+            "is damaged, or not a TensorFlow Lite model: it lacks the TFL3 mark that those begin "
+            "with. Convert, copy or download it again."
+        )
     begins_like_onnx = content[0] == 0x08 and (len(content) == 1 or content[1] < _MAX_IR_VERSION)
     if not begins_like_onnx:
         is_text = all(byte >= 0x20 or byte in b"\t\r\n" for byte in content[:512])

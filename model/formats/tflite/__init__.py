@@ -1,0 +1,1 @@
+"""TensorFlow Lite files: read whole, and written only where a version changes."""

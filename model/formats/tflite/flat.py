@@ -1,0 +1,116 @@
+"""Reads a flatbuffer without trusting it. The generated readers check no offset or length."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sized
+
+import numpy as np
+
+from stitchboard.model.tensor_data import Array
+
+_WORK_PER_BYTE = 8  # a sound file needs about one
+
+
+class Damaged(Exception):
+    """Says what is wrong, as a clause."""
+
+
+class CutShort(Damaged):
+    def __init__(self) -> None:
+        super().__init__("it refers to data beyond its end")
+
+
+class Flatbuffer:
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self._allowance = _WORK_PER_BYTE * len(content) + 4096
+
+    @property
+    def root(self) -> Table:
+        return Table(self, self.follow(0))
+
+    def spend(self, work: int) -> None:
+        """Offsets may share a target, so a small file could describe an enormous model."""
+        self._allowance -= work
+        if self._allowance < 0:
+            raise Damaged("it describes far more than a file of its size can hold")
+
+    def view(self, start: int, length: int) -> memoryview:
+        if start < 0:
+            raise Damaged("it refers to data before its start")
+        if start + length > len(self.content):
+            raise CutShort
+        return memoryview(self.content)[start : start + length]
+
+    def number(self, form: str, position: int) -> int:
+        """`form` is a letter of the struct module."""
+        raw = self.view(position, struct.calcsize(f"<{form}"))
+        return int(struct.unpack(f"<{form}", raw)[0])
+
+    def follow(self, position: int) -> int:
+        return position + self.number("I", position)
+
+
+class Table:
+    """Fields are asked for by slot: their place in the schema's declaration."""
+
+    def __init__(self, file: Flatbuffer, position: int) -> None:
+        self.file = file
+        self.position = position
+        vtable = position - file.number("i", position)
+        length = file.number("H", vtable)
+        if length < 4 or length % 2:
+            raise Damaged("one of its tables has no valid list of fields")
+        self._offsets = file.view(vtable + 4, length - 4)
+        file.spend(8)
+
+    def field(self, slot: int) -> int | None:
+        """Where the field is. One that has its default value is usually not stored."""
+        offset = int.from_bytes(self._offsets[2 * slot : 2 * slot + 2], "little")
+        return self.position + offset if offset else None
+
+    def number(self, slot: int, form: str, default: int = 0) -> int:
+        position = self.field(slot)
+        return default if position is None else self.file.number(form, position)
+
+    def table(self, slot: int) -> Table | None:
+        position = self.field(slot)
+        return None if position is None else Table(self.file, self.file.follow(position))
+
+    def span(self, slot: int, width: int = 1) -> tuple[int, int]:
+        """The start and the length in bytes of a vector whose entries are `width` bytes each."""
+        position = self.field(slot)
+        if position is None:
+            return 0, 0
+        vector = self.file.follow(position)
+        length = self.file.number("I", vector) * width
+        return vector + 4, len(self.file.view(vector + 4, length))
+
+    def array(self, slot: int, dtype: str) -> Array:
+        """A view, so it costs nothing until it is read."""
+        return np.frombuffer(self.file.view(*self.span(slot, np.dtype(dtype).itemsize)), dtype)
+
+    def integers(self, slot: int) -> tuple[int, ...]:
+        values = self.array(slot, "<i4")
+        self.file.spend(values.nbytes)
+        return tuple(values.tolist())
+
+    def text(self, slot: int) -> str:
+        raw = self.file.view(*self.span(slot))
+        self.file.spend(len(raw))
+        return str(raw, "utf-8", "replace")
+
+    def entries(self, slot: int) -> range:
+        """Where the offsets of a vector of tables are."""
+        start, length = self.span(slot, 4)
+        return range(start, start + length, 4)
+
+    def tables(self, slot: int) -> list[Table]:
+        return [Table(self.file, self.file.follow(entry)) for entry in self.entries(slot)]
+
+
+def check_index(index: int, items: Sized, noun: str) -> int:
+    if not 0 <= index < len(items):
+        raise Damaged(f"it refers to {noun} {index:,}, but has only {len(items):,}")
+    return index

@@ -1,0 +1,181 @@
+"""Turns a TensorFlow Lite file into records. Importing this imports the tflite package."""
+
+from collections.abc import Iterable
+
+from stitchboard.model.formats.tflite.buffers import RUNTIME_KEY, buffer_bytes, metadata_buffers
+from stitchboard.model.formats.tflite.flat import Damaged, Flatbuffer, Table, check_index
+from stitchboard.model.formats.tflite.options import OP_NAMES, has_options, read_options
+from stitchboard.model.formats.tflite.records import DOMAIN, Operator, OperatorCode, TfliteModel
+from stitchboard.model.formats.tflite.slots import (
+    CodeSlot,
+    ModelSlot,
+    OperatorSlot,
+    SignatureSlot,
+    SubgraphSlot,
+)
+from stitchboard.model.formats.tflite.tensors import Tensor, read_tensor
+from stitchboard.model.names import fresh_name
+from stitchboard.model.progress import Progress
+from stitchboard.model.records import (
+    Annotation,
+    Attribute,
+    AttributeKind,
+    Function,
+    Graph,
+    Initializer,
+    Node,
+    OpsetImport,
+    ValueInfo,
+    new_id,
+)
+from stitchboard.model.wording import byte_size
+
+_FUNCTION_DOMAIN = "tflite.subgraph"  # no node has it, so none is taken for a call
+_LEFT_OUT = -1
+_MOST_NESTED = 32  # deeper subgraphs are listed beside the main graph
+_LONGEST_TEXT = 200
+
+
+def read_tflite(content: bytes, progress: Progress) -> TfliteModel:
+    """Raises Damaged."""
+    return _Reader(Flatbuffer(content).root, progress).model()
+
+
+class _Reader:
+    def __init__(self, root: Table, progress: Progress) -> None:
+        self._root = root
+        self._progress = progress
+        self._buffers = root.tables(ModelSlot.BUFFERS)
+        self._subgraphs = root.tables(ModelSlot.SUBGRAPHS)
+        self._codes = tuple(map(_code, root.tables(ModelSlot.CODES)))
+        self._operators: dict[int, list[Operator]] = {}  # by subgraph, once it has been entered
+        # Shared by all subgraphs, since an inner name would otherwise hide an outer one.
+        self._tensor_names: set[str] = set()
+
+    def model(self) -> TfliteModel:
+        if not self._subgraphs:
+            raise Damaged("it holds no graph")
+        root = self._root
+        signatures = {
+            item.number(SignatureSlot.SUBGRAPH, "I"): item.text(SignatureSlot.KEY)
+            for item in root.tables(ModelSlot.SIGNATURES)
+        }
+        graph = self._graph(0, 0)
+        functions = self._functions(signatures)
+        stored = metadata_buffers(root, self._buffers)
+        metadata = {name: _readable(buffer_bytes(buffer)) for name, buffer in stored.items()}
+        if signatures:
+            metadata.setdefault("signatures", ", ".join(signatures.values()))
+        version = root.number(ModelSlot.VERSION, "I")
+        return TfliteModel(
+            graph,
+            version,
+            (OpsetImport(DOMAIN, version),),
+            functions,
+            producer=root.text(ModelSlot.DESCRIPTION),
+            metadata=tuple(metadata.items()),
+            source=root.file.content,
+            codes=self._codes,
+            operators=tuple(o for key in sorted(self._operators) for o in self._operators[key]),
+            min_runtime=metadata.get(RUNTIME_KEY),
+        )
+
+    def _functions(self, signatures: dict[int, str]) -> tuple[Function, ...]:
+        """The subgraphs that no operator holds. Signatures go first, to get their own bodies."""
+        functions, taken = [], set[str]()
+        for index in sorted(range(len(self._subgraphs)), key=lambda i: i not in signatures):
+            if index not in self._operators:
+                body = self._graph(index, 0)
+                name = signatures.get(index) or body.name
+                name = fresh_name(f"{name}_{index}" if name in taken else name, taken)
+                functions.append(Function(_FUNCTION_DOMAIN, name, "", body, {}, (), ()))
+        return tuple(functions)
+
+    def _graph(self, index: int, depth: int) -> Graph:
+        table, operators = self._subgraphs[index], self._operators.setdefault(index, [])
+        tensors = [
+            read_tensor(item, self._buffers, f"tensor_{position}", self._tensor_names)
+            for position, item in enumerate(table.tables(SubgraphSlot.TENSORS))
+        ]
+        stored = table.tables(SubgraphSlot.OPERATORS)
+        for position, item in enumerate(stored):
+            self._progress.report("Reading", position / len(stored))
+            operators.append(self._operator(item, tensors, depth))
+        inputs, outputs = (
+            _infos(filter(None, _chosen(table, slot, tensors)))
+            for slot in (SubgraphSlot.INPUTS, SubgraphSlot.OUTPUTS)
+        )
+        # An empty tensor looks like a constant, even where it is fed or computed.
+        given = {item.name for item in inputs}
+        given.update(name for item in operators for name in item.node.outputs)
+        constants = {t.name: t.data for t in tensors if t.data and t.name not in given}
+        return Graph(
+            new_id(),
+            table.text(SubgraphSlot.NAME) or f"subgraph_{index}",
+            tuple(item.node for item in operators),
+            inputs,
+            outputs,
+            _infos(tensor for tensor in tensors if tensor.name not in constants),
+            tuple(Initializer(name, data) for name, data in constants.items()),
+            tuple(Annotation(t.name, t.quantisation) for t in tensors if t.quantisation),
+        )
+
+    def _operator(self, table: Table, tensors: list[Tensor], depth: int) -> Operator:
+        code = check_index(table.number(OperatorSlot.CODE, "I"), self._codes, "operator code")
+        inputs = _chosen(table, OperatorSlot.INPUTS, tensors)
+        outputs = _chosen(table, OperatorSlot.OUTPUTS, tensors)
+        node = Node(
+            new_id(),
+            "",
+            self._codes[code].op,
+            DOMAIN,
+            tuple(tensor.name if tensor else "" for tensor in inputs),
+            tuple(tensor.name if tensor else "" for tensor in outputs),
+            tuple([self._with_body(option, depth) for option in read_options(table)]),
+        )
+        return Operator(
+            node,
+            code,
+            tuple(tensor.operand if tensor else None for tensor in inputs),
+            tuple(tensor.operand if tensor else None for tensor in outputs),
+            has_options(table),
+        )
+
+    def _with_body(self, option: Attribute, depth: int) -> Attribute:
+        """A graph has one owner, so only the first operator to name a subgraph holds it."""
+        if not option.name.endswith(("subgraph_index", "subgraph")):
+            return option
+        index = check_index(option.value, self._subgraphs, "subgraph")
+        if index in self._operators or depth >= _MOST_NESTED:
+            return option
+        name = option.name.removesuffix("_subgraph_index")
+        return Attribute(name, AttributeKind.GRAPH, self._graph(index, depth + 1))
+
+
+def _code(table: Table) -> OperatorCode:
+    builtin = max(table.number(CodeSlot.SHORT_BUILTIN, "b"), table.number(CodeSlot.BUILTIN, "i"))
+    op, version = (
+        OP_NAMES.get(builtin, f"BUILTIN_{builtin}"),
+        table.number(CodeSlot.VERSION, "i", 1),
+    )
+    if op == "CUSTOM":
+        return OperatorCode(table.text(CodeSlot.CUSTOM) or op, version, is_custom=True)
+    return OperatorCode(op, version)
+
+
+def _chosen(table: Table, slot: int, tensors: list[Tensor]) -> list[Tensor | None]:
+    return [
+        None if index == _LEFT_OUT else tensors[check_index(index, tensors, "tensor")]
+        for index in table.integers(slot)
+    ]
+
+
+def _infos(tensors: Iterable[Tensor]) -> tuple[ValueInfo, ...]:
+    return tuple(ValueInfo(tensor.name, tensor.type) for tensor in tensors)
+
+
+def _readable(raw: memoryview) -> str:
+    """Metadata is text padded with NULs, or else binary."""
+    text = str(raw[:_LONGEST_TEXT], "latin-1").rstrip("\0")
+    is_text = len(raw) <= _LONGEST_TEXT and text.isascii() and text.isprintable()
+    return text if is_text else byte_size(len(raw))

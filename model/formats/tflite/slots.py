@@ -1,0 +1,74 @@
+"""Where TensorFlow Lite's schema puts the fields that are read here."""
+
+from enum import IntEnum
+
+
+class ModelSlot(IntEnum):
+    VERSION = 0
+    CODES = 1
+    SUBGRAPHS = 2
+    DESCRIPTION = 3
+    BUFFERS = 4
+    METADATA = 6
+    SIGNATURES = 7
+
+
+class CodeSlot(IntEnum):
+    SHORT_BUILTIN = 0  # one byte, from when there were fewer than 128 ops
+    CUSTOM = 1
+    VERSION = 2
+    BUILTIN = 3
+
+
+class SubgraphSlot(IntEnum):
+    TENSORS = 0
+    INPUTS = 1
+    OUTPUTS = 2
+    OPERATORS = 3
+    NAME = 4
+
+
+class OperatorSlot(IntEnum):
+    CODE = 0
+    INPUTS = 1
+    OUTPUTS = 2
+    OPTIONS_TYPE = 3
+    OPTIONS = 4
+    CUSTOM_OPTIONS = 5
+    LATER_OPTIONS_TYPE = 11
+    LATER_OPTIONS = 12
+
+
+class TensorSlot(IntEnum):
+    SHAPE = 0
+    TYPE = 1
+    BUFFER = 2
+    NAME = 3
+    QUANTISATION = 4
+    IS_VARIABLE = 5
+    SPARSITY = 6
+    SHAPE_SIGNATURE = 7
+
+
+class QuantisationSlot(IntEnum):
+    MIN = 0
+    MAX = 1
+    SCALE = 2
+    ZERO_POINT = 3
+    AXIS = 6
+
+
+class BufferSlot(IntEnum):
+    DATA = 0
+    OFFSET = 1
+    SIZE = 2
+
+
+class MetadataSlot(IntEnum):
+    NAME = 0
+    BUFFER = 1
+
+
+class SignatureSlot(IntEnum):
+    KEY = 2
+    SUBGRAPH = 4

@@ -1,0 +1,103 @@
+"""One tensor of a TensorFlow Lite file: its type, quantisation and values."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stitchboard.model.formats.tflite.buffers import buffer_bytes
+from stitchboard.model.formats.tflite.flat import Damaged, Table, check_index
+from stitchboard.model.formats.tflite.records import Operand
+from stitchboard.model.formats.tflite.slots import QuantisationSlot, TensorSlot
+from stitchboard.model.formats.tflite.weights import BufferTensor, OpaqueTensor
+from stitchboard.model.names import fresh_name
+from stitchboard.model.tensor_data import Array, TensorData
+from stitchboard.model.value_types import ELEMENT_NAMES, UNDEFINED, Container, ValueType
+from stitchboard.model.wording import byte_size, number
+
+# By TFLite's number. The tflite package lacks the last four.
+TYPE_NAMES = dict(enumerate((
+    "float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64", "int8",
+    "float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4",
+    "bfloat16", "int2", "uint4", "float8e4m3fn", "float8e5m2",
+)))  # fmt: skip
+_ELEMENTS = {name: code for code, name in ELEMENT_NAMES.items()}
+_MOST_AXES = 64
+_MOST_SHOWN = 4
+_PARAMETERS = (
+    ("Scale", QuantisationSlot.SCALE, "<f4"),
+    ("Zero point", QuantisationSlot.ZERO_POINT, "<i8"),
+    ("Minimum", QuantisationSlot.MIN, "<f4"),
+    ("Maximum", QuantisationSlot.MAX, "<f4"),
+)
+
+
+class Tensor(NamedTuple):
+    name: str
+    type: ValueType
+    operand: Operand
+    data: TensorData | None
+    quantisation: tuple[tuple[str, str], ...]
+
+
+def read_tensor(table: Table, buffers: list[Table], spare_name: str, taken: set[str]) -> Tensor:
+    """The file tells tensors apart by position, so a name may be missing or repeated."""
+    name = table.text(TensorSlot.NAME) or spare_name
+    name = fresh_name(f"{name}_{len(taken)}" if name in taken else name, taken)
+    shape = table.integers(TensorSlot.SHAPE)
+    signature = table.integers(TensorSlot.SHAPE_SIGNATURE) or shape
+    if max(len(shape), len(signature)) > _MOST_AXES:
+        raise Damaged(f"one of its tensors has more than {_MOST_AXES} axes")
+    code = table.number(TensorSlot.TYPE, "b")
+    type_name = TYPE_NAMES.get(code, f"TFLite type {code}")
+    element = _ELEMENTS.get(type_name, UNDEFINED)
+    declared = ValueType(
+        element,
+        tuple(None if size < 0 else size for size in signature),
+        None if element else Container(type_name, b""),
+    )
+    operand = Operand(type_name, shape, is_sparse=table.field(TensorSlot.SPARSITY) is not None)
+    entries: tuple[tuple[str, str], ...] = ()
+    if quantisation := table.table(TensorSlot.QUANTISATION):
+        scales = quantisation.array(QuantisationSlot.SCALE, "<f4")
+        operand = operand._replace(
+            has_quantisation=True,
+            scale_count=scales.size,
+            first_scale=float(scales[0]) if scales.size else 0.0,
+            axis=quantisation.number(QuantisationSlot.AXIS, "i"),
+        )
+        entries = tuple(_quantisation_entries(quantisation, operand))
+    return Tensor(name, declared, operand, _data(table, buffers, element, operand), entries)
+
+
+def _data(table: Table, buffers: list[Table], element: int, operand: Operand) -> TensorData | None:
+    index, shape = table.number(TensorSlot.BUFFER, "I"), operand.shape
+    raw = memoryview(b"")
+    if index:  # buffer 0 stands for none
+        raw = buffer_bytes(buffers[check_index(index, buffers, "buffer")])
+    if operand.is_sparse:
+        return OpaqueTensor(element, shape, f"stored sparsely in {byte_size(len(raw))}")
+    if not raw and table.number(TensorSlot.IS_VARIABLE, "B"):
+        return OpaqueTensor(element, shape, "state that the runtime keeps between runs")
+    if not raw and 0 not in shape:
+        return None
+    if not element:
+        return OpaqueTensor(element, shape, f"stored as {operand.element}")
+    return BufferTensor(element, shape, raw)
+
+
+def _quantisation_entries(table: Table, operand: Operand) -> Iterator[tuple[str, str]]:
+    for title, slot, dtype in _PARAMETERS:
+        values = table.array(slot, dtype)
+        table.file.spend(values.size)
+        if values.size:
+            yield title, _summary(values)
+    if operand.scale_count > 1:
+        yield "Quantised axis", str(operand.axis)
+
+
+def _summary(values: Array) -> str:
+    if values.size > 1 and (values == values[0]).all():
+        return f"{number(float(values[0]))} for all {values.size:,}"
+    if values.size <= _MOST_SHOWN:
+        return ", ".join(map(number, values.tolist()))
+    least, most = number(float(values.min())), number(float(values.max()))
+    return f"{values.size:,} values, {least} to {most}"

@@ -1,0 +1,1 @@
+"""Which version of each op a model uses, and which it needs."""
