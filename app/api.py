@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
     from stitchboard.app.workspace import Workspace
+    from stitchboard.model.diagnostics import Diagnostic
     from stitchboard.passes.analysis.results import Analysis
 
 
@@ -29,10 +31,10 @@ class Problem:
         return f"{self.severity}: {self.node + ': ' if self.node else ''}{self.message}"
 
 
-def problems_of(analysis: Analysis) -> list[Problem]:
+def problems_of(analysis: Analysis, found: Iterable[Diagnostic] | None = None) -> list[Problem]:
     return [
         Problem(item.severity.value, item.code, analysis.label(item), item.message)
-        for item in analysis.diagnostics
+        for item in (analysis.diagnostics if found is None else found)
     ]
 
 
@@ -68,8 +70,15 @@ class Document:
         return self._workspace.history.jump(self._workspace.history.position + 1)
 
     def check(self) -> list[Problem]:
-        """Every problem in the model, errors first."""
-        return problems_of(self._workspace.analyse())
+        """Every problem in the model, errors first, with what the last run of it found."""
+        return problems_of(self._workspace.analyse().including(self._workspace.findings))
+
+    def run(
+        self, inputs: Mapping[str, Any] | None = None, *, all_tensors: bool = False, seed: int = 0
+    ) -> dict[str, Any]:
+        """The outputs by name, or every tensor. Without inputs it runs on seeded random ones."""
+        run = self._workspace.run(inputs, all_tensors, seed).succeeded()
+        return run.everything() if all_tensors else run.outputs
 
     def save(self, path: str | os.PathLike[str] | None = None) -> None:
         """Writes the file whole or not at all, and takes its external data along."""

@@ -1,7 +1,10 @@
 """One open model: its history, its file and its analyser. No Qt."""
 
 import re
+from collections.abc import Mapping
+from math import inf
 from pathlib import Path
+from typing import Any
 
 from stitchboard.model.edits import Edit
 from stitchboard.model.errors import EditError, SaveError
@@ -14,6 +17,9 @@ from stitchboard.model.records import Model, Node
 from stitchboard.model.wording import listing, nearest
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.passes.execution.inputs import random_inputs
+from stitchboard.passes.execution.running import Run, run_model
 from stitchboard.passes.editing import perform
 
 
@@ -24,6 +30,7 @@ class Workspace:
         self.analyser = Analyser(path)
         self.saved = model
         self._name = name
+        self._findings: tuple[Model, tuple[Diagnostic, ...]] = (model, ())
 
     @classmethod
     def open(cls, path: Path, progress: Progress | None = None) -> "Workspace":
@@ -48,6 +55,22 @@ class Workspace:
         step = perform(edit, self.model, self.analyser, Progress())
         self.history.push(step)
         return step
+
+    def run(self, inputs: Mapping[str, Any] | None, keep_all: bool, seed: int = 0) -> Run:
+        analysis = self.analyse()
+        inputs = random_inputs(analysis, seed) if inputs is None else inputs
+        run = run_model(analysis, inputs, budget=inf if keep_all else 0)
+        self.note_findings(analysis.model, run.diagnostics)
+        return run
+
+    def note_findings(self, model: Model, found: tuple[Diagnostic, ...]) -> None:
+        self._findings = (model, found)
+
+    @property
+    def findings(self) -> tuple[Diagnostic, ...]:
+        """What the last run found, for as long as the model is the one that ran."""
+        model, found = self._findings
+        return found if model is self.model else ()
 
     def save(self, path: Path | None = None, model: Model | None = None) -> None:
         """`model` is the snapshot to write, for callers that save while editing goes on."""

@@ -15,6 +15,22 @@ Array = NDArray[Any]
 _BLOCK = 1 << 20  # elements tested at a time, to bound the memory that a check takes
 
 
+def is_real(values: Array) -> bool:
+    return values.dtype.kind not in "OSUcMm" and values.dtype.names is None
+
+
+def is_exotic(values: Array) -> bool:
+    """Of a type that numpy itself lacks, such as bfloat16 or int4."""
+    return values.dtype.type.__module__ != "numpy"
+
+
+def computable(values: Array) -> Array:
+    """With exotic types widened, exactly, to ones that numpy computes with and stores."""
+    if not is_exotic(values):
+        return values
+    return values.astype(np.int8 if "int" in values.dtype.name else np.float32)
+
+
 class Outliers(NamedTuple):
     """The values of a tensor that a datatype cannot hold."""
 
@@ -56,9 +72,7 @@ class TensorData(ABC):
             values = self.array()
         except DataError:
             return None
-        if values.dtype.kind in "OSUc":
-            return None
-        return values if values.dtype.isbuiltin == 1 else values.astype(np.float32)
+        return computable(values) if is_real(values) else None
 
     def outliers(self, datatype: DataType) -> Outliers | None:
         """None if every value fits, or if the values cannot be read."""
@@ -66,12 +80,12 @@ class TensorData(ABC):
             values = self.numbers()
             if values is None:
                 return None
-            self._outliers[datatype] = _find_outliers(values.reshape(-1), datatype)
+            self._outliers[datatype] = find_outliers(values, datatype)
         return self._outliers[datatype]
 
 
-def _find_outliers(values: Array, datatype: DataType) -> Outliers | None:
-    total, example = 0, 0.0
+def find_outliers(values: Array, datatype: DataType) -> Outliers | None:
+    total, example, values = 0, 0.0, values.reshape(-1)
     for start in range(0, values.size, _BLOCK):
         block = values[start : start + _BLOCK]
         outside = block[~datatype.holds(block)]

@@ -10,15 +10,25 @@ if not (_here / "app").is_dir():  # a checkout whose links are missing, as is us
     __path__.append(str(_here.parents[1]))
 
 from stitchboard.app.api import Document, Problem, open, show  # noqa: E402
-from stitchboard.model.errors import EditError, Error, LoadError, PassError, SaveError  # noqa: E402
+from stitchboard.model.errors import (  # noqa: E402
+    EditError,
+    Error,
+    InputError,
+    LoadError,
+    PassError,
+    RunError,
+    SaveError,
+)
 
 __all__ = [
     "Document",
     "EditError",
     "Error",
+    "InputError",
     "LoadError",
     "PassError",
     "Problem",
+    "RunError",
     "SaveError",
     "open",
     "show",

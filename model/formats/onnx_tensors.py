@@ -53,8 +53,7 @@ class StoredTensor(TensorData):
 
     def _from_raw(self, raw: Bytes) -> Array:
         if element_bits(self.element) % 8:
-            packed = TensorProto(data_type=self.element, dims=self.shape, raw_data=bytes(raw))
-            return _decode(packed)
+            return unpack(bytes(raw), self.element, self.shape)
         dtype = helper.tensor_dtype_to_np_dtype(self.element)
         return np.frombuffer(raw, dtype).reshape(self.shape)
 
@@ -194,6 +193,15 @@ def read_tensor(source: Bytes, side_files: SideFiles) -> StoredTensor:
 
 def tensor_from_array(values: Array) -> TensorData:
     return read_tensor(numpy_helper.from_array(values).SerializeToString(), SideFiles(None))
+
+
+def pack(values: Array) -> bytes:
+    """As ONNX and its runtimes lay values out, with those narrower than a byte packed."""
+    return bytes(numpy_helper.from_array(values).raw_data)
+
+
+def unpack(raw: bytes, element: int, shape: tuple[int, ...]) -> Array:
+    return _decode(TensorProto(data_type=element, dims=shape, raw_data=raw))
 
 
 def numpy_type(element: int) -> np.dtype[Any] | None:

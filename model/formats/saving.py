@@ -55,8 +55,12 @@ def save(model: Model, path: Path, companions: Mapping[Path, Path] | None = None
 
 def to_proto(model: Model) -> ModelProto:
     """The model with its external data loaded, as `onnx.load` would give it."""
-    inlined: dict[SideFile, str | None] = dict.fromkeys(_readable_side_files(model))
-    return ModelProto.FromString(b"".join(_within_limit(Writer(inlined).model(model))))
+    return ModelProto.FromString(b"".join(_within_limit(inlining_writer(model).model(model))))
+
+
+def inlining_writer(model: Model) -> Writer:
+    """Writes parts of `model` so that they need no side file."""
+    return Writer(dict.fromkeys(_readable_side_files(model)))
 
 
 def _within_limit(chunks: Chunks) -> Chunks:

@@ -49,6 +49,7 @@ class Children:
         tensors = [child.main.tensor(item.name) for item in child.model.graph.outputs]
         outputs = tuple(tensor._replace(recorded=None) for tensor in tensors)
         return evaluation._replace(
+            inner=child,
             outputs=outputs,
             typed_outputs=len(outputs),
             diagnostics=(*evaluation.diagnostics, *_check_binding(node, inputs, child, path)),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,7 @@ class Evaluation(NamedTuple):
     diagnostics: tuple[Diagnostic, ...] = ()
     counts: Counts | None = None
     child: Path | None = None  # a partition's file
+    inner: Analysis | None = None  # and what is in it
 
     @property
     def has_shape_fault(self) -> bool:
@@ -110,6 +111,11 @@ class Analysis:
             if item.node is not None:
                 found.setdefault(item.node, []).append(item)
         return found
+
+    def including(self, more: Sequence[Diagnostic]) -> Analysis:
+        """With problems that analysis alone cannot find, such as those of a run."""
+        ordered = sorted((*self.diagnostics, *more), key=lambda item: not item.is_error)
+        return replace(self, diagnostics=tuple(ordered)) if more else self
 
     def label(self, diagnostic: Diagnostic) -> str | None:
         """The name of the node that a diagnostic is about."""

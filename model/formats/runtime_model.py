@@ -1,0 +1,32 @@
+"""The small ONNX models that onnxruntime is given, encoded without importing onnx."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from stitchboard.model.formats.wire import Chunks, integer, nested, strings
+
+# Whatever the file says: a runtime refuses a newer stamp, even if nothing needs it.
+_IR_VERSION = 10
+
+
+def tensor_type(element: int, shape: Sequence[int] | None) -> bytes:
+    dims = [] if shape is None else nested(2, [nested(1, ([integer(1, size)] for size in shape))])
+    return b"".join(nested(1, [[integer(1, element), *dims]]))
+
+
+def sequence_type(element: int) -> bytes:
+    return b"".join(nested(4, [nested(1, [[tensor_type(element, None)]])]))
+
+
+def preamble(opsets: Mapping[str, int], functions: Iterable[Chunks]) -> bytes:
+    imports = ([*strings(1, [domain]), integer(2, version)] for domain, version in opsets.items())
+    return b"".join([integer(1, _IR_VERSION), *nested(8, imports), *nested(25, functions)])
+
+
+def assemble(
+    preamble: bytes, nodes: Iterable[bytes], inputs: Mapping[str, bytes], outputs: Iterable[str]
+) -> bytes:
+    """`inputs` are names with encoded types. The runtime infers the outputs' types."""
+    graph = nested(1, ([node] for node in nodes)) + strings(2, ["stretch"])
+    graph += nested(11, (strings(1, [name]) + nested(2, [[inputs[name]]]) for name in inputs))
+    graph += nested(12, (strings(1, [name]) for name in outputs))
+    return b"".join([preamble, *nested(7, [graph])])

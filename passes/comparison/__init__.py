@@ -1,0 +1,1 @@
+"""Matches two models, and finds where their structure or values part."""

@@ -1,0 +1,252 @@
+"""Pairs the nodes and tensors of two graphs. It trusts structure, since FINN renumbers names."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from enum import Enum, auto
+from functools import cached_property
+
+from stitchboard.model.ops.attribute_text import EDITABLE_KINDS
+from stitchboard.model.ops.finn.matrix import Accumulator
+from stitchboard.model.ops.finn.plumbing import Conduit
+from stitchboard.model.records import Node
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.comparison.fingerprints import fingerprint
+
+# Ops that do the same job at different stages of the flow, or in different dialects.
+_ALIKE = {
+    "MatMul": "XnorPopcountMatMul MVAU MatrixVectorActivation StreamingFCLayer VVAU "
+    "VectorVectorActivation",
+    "MultiThreshold": "Thresholding",
+    "Im2Col": "ConvolutionInputGenerator ConvolutionInputGenerator1D DownSampler",
+    "MaxPool": "MaxPoolNHWC StreamingMaxPool",
+    "TopK": "LabelSelect",
+    "Add": "AddStreams ElementwiseAdd",
+    "Mul": "ElementwiseMul",
+    "Quant": "IntQuant",
+}
+_KINDS = {name: kind for kind, names in _ALIKE.items() for name in names.split()}
+_PASS_THROUGH = {"Identity", "Transpose", "DuplicateStreams", "DebugMarker"}
+_LEAST_TELLING = 8  # elements; smaller constants recur by chance
+_MOST_ALIGNED = 4_000_000  # pairs of leftover nodes
+
+
+class Skip(Enum):
+    """Which nodes that only pass values on are looked through."""
+
+    ALL = auto()
+    CONDUITS = auto()
+    NONE = auto()
+
+
+def kind_of(node: Node) -> str:
+    name = re.sub("_(hls|rtl|Batch)$", "", node.op_type)
+    return _KINDS.get(name, name)
+
+
+class Side:
+    """One of the two graphs."""
+
+    def __init__(self, analysis: Analysis, graph_id: int) -> None:
+        self.scope = analysis.model.scopes[graph_id]
+        self.graph, self.found = self.scope.graph, analysis.graphs[graph_id]
+        self.index = self.graph.index
+        self.partner: dict[int, Node] = {}
+        self.kinds = {node.id: kind_of(node) for node in self.graph.nodes}
+
+    def unmatched(self) -> list[Node]:
+        return [node for node in self.index.order if node.id not in self.partner]
+
+    def passes_through(self, node: Node, skip: Skip = Skip.ALL) -> bool:
+        if skip is Skip.NONE or not node.inputs:
+            return False
+        is_conduit = isinstance(self.found.nodes[node.id].evaluation.op, Conduit)
+        return is_conduit or (skip is Skip.ALL and self.kinds[node.id] in _PASS_THROUGH)
+
+    def constants(self, node: Node, least: int = 0) -> tuple[bytes, ...]:
+        stored = (facts.data for facts in self.found.nodes[node.id].inputs)
+        return tuple(fingerprint(data) for data in stored if data and data.size >= least)
+
+    def weights(self, node: Node) -> Hashable:
+        found = self.constants(node, _LEAST_TELLING)
+        return (self.kinds[node.id], found[0]) if found else None
+
+    def exact(self, node: Node) -> Hashable:
+        plain = sorted((a.name, repr(a.value)) for a in node.attributes if a.kind in EDITABLE_KINDS)
+        return node.op_type, tuple(plain), self.constants(node)
+
+    def loose(self, node: Node) -> Hashable:
+        return self.kinds[node.id]
+
+    def sized(self, node: Node) -> Hashable:
+        outputs = self.found.nodes[node.id].outputs
+        return self.kinds[node.id], outputs[0].size if outputs else None
+
+    def source(self, tensor: str, skip: Skip) -> list[tuple[int, Node]]:
+        """The producer, or the one behind the nodes that are skipped."""
+        node, seen = self.index.producer.get(tensor), set()
+        while node and self.passes_through(node, skip) and node.id not in seen:
+            seen.add(node.id)
+            node = self.index.producer.get(node.inputs[0])
+        return [(0, node)] if node else []
+
+    def readers(self, tensor: str, skip: Skip) -> list[tuple[int, Node]]:
+        found, tensors = [], [tensor]
+        for name in tensors:
+            for node in dict.fromkeys(self.index.consumers.get(name, ())):
+                if self.passes_through(node, skip):
+                    tensors += [output for output in node.outputs if output not in tensors]
+                else:
+                    found.append((self.index.reads(node).index(name), node))
+        return found
+
+
+Key = Callable[[Side, Node], Hashable]
+
+
+@dataclass(frozen=True)
+class Matching:
+    one: Side
+    other: Side
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+
+    @property
+    def pairs(self) -> list[tuple[Node, Node]]:
+        partner = self.one.partner
+        return [(node, partner[node.id]) for node in self.one.index.order if node.id in partner]
+
+    @cached_property
+    def same_computation(self) -> bool:
+        """Whether only nodes that pass values on were added or removed."""
+        sides = (self.one, self.other)
+        return all(side.passes_through(node) for side in sides for node in side.unmatched())
+
+    @cached_property
+    def tensors(self) -> dict[str, str]:
+        """Computed tensors that should hold the same values, allowing for layout."""
+        found = {}
+        for node, partner in self.pairs:
+            if node.op_type == partner.op_type:
+                found.update(zip(node.outputs, partner.outputs, strict=False))
+            else:
+                ours, theirs = _result(self.one, node, self.other, partner), _result(self.other, partner, self.one, node)
+                found.update([(ours, theirs)] if ours and theirs else [])
+        return {a: b for a, b in {**found, **self.outputs}.items() if a and b}
+
+
+def _result(side: Side, node: Node, other_side: Side, partner: Node) -> str | None:
+    """The tensor of `node` that answers to its partner's, which may have thresholds built in."""
+
+    def has_thresholds(within: Side, item: Node) -> bool:
+        op = within.found.nodes[item.id].evaluation.op
+        return isinstance(op, Accumulator) and op.has_thresholds
+
+    if has_thresholds(other_side, partner) and not has_thresholds(side, node) and node.outputs:
+        readers = [reader for _, reader in side.readers(node.outputs[0], Skip.ALL)]
+        if len(readers) != 1 or side.kinds[readers[0].id] != "MultiThreshold":
+            return None
+        node = readers[0]
+    return node.outputs[-1 if node.op_type == "TopK" else 0] if node.outputs else None
+
+
+def _ports(ours: list[str], theirs: list[str]) -> dict[str, str]:
+    """By name if the names are the same, and otherwise by position."""
+    return dict(zip(ours, ours if set(ours) == set(theirs) else theirs, strict=False))
+
+
+def match(
+    first: Analysis, second: Analysis, graphs: tuple[int, int] | None = None
+) -> Matching:
+    graphs = graphs or (first.model.graph.id, second.model.graph.id)
+    one, other = Side(first, graphs[0]), Side(second, graphs[1])
+    outputs = ([item.name for item in side.graph.outputs] for side in (one, other))
+    matching = Matching(one, other, _ports(one.index.fed_inputs, other.index.fed_inputs), _ports(*outputs))
+    matcher = _Matcher(matching)
+    matcher.pair_unique(lambda _, node: node.id)  # two steps of one history
+    if one.unmatched() and other.unmatched():
+        matcher.pair_unique(Side.weights)
+        matcher.spread_all()
+        matcher.align_leftovers()
+        matcher.spread_all()
+    return matching
+
+
+class _Matcher:
+    def __init__(self, matching: Matching) -> None:
+        self._matching = matching
+        self._one, self._other = matching.one, matching.other
+
+    def _pair(self, node: Node, partner: Node) -> None:
+        self._one.partner[node.id], self._other.partner[partner.id] = partner, node
+
+    def pair_unique(self, key: Key) -> None:
+        ours, theirs = (
+            _grouped((key(side, node), node) for node in side.unmatched())
+            for side in (self._one, self._other)
+        )
+        for value, nodes in ours.items():
+            if value is not None and len(nodes) == 1 == len(theirs.get(value, ())):
+                self._pair(nodes[0], theirs[value][0])
+
+    def spread_all(self) -> None:
+        for key, skip in ((Side.exact, Skip.ALL), *((Side.loose, skip) for skip in Skip)):
+            self._spread(key, skip)
+
+    def _spread(self, key: Key, skip: Skip) -> None:
+        """From the ports and the pairs so far, to neighbours that are alike."""
+        one, other, matching = self._one, self._other, self._matching
+        wires = [*matching.inputs.items(), *matching.outputs.items()]
+
+        def follow(node: Node, partner: Node) -> None:
+            wires.extend(zip(node.inputs, partner.inputs, strict=False))
+            wires.extend(zip(node.outputs, partner.outputs, strict=False))
+
+        for pair in matching.pairs:
+            follow(*pair)
+        seen = set()
+        for wire in wires:
+            if wire in seen or not all(wire):
+                continue
+            seen.add(wire)
+            for neighbours in (Side.source, Side.readers):
+                ours, theirs = (
+                    _grouped(
+                        ((port, key(side, node)), node)
+                        for port, node in neighbours(side, name, skip)
+                        if node.id not in side.partner
+                    )
+                    for side, name in zip((one, other), wire, strict=True)
+                )
+                for value, nodes in ours.items():
+                    for pair in self._among_twins(nodes, theirs.get(value, []), key):
+                        self._pair(*pair)
+                        follow(*pair)
+
+    @staticmethod
+    def _among_twins(ours: list[Node], theirs: list[Node], key: Key) -> list[tuple[Node, Node]]:
+        """Twins wait for their other neighbours to tell them apart; at last, order decides."""
+        if len(ours) == 1 == len(theirs) or key is not Side.exact:
+            return list(zip(dict.fromkeys(ours), dict.fromkeys(theirs), strict=False))
+        return []
+
+    def align_leftovers(self) -> None:
+        """Islands that no matched wire leads to, by their order."""
+        sides = (self._one, self._other)
+        ours, theirs = ([n for n in side.unmatched() if not side.passes_through(n)] for side in sides)
+        if len(ours) * len(theirs) <= _MOST_ALIGNED:
+            keys = [self._one.sized(n) for n in ours], [self._other.sized(n) for n in theirs]
+            for start, other_start, size in SequenceMatcher(None, *keys, False).get_matching_blocks():
+                for offset in range(size):
+                    self._pair(ours[start + offset], theirs[other_start + offset])
+
+
+def _grouped(items: Iterable[tuple[Hashable, Node]]) -> dict[Hashable, list[Node]]:
+    groups = defaultdict(list)
+    for value, node in items:
+        groups[value].append(node)
+    return groups

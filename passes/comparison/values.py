@@ -1,0 +1,208 @@
+"""Compares the tensors of two runs, and finds the first that differs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stitchboard.model.errors import InputError, RunError
+from stitchboard.model.formats.arrays import UNNAMED
+from stitchboard.model.layouts import Layout
+from stitchboard.model.progress import Progress
+from stitchboard.model.tensor_data import Array, computable, is_real
+from stitchboard.model.value_types import shape_text, shapes_conflict
+from stitchboard.model.wording import listing, number, plural
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.comparison.structure import Difference, compare_structure
+from stitchboard.passes.execution.inputs import fed_inputs
+from stitchboard.passes.execution.running import Run, run_model
+
+
+class Tolerance(NamedTuple):
+    """Two values agree if they are within `absolute` + `relative` × the reference."""
+
+    absolute: float = 1e-5
+    relative: float = 1e-5
+
+
+class Gap(NamedTuple):
+    """One tensor against its counterpart."""
+
+    counterpart: str
+    reference: Array  # in our tensor's layout, if it can be brought to that
+    largest: float
+    differing: int
+    size: int
+
+    @property
+    def text(self) -> str:
+        if self.size < 0:
+            return f"its counterpart has another shape, {shape_text(self.reference.shape)}"
+        if not self.differing:
+            return "all values agree"
+        amount = "some are not finite" if self.largest == inf else f"by up to {number(self.largest)}"
+        return f"{self.differing:,} of {plural(self.size, 'value')} differ, {amount}"
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    run: Run
+    against: str
+    gaps: Mapping[str, Gap]  # in the order that the tensors are made
+    first: str | None
+    structure: Difference | None = None
+    skipped: int = 0  # pairs that a run did not reach or keep
+
+    @property
+    def verdict(self) -> str:
+        compared = f"{plural(len(self.gaps), 'tensor')} compared with {self.against}"
+        if self.skipped:
+            compared += f"; {self.skipped:,} more were not reached or not kept"
+        if self.first is not None:
+            graph = self.run.analysis.model.graph
+            node = graph.index.producer.get(self.first)
+            scope = self.run.analysis.model.scopes[graph.id]
+            maker = f", made by {scope.label(node)}" if node else ""
+            gap = self.gaps[self.first].text
+            return f"The first tensor that differs is {self.first}{maker}: {gap} ({compared})."
+        if any(gap.differing for gap in self.gaps.values()):
+            return f"The outputs agree; some inner tensors are expressed differently ({compared})."
+        changed = self.structure.changed if self.structure else {}
+        note = f" These inputs do not show the change to {plural(len(changed), 'node')}." if changed else ""
+        return f"No tensor differs ({compared}).{note}"
+
+
+def _arrangements(values: Array, shape: tuple[int, ...], layouts: tuple[Layout, Layout]) -> Iterator[Array]:
+    """The ways in which `values` could be the same tensor as one of `shape`, likeliest first."""
+    ours, theirs = layouts
+    rank, orders = values.ndim, []
+    if ours != theirs and sorted(ours) == sorted(theirs) and len(set(ours)) == len(ours) <= rank:
+        lead = rank - len(ours)
+        orders.append((*range(lead), *(lead + theirs.index(letter) for letter in ours)))
+    if values.shape == shape:
+        orders.append(tuple(range(rank)))
+    elif rank >= 3:  # channels last and channels first, where no layout is known
+        orders += [(0, *range(2, rank), 1), (0, rank - 1, *range(1, rank - 1))]
+    fitting = [values.transpose(order) for order in orders]
+    yield from (item for item in fitting if item.shape == shape)
+    if values.shape != shape and values.size == np.prod(shape):
+        yield from (item.reshape(shape) for item in (values, *fitting))
+
+
+def measure(
+    ours: Array, theirs: Array, name: str, tolerance: Tolerance, layouts: tuple[Layout, Layout] = ((), ())
+) -> Gap:
+    gaps = []
+    for reference in _arrangements(theirs, ours.shape, layouts):
+        gaps.append(Gap(name, reference, *_distance(ours, reference, tolerance), ours.size))
+        if not gaps[-1].differing:
+            break
+    return min(gaps, key=lambda gap: gap.differing, default=Gap(name, theirs, inf, 1, -1))
+
+
+def _distance(ours: Array, reference: Array, tolerance: Tolerance) -> tuple[float, int]:
+    if not (is_real(ours) and is_real(reference)):
+        differing = int(np.count_nonzero(ours != reference))
+        return (inf if differing else 0.0), differing
+    if np.array_equal(computable(ours), computable(reference)):
+        return 0.0, 0
+    one, other = (computable(values).astype(np.float64) for values in (ours, reference))
+    with np.errstate(all="ignore"):
+        alike = (one == other) | (np.isnan(one) & np.isnan(other))
+        error = np.where(alike, 0, np.nan_to_num(np.abs(one - other), nan=inf, posinf=inf))
+        allowed = tolerance.absolute + tolerance.relative * np.nan_to_num(np.abs(other), posinf=0)
+    return float(error.max()), int(np.count_nonzero(error > allowed))
+
+
+def compare_runs(ours: Run, theirs: Run, against: str, tolerance: Tolerance, structure: Difference) -> Comparison:
+    matching, gaps, skipped = structure.matching, {}, 0
+    made = (name for node in matching.one.index.order for name in node.outputs)
+    for name in dict.fromkeys([*made, *matching.outputs]):
+        counterpart = matching.tensors.get(name)
+        if counterpart is None:
+            continue
+        pair = ours.values.get(name), theirs.values.get(counterpart)
+        if isinstance(pair[0], np.ndarray) and isinstance(pair[1], np.ndarray):
+            layouts = (matching.one.found.tensor(name).layout, matching.other.found.tensor(counterpart).layout)
+            gaps[name] = measure(pair[0], pair[1], counterpart, tolerance, layouts)
+        else:
+            skipped += 1
+    complete = ours.failure is None and theirs.failure is None
+    suspects = gaps.keys() if matching.same_computation or not complete else _reaching_outputs(ours, gaps)
+    first = next((name for name, gap in gaps.items() if gap.differing and name in suspects), None)
+    return Comparison(ours, against, gaps, first, structure, skipped)
+
+
+def _reaching_outputs(run: Run, gaps: Mapping[str, Gap]) -> set[str]:
+    """After a rewrite, inner tensors may be scaled or shifted and yet lead to the same values.
+
+    So a difference counts only if it leads to an output with no agreeing tensor on the way.
+    """
+    index = run.analysis.model.graph.index
+    reached, pending = set(), list(index.output_names)
+    while pending:
+        name = pending.pop()
+        if name not in reached and (name not in gaps or gaps[name].differing):
+            reached.add(name)
+            if name in index.producer:
+                pending += index.reads(index.producer[name])
+    return reached
+
+
+def inputs_for(second: Analysis, ours: Mapping[str, Any], structure: Difference) -> dict[str, Any]:
+    """Our inputs under the other model's names, and in its layout."""
+    matching, wanted = structure.matching, fed_inputs(second)
+    if len(wanted) != len(matching.one.index.fed_inputs):
+        counts = plural(len(matching.one.index.fed_inputs), "input"), len(wanted)
+        raise InputError("The models cannot run on the same values: one has {}, the other {}.".format(*counts))
+    given = {}
+    for name, other_name in matching.inputs.items():
+        values, facts, own = ours[name], wanted[other_name], matching.one.found.tensor(name)
+        if own.shape and facts.shape and shapes_conflict(own.shape, facts.shape):
+            values = np.asarray(values)
+            frames = values.reshape(-1, *values.shape[1 - len(own.shape) :])
+            shape = (len(frames), *(dim if isinstance(dim, int) else -1 for dim in facts.shape[1:]))
+            values = next(_arrangements(frames, shape, (facts.layout, own.layout)), values)
+        given[other_name] = values
+    return given
+
+
+def compare_models(
+    first: Analysis,
+    second: Analysis,
+    inputs: Mapping[str, Any],
+    against: str,
+    tolerance: Tolerance,
+    progress: Progress,
+    budget: float = inf,
+) -> Comparison:
+    structure = compare_structure(first, second)
+    ours = run_model(first, inputs, progress, budget / 2).succeeded()
+    try:
+        theirs = run_model(second, inputs_for(second, inputs, structure), progress, budget / 2).succeeded()
+    except RunError as cause:
+        raise type(cause)(f"{against}: {cause}") from cause
+    progress.report("Comparing")
+    return compare_runs(ours, theirs, against, tolerance, structure)
+
+
+def compare_with_arrays(run: Run, expected: Mapping[str, Array], against: str, tolerance: Tolerance) -> Comparison:
+    """`expected` is keyed by this model's tensor names; a lone unnamed array is its output."""
+    graph = run.analysis.model.graph
+    if list(expected) == [UNNAMED] and len(graph.outputs) == 1:
+        expected = {graph.outputs[0].name: expected[UNNAMED]}
+    gaps = {
+        name: measure(values, expected[name], name, tolerance)
+        for name, values in run.values.items()
+        if name in expected and isinstance(values, np.ndarray)
+    }
+    if not gaps.keys() - graph.index.input_names:
+        raise InputError(
+            f"No array in {against} is named after a tensor that this model computes. It has "
+            f"{listing(expected, 4)}; the model has {listing(reversed(graph.index.producer), 4)}."
+        )
+    first = next((name for name, gap in gaps.items() if gap.differing), None)
+    skipped = len(expected.keys() & (graph.index.producer.keys() - run.values.keys()))
+    return Comparison(run, against, gaps, first, None, skipped)

@@ -1,0 +1,179 @@
+"""A model's inputs: checked, converted where that is exact, split into samples, or made up."""
+
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stitchboard.model.datatypes import FLOAT32, Kind
+from stitchboard.model.errors import InputError
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.formats.arrays import UNNAMED, read_arrays
+from stitchboard.model.formats.onnx_tensors import numpy_type
+from stitchboard.model.tensor_data import Array, computable, is_real
+from stitchboard.model.value_types import (
+    BOOL,
+    STRING,
+    element_bits,
+    element_name,
+    is_integer_element,
+    shape_text,
+    shapes_conflict,
+)
+from stitchboard.model.wording import listing, nearest
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.execution.program import Value
+
+_EXACT_IN_FLOAT32 = 2**24
+_MOST_RANDOM_VALUES = 2**31
+
+
+class Batch(NamedTuple):
+    samples: list[dict[str, Value]]
+    is_stacked: bool  # the samples came on an axis of their own, not on the model's batch axis
+
+
+def fed_inputs(analysis: Analysis) -> dict[str, TensorFacts]:
+    return {name: analysis.main.tensor(name) for name in analysis.model.graph.index.fed_inputs}
+
+
+def _expected(analysis: Analysis) -> str:
+    inputs = (f"{name} ({facts.summary})" for name, facts in fed_inputs(analysis).items())
+    return f"The model takes {listing(inputs) or 'no input'}."
+
+
+def read_inputs(analysis: Analysis, path: Path) -> dict[str, Array]:
+    """A file may hold a whole earlier run; its other tensors are passed over."""
+    arrays, names = read_arrays(path), list(fed_inputs(analysis))
+    if UNNAMED in arrays:
+        if len(names) != 1:
+            message = f"{path.name} holds one array without a name. Give a .npz file with names."
+            raise InputError(f"{message} {_expected(analysis)}")
+        return {names[0]: arrays[UNNAMED]}
+    return {name: arrays[name] for name in names} if arrays.keys() >= set(names) else arrays
+
+
+def prepare(analysis: Analysis, given: Mapping[str, Any]) -> Batch:
+    if not isinstance(given, Mapping):
+        raise InputError(f"Give the inputs as a dict of name to array. {_expected(analysis)}")
+    wanted = fed_inputs(analysis)
+    for name in given.keys() - analysis.model.graph.index.input_names:
+        hint = nearest(str(name), wanted, "The inputs are")
+        raise InputError(f"The model has no input {name}. {hint} {_expected(analysis)}")
+    if missing := [name for name in wanted if name not in given]:
+        raise InputError(f"No value is given for {listing(missing)}. {_expected(analysis)}")
+    parts: dict[str, list[Value]] = {}
+    is_stacked = False
+    for name, value in given.items():
+        facts = analysis.main.tensor(name)
+        if facts.type.container is not None:
+            parts[name] = [value]
+        else:
+            values = _converted(name, value, facts)
+            parts[name] = _samples(name, values, facts)
+            is_stacked |= parts[name][0].ndim < values.ndim
+    counts = {len(samples) for samples in parts.values()} - {1}
+    if len(counts) > 1:
+        sizes = listing(f"{name} has {len(samples)}" for name, samples in parts.items())
+        raise InputError(f"The inputs hold different numbers of samples: {sizes}.")
+    samples = [
+        {name: values[number % len(values)] for name, values in parts.items()}
+        for number in range(max(counts, default=1))
+    ]
+    return Batch(samples, is_stacked)
+
+
+def _converted(name: str, value: Any, facts: TensorFacts) -> Array:
+    dtype, wanted = numpy_type(facts.type.element), element_name(facts.type.element)
+    try:
+        values = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as cause:
+        raise InputError(f"The input {name} is not an array: {cause}") from None
+    if dtype is None or (values.dtype == dtype and facts.type.element != STRING):
+        return values
+    if facts.type.element == STRING and values.dtype.kind in "OSU":
+        return (values.astype(str) if values.dtype.kind == "S" else values).astype(object)
+    if is_real(values) and facts.type.element != STRING:
+        with np.errstate(all="ignore"):
+            converted = values.astype(dtype)
+            same_sign = np.array_equal(computable(converted) < 0, computable(values) < 0)
+            back = computable(converted.astype(values.dtype))
+        is_literal = not hasattr(value, "dtype") and dtype.kind == "f"  # 0.1 in a Python list
+        if is_literal or (same_sign and np.array_equal(back, computable(values), equal_nan=True)):
+            return converted
+    raise InputError(
+        f"The input {name} is {values.dtype}, but the model takes {wanted}, and converting would "
+        f"change its values. If that is intended, convert it first: .astype('{wanted}')."
+    )
+
+
+def _samples(name: str, values: Array, facts: TensorFacts) -> list[Array]:
+    shape = facts.shape
+    if shape is None or not shapes_conflict(values.shape, shape):
+        return [values]
+    if values.ndim and len(values) and not shapes_conflict(values.shape[1:], shape):
+        return [values[number, ...] for number in range(len(values))]
+    if shape[:1] == (1,) and values.size and not shapes_conflict(values.shape[1:], shape[1:]):
+        return [values[number : number + 1] for number in range(len(values))] if values.ndim else [values[None]]
+    if not shapes_conflict((1, *values.shape), shape):
+        return [values[None]]
+    layout = f" ({''.join(facts.layout)})" if len(facts.layout) > 2 else ""
+    raise InputError(
+        f"The shape of the input {name} is {shape_text(values.shape)}, "
+        f"but the model takes {shape_text(shape)}{layout}."
+    )
+
+
+def open_sizes(analysis: Analysis) -> dict[str, int]:
+    """The inputs' symbolic sizes, with the value that each gets unless the user says otherwise."""
+    sizes: dict[str, int] = {}
+    for facts in fed_inputs(analysis).values():
+        for axis, dim in enumerate(facts.shape or ()):
+            if not isinstance(dim, int):
+                sizes.setdefault(dim or f"axis {axis}", 8 if axis else 1)
+    return sizes
+
+
+def random_inputs(
+    analysis: Analysis, seed: int = 0, sizes: Mapping[str, int] | None = None, but: Container[str] = ()
+) -> dict[str, Array]:
+    """Seeded values of each input's datatype, for all inputs `but` those named."""
+    sizes, generator = {**open_sizes(analysis), **(sizes or {})}, np.random.default_rng(seed)
+    made = {}
+    for name, facts in fed_inputs(analysis).items():
+        dtype = numpy_type(facts.type.element)
+        if name in but:
+            continue
+        if facts.shape is None or dtype is None or facts.type.element == STRING:
+            reason = f"The input {name} is {facts.summary or 'of unknown type'}"
+            raise InputError(f"{reason}, so no random values can be made for it. Give a file.")
+        shape = [
+            dim if isinstance(dim, int) else sizes[dim or f"axis {axis}"]
+            for axis, dim in enumerate(facts.shape)
+        ]
+        if np.prod(shape, dtype=float) > _MOST_RANDOM_VALUES:
+            raise InputError(f"The input {name}, {shape_text(shape)}, is too large to make up.")
+        made[name] = np.asarray(_random(generator, facts, shape)).astype(dtype)
+    return made
+
+
+def _random(generator: np.random.Generator, facts: TensorFacts, shape: list[int]) -> Any:
+    datatype, element = facts.datatype, facts.type.element
+    if datatype.kind is Kind.BIPOLAR:
+        return 2 * generator.integers(0, 2, shape) - 1
+    if datatype.kind in (Kind.INTEGER, Kind.FIXED):
+        low = max(int(datatype.minimum / datatype.step), -_EXACT_IN_FLOAT32)
+        high = min(int(datatype.maximum / datatype.step), _EXACT_IN_FLOAT32)
+        return generator.integers(low, high + 1, shape) * datatype.step
+    if element == BOOL or is_integer_element(element):
+        # Wide integers are mostly indices or masks, for which only 0 and 1 are always safe.
+        return generator.integers(0, 256 if element_bits(element) <= 8 and element != BOOL else 2, shape)
+    values = generator.standard_normal(shape)
+    if datatype.kind is Kind.FLOAT and datatype != FLOAT32:
+        values = np.clip(values, datatype.minimum, datatype.maximum)
+        spacing = np.maximum(np.ldexp(1.0, np.frexp(values)[1] - 1 - datatype.mantissa_bits), datatype.step)
+        return np.trunc(values / spacing) * spacing
+    return values
+
+

@@ -1,0 +1,162 @@
+"""Carries out a program, step by step."""
+
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from stitchboard.model.ops.definition import NoKernel
+from stitchboard.passes.execution.observer import Watch
+from stitchboard.passes.execution.program import (
+    Branch,
+    Call,
+    Failure,
+    Kernel,
+    Loop,
+    Obstacle,
+    Program,
+    Site,
+    Step,
+    Stretch,
+    Value,
+    sites_of,
+)
+
+Context = MutableMapping[str, Value]
+
+
+class NodeFailed(Exception):
+    def __init__(self, site: Site, reason: str) -> None:
+        super().__init__(reason)
+        self.site = site
+        self.failure = Failure(site.node, f"{site.label} cannot run: {reason}.")
+
+
+def execute(
+    program: Program,
+    inputs: Mapping[str, Value],
+    watch: Watch | None = None,
+    outer: Context | None = None,
+) -> list[Value]:
+    own = {**program.constants, **inputs}
+    context = own if outer is None else ChainMap(own, outer)
+    if watch is not None:
+        for name in inputs:
+            own[name] = watch.see(None, name, own[name], is_checked=watch.owner is None)
+    uses = Counter(name for step in program.steps for s in sites_of(step) for name in s.inputs)
+    uses.update(program.outputs)
+    for step in program.steps:
+        try:
+            for site, results in _results(step, program, context, uses, watch):
+                for name, value in zip(site.outputs, results, strict=False):
+                    if name:
+                        is_new = not (isinstance(step, Call) and step.prefix)
+                        own[name] = watch.see(site, name, value, is_new) if watch else value
+        finally:
+            if watch is not None:
+                watch.observer.flush(0 if watch.owner else len(sites_of(step)))
+        for site in sites_of(step):  # what nothing reads any more is freed
+            uses.subtract(site.inputs)
+            for name in (*site.inputs, *site.outputs):
+                if uses[name] <= 0:
+                    own.pop(name, None)
+    return [context[name] for name in program.outputs]
+
+
+def _results(
+    step: Step, program: Program, context: Context, uses: Counter[str], watch: Watch | None
+) -> Iterator[tuple[Site, Sequence[Value]]]:
+    if isinstance(step, Stretch):
+        yield from _through_runtime(step, program, context, uses)
+        return
+    site = step.site
+    try:
+        results = _compute(step, [context[n] if n else None for n in site.inputs], context, watch)
+    except NodeFailed as inner:
+        if inner.site is site:
+            raise
+        raise NodeFailed(site, f"inside it, {inner.failure.message.rstrip('.')}") from inner
+    except NoKernel:
+        raise NodeFailed(site, "its op has no kernel") from None
+    except MemoryError:
+        raise NodeFailed(site, "there is not enough memory") from None
+    except (ValueError, TypeError, LookupError, ArithmeticError) as cause:
+        raise NodeFailed(site, f"its inputs do not fit it ({cause})") from cause
+    yield site, results
+
+
+def _through_runtime(
+    stretch: Stretch, program: Program, context: Context, uses: Counter[str]
+) -> Iterator[tuple[Site, Sequence[Value]]]:
+    from stitchboard.passes.execution import runtime  # a model of custom ops alone never needs it
+
+    inside = Counter(name for site in stretch.sites for name in site.inputs)
+    needed_later = {name for name, count in inside.items() if uses[name] > count}
+    try:
+        made = runtime.run_stretch(stretch, context, program.containers, needed_later)
+    except Exception as cause:
+        if len(stretch.sites) == 1:
+            raise NodeFailed(stretch.sites[0], runtime.explain(cause)) from cause
+        # In halves, to find the node and to keep the tensors before it.
+        middle = len(stretch.sites) // 2
+        for half in (slice(middle), slice(middle, None)):
+            part = replace(stretch, sites=stretch.sites[half], nodes=stretch.nodes[half])
+            yield from _through_runtime(part, program, context, uses)
+        return
+    for site in stretch.sites:
+        yield site, [made.get(name) for name in site.outputs]
+
+
+def _compute(
+    step: Kernel | Call | Branch | Loop | Obstacle,
+    inputs: list[Value],
+    context: Context,
+    watch: Watch | None,
+) -> Sequence[Value]:
+    match step:
+        case Obstacle():
+            raise NodeFailed(step.site, step.reason)
+        case Kernel():
+            results = list(step.op.run([value for value in inputs if value is not None]))
+            results += [np.zeros(1)] * (len(step.dtypes) - len(results))  # hardware's side outputs
+            return _converted(results, [dtype or inputs[0].dtype for dtype in step.dtypes])
+        case Call():
+            given = dict(zip(step.program.inputs, inputs, strict=False))
+            inner = None
+            if watch is not None and step.prefix is not None:
+                prefix, owner = watch.prefix + step.prefix, watch.owner or step.site
+                inner = Watch(watch.observer, step.program, prefix, owner)
+                inherited = (watch.faulty.get(name, set()) for name in step.site.inputs)
+                inner.faulty = {n: set(codes) for n, codes in zip(given, inherited, strict=False)}
+            results = execute(step.program, given, inner)
+            return _converted(results, step.dtypes) if step.prefix else results
+        case Branch():
+            return execute(step.then if inputs[0].item() else step.otherwise, {}, None, context)
+        case Loop():
+            return _loop(step.body, inputs, context)
+
+
+def _converted(values: Sequence[Value], dtypes: Sequence[Any]) -> list[Value]:
+    return [
+        value if dtype is None else np.asarray(value, dtype, order="C")
+        for value, dtype in zip(values, dtypes, strict=False)
+    ]
+
+
+def _loop(body: Program, inputs: list[Value], context: Context) -> list[Value]:
+    limit, condition, *carried = inputs[: len(body.inputs)]
+    going = np.array(True) if condition is None else condition
+    rows: list[list[Value]] = [[] for _ in body.outputs[1 + len(carried) :]]
+    for turn in count() if limit is None else range(limit.item()):
+        if not going.item():
+            break
+        given = dict(zip(body.inputs, (np.array(turn), going, *carried), strict=True))
+        again, *results = execute(body, given, None, context)
+        going = going if condition is None else again
+        carried, scanned = results[: len(carried)], results[len(carried) :]
+        for row, value in zip(rows, scanned, strict=True):
+            row.append(value)
+    return [*carried, *(np.stack(row) if row else np.zeros(0, np.float32) for row in rows)]

@@ -1,0 +1,102 @@
+"""Starts, reuses and ends worker processes. A crash or a cancel costs only the worker."""
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+from stitchboard.model.progress import Progress
+from stitchboard.passes.execution.program import Failure, Finished, Job, Report
+
+_POLL = 0.05  # seconds between looks at the cancel flag
+
+
+class Worker:
+    def __init__(self) -> None:
+        path = os.pathsep.join(entry for entry in sys.path if entry)
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "stitchboard.passes.execution.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, "PYTHONPATH": path},
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        self._messages = SimpleQueue[Report | Finished | None]()
+        Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self.process.stdout is not None
+        with suppress(Exception), self.process.stdout as stream:  # a death leaves half a message
+            while True:
+                self._messages.put(pickle.load(stream))
+        self._messages.put(None)
+
+    def run(self, job: Job, take: Callable[[Report], None], progress: Progress) -> Failure | None:
+        assert self.process.stdin is not None
+        with suppress(OSError):  # if it has died, the listener says so
+            pickle.dump(job, self.process.stdin, pickle.HIGHEST_PROTOCOL)
+            self.process.stdin.flush()
+        while True:
+            progress.report("Running", progress.fraction)
+            try:
+                message = self._messages.get(timeout=_POLL)
+            except Empty:
+                continue
+            if message is None:
+                return Failure(None, _obituary(self.stop()))
+            if isinstance(message, Finished):
+                return message.failure
+            take(message)
+
+    def stop(self) -> int:
+        self.process.kill()
+        with suppress(OSError):
+            assert self.process.stdin is not None
+            self.process.stdin.close()
+        return self.process.wait()
+
+
+def _obituary(status: int) -> str:
+    cause = "was killed, most likely for lack of memory" if status == -9 else f"crashed (status {status})"
+    return (
+        f"The process that runs models {cause}. The model is intact, and the next run starts "
+        "a new process. Try a smaller batch or memory budget, or run up to an earlier node."
+    )
+
+
+idle: list[Worker] = []
+busy: set[Worker] = set()
+
+
+def run_job(job: Job, take: Callable[[Report], None], progress: Progress) -> Failure | None:
+    worker = _available()
+    busy.add(worker)
+    try:
+        failure = worker.run(job, take, progress)
+    except BaseException:
+        worker.stop()
+        raise
+    finally:
+        busy.discard(worker)
+    idle.append(worker)
+    return failure
+
+
+def _available() -> Worker:
+    with suppress(IndexError):
+        while (worker := idle.pop()).process.poll() is not None:
+            worker.stop()
+        return worker
+    return Worker()
+
+
+@atexit.register
+def _stop_all() -> None:
+    for worker in (*idle, *busy):
+        worker.stop()

@@ -1,0 +1,133 @@
+"""What the worker is sent, and what it sends back. All of it is plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from stitchboard.model.datatypes import DataType
+from stitchboard.model.ops.definition import Op
+from stitchboard.model.tensor_data import Array
+from stitchboard.model.value_types import Shape
+
+Value = Any  # an array; or a list, dict or None for a sequence, a map or an empty optional
+
+
+class Site(NamedTuple):
+    """A node: its id, its label, and the tensors that it reads and writes."""
+
+    node: int
+    label: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Standard nodes for one onnxruntime session."""
+
+    sites: tuple[Site, ...]
+    nodes: tuple[bytes, ...]
+    aliases: dict[str, str]  # what the encoded nodes call each tensor
+    preambles: tuple[bytes, ...]  # opsets and functions; the first that the runtime takes is used
+
+
+@dataclass(frozen=True)
+class Kernel:
+    site: Site
+    op: Op
+    dtypes: tuple[Any, ...]  # of the outputs; None follows the first input
+
+
+@dataclass(frozen=True)
+class Call:
+    """A partition, or a function with custom ops in it."""
+
+    site: Site
+    program: Program
+    prefix: str | None  # for a partition: what its inner tensors' names begin with
+    dtypes: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Branch:
+    """An If with custom ops in it."""
+
+    site: Site
+    then: Program
+    otherwise: Program
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A Loop with custom ops in it."""
+
+    site: Site
+    body: Program
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """A node that cannot run. All that does not come after it still does."""
+
+    site: Site
+    reason: str
+
+
+Step = Stretch | Kernel | Call | Branch | Loop | Obstacle
+
+
+def sites_of(step: Step) -> tuple[Site, ...]:
+    return step.sites if isinstance(step, Stretch) else (step.site,)
+
+
+@dataclass
+class Program:
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    constants: dict[str, Array] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    datatypes: dict[str, DataType] = field(default_factory=dict)  # those other than FLOAT32
+    shapes: dict[str, Shape] = field(default_factory=dict)  # as the file records them
+    containers: dict[str, bytes] = field(default_factory=dict)  # the types of non-tensors
+
+
+class Job(NamedTuple):
+    program: Program
+    samples: list[dict[str, Value]]
+    budget: float  # bytes of inner tensors to send back for each sample
+
+
+class Summary(NamedTuple):
+    """Known for every tensor, even those that the budget had no room for."""
+
+    minimum: float
+    maximum: float
+    zeros: int
+    size: int
+
+
+class Finding(NamedTuple):
+    code: str
+    node: int | None
+    tensor: str
+    message: str
+
+
+class Report(NamedTuple):
+    """What one step made."""
+
+    sample: int
+    nodes_done: int
+    values: dict[str, Value]
+    summaries: dict[str, Summary]
+    findings: list[Finding]
+
+
+class Failure(NamedTuple):
+    node: int | None
+    message: str
+
+
+class Finished(NamedTuple):
+    failure: Failure | None

@@ -1,0 +1,132 @@
+"""onnxruntime, as the worker uses it."""
+
+import ctypes
+import re
+from collections.abc import Mapping, Sequence, Set
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from stitchboard.model.formats import runtime_model
+from stitchboard.model.tensor_data import Array, is_exotic
+from stitchboard.model.value_types import ELEMENT_NAMES, FLOAT, STRING
+from stitchboard.passes.execution.program import Stretch, Value
+
+_ELEMENTS = {name: code for code, name in ELEMENT_NAMES.items()}
+_EXOTIC_OUTPUT = re.compile(r"tensor\((bfloat16|float[468]e|u?int[24]\))")
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code.*?Status Message: "
+    r"|\S+\.(cc|h):\d+ .*?\)( const)?( \[with [^]]*\])? |(for node )?with name ''|Node \(\) "
+)
+_KEPT_SESSION_BYTES = 1 << 20
+
+onnxruntime.set_default_logger_severity(4)
+onnxruntime.disable_telemetry_events()
+
+
+def explain(fault: Exception) -> str:
+    """The runtime's message without its C++ file names and signatures."""
+    return " ".join(_NOISE.sub("", str(fault)).split()).rstrip(". ")[:500]
+
+
+def _session(model: bytes, is_heavy: bool) -> Any:
+    options = onnxruntime.SessionOptions()
+    # Fused nodes would round differently, and hide the tensors between them.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False
+    options.log_severity_level = 4
+    if not is_heavy:  # starting threads costs more than a small stretch takes
+        options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+_kept_session = lru_cache(maxsize=256)(_session)
+
+
+def _element(values: Array) -> int:
+    if is_exotic(values):
+        from stitchboard.model.formats.onnx_tensors import element_of  # imports onnx, which is slow
+
+        return element_of(values)
+    return STRING if values.dtype.kind in "OSU" else _ELEMENTS[values.dtype.name]
+
+
+def _type_of(value: Value) -> bytes:
+    if isinstance(value, np.ndarray):
+        return runtime_model.tensor_type(_element(value), value.shape)
+    return runtime_model.sequence_type(_element(value[0]) if value else FLOAT)
+
+
+def run_stretch(
+    stretch: Stretch, context: Mapping[str, Value], containers: Mapping[str, bytes], needed_later: Set[str]
+) -> dict[str, Value]:
+    """Every output of every node. Constants are fed like inputs, so weights are never copied."""
+    alias = stretch.aliases
+    made = [name for site in stretch.sites for name in site.outputs if name]
+    read = dict.fromkeys(name for site in stretch.sites for name in site.inputs if name)
+    given = {name: context[name] for name in read.keys() - made}
+    feeds = {alias[name]: given[name] for name in read if name in given}
+    types = {alias[n]: containers.get(n) or _type_of(given[n]) for n in read if n in given}
+
+    def fetch(names: list[str]) -> dict[str, Value]:
+        outputs = [alias[name] for name in names]
+        session = _open(stretch, types, outputs, feeds)
+        return dict(zip(names, _run(session, outputs, feeds), strict=True))
+
+    results = fetch(made)
+    # The runtime works on float16 in float32, and rounds only what it is asked for. Looking at
+    # the inner tensors must not change the results, so those come from a run of their own.
+    inner = read.keys() - needed_later
+    if any(getattr(results.get(name), "dtype", None) == np.float16 for name in inner):
+        results |= fetch([name for name in made if name not in inner])
+    return results
+
+
+def _open(
+    stretch: Stretch, types: Mapping[str, bytes], outputs: list[str], feeds: Mapping[str, Value]
+) -> Any:
+    is_heavy = sum(getattr(value, "nbytes", 0) for value in feeds.values()) > 4e6
+    refusals = []
+    for preamble in stretch.preambles:
+        model = runtime_model.assemble(preamble, stretch.nodes, types, outputs)
+        is_kept = len(model) < _KEPT_SESSION_BYTES and not is_heavy and not _is_random(stretch)
+        try:
+            return (_kept_session if is_kept else _session)(model, is_heavy)
+        except Exception as refusal:
+            refusals.append(refusal)
+    raise refusals[-1]
+
+
+def _is_random(stretch: Stretch) -> bool:
+    """A seeded generator must start anew in each run."""
+    return any(b"seed" in node for node in stretch.nodes)
+
+
+def _run(session: Any, outputs: list[str], feeds: dict[str, Value]) -> Sequence[Value]:
+    if not any(_EXOTIC_OUTPUT.match(output.type) for output in session.get_outputs()):
+        exotic = {n: _to_runtime(v) for n, v in feeds.items() if isinstance(v, np.ndarray) and is_exotic(v)}
+        return list(session.run(outputs, feeds | exotic))
+    wrapped = {name: _to_runtime(value) for name, value in feeds.items()}
+    return [_from_runtime(value) for value in session.run_with_ort_values(outputs, wrapped)]
+
+
+def _to_runtime(values: Array) -> Any:
+    if not is_exotic(values):
+        return onnxruntime.OrtValue.ortvalue_from_numpy(np.require(values, requirements="C"))
+    from stitchboard.model.formats.onnx_tensors import pack
+
+    value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(values.shape, _element(values))
+    raw = pack(values)
+    ctypes.memmove(value.data_ptr(), raw, min(len(raw), value.tensor_size_in_bytes()))
+    return value
+
+
+def _from_runtime(value: Any) -> Array:
+    if not _EXOTIC_OUTPUT.match(value.data_type()):
+        return np.array(value.numpy())
+    from stitchboard.model.formats.onnx_tensors import unpack
+
+    raw = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return unpack(raw, value.element_type(), tuple(value.shape()))

@@ -1,0 +1,1 @@
+"""What there is to see in one tensor's values."""
