@@ -10,16 +10,21 @@ from stitchboard.model.records import (
     Annotation,
     Attribute,
     AttributeKind,
+    Function,
     Graph,
+    Initializer,
     Model,
     Node,
     OpsetImport,
     Record,
     ValueInfo,
+    canonical_domain,
 )
+from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import ValueType
 
 R = TypeVar("R", bound=Record)
+_FREE_CONSTANTS_IR = 4  # before it, each initializer had to be a graph input too
 
 
 class ModelEditor:
@@ -29,6 +34,8 @@ class ModelEditor:
         self.model = model
         self._graphs: dict[int, GraphEditor] = {}
         self._opset_imports = model.opset_imports
+        self._ir_version = model.ir_version
+        self.functions: tuple[Function, ...] = model.functions
 
     def graph(self, graph: Graph) -> GraphEditor:
         if graph.id not in self._graphs:
@@ -36,16 +43,31 @@ class ModelEditor:
         return self._graphs[graph.id]
 
     def import_opset(self, domain: str, version: int) -> None:
-        if all(item.domain != domain for item in self._opset_imports):
+        if all(canonical_domain(item.domain) != domain for item in self._opset_imports):
             self._opset_imports += (OpsetImport(domain, version),)
+
+    def set_opset(self, domain: str, version: int | None) -> None:
+        """Changes the number alone, whatever that does to the nodes. None drops the import."""
+        self._opset_imports = tuple(
+            _with(item, version=version) if canonical_domain(item.domain) == domain else item
+            for item in self._opset_imports
+            if version is not None or canonical_domain(item.domain) != domain
+        )
+
+    def require_ir_version(self, version: int) -> None:
+        self._ir_version = max(self._ir_version, version)
 
     def commit(self) -> Model:
         functions = tuple(
-            _with(function, body=self._freeze(function.body)) for function in self.model.functions
+            _with(function, body=self._freeze(function.body)) for function in self.functions
         )
         graph = self._freeze(self.model.graph)
         return _with(
-            self.model, graph=graph, functions=functions, opset_imports=self._opset_imports
+            self.model,
+            graph=graph,
+            functions=functions,
+            opset_imports=self._opset_imports,
+            ir_version=self._ir_version,
         )
 
     def _freeze(self, graph: Graph) -> Graph:
@@ -94,6 +116,16 @@ class GraphEditor:
     def remove_node(self, node_id: int) -> None:
         del self.nodes[node_id]
 
+    def update_node(self, node_id: int, **changes: Any) -> None:
+        self.nodes[node_id] = _with(self.nodes[node_id], **changes)
+
+    def splice(
+        self, replacements: Mapping[int, Iterable[Node]], first: Iterable[Node] = ()
+    ) -> None:
+        """Puts nodes where others stood, and `first` before them all."""
+        rest = (new for old in self.nodes.values() for new in replacements.get(old.id, (old,)))
+        self.nodes = {node.id: node for node in (*first, *rest)}
+
     def reorder(self, nodes: Iterable[Node]) -> None:
         self.nodes = {node.id: self.nodes[node.id] for node in nodes}
 
@@ -126,6 +158,50 @@ class GraphEditor:
         self._outputs = updated(self._outputs)
         self._value_info = (*updated(self._value_info), *added)
 
+    def set_input_types(self, types: Mapping[str, ValueType]) -> None:
+        """Changes what the caller must give, and every other record of those tensors."""
+        self._inputs = tuple(_with(i, type=types.get(i.name, i.type)) for i in self._inputs)
+        self.set_types(types)
+
+    def set_constants(self, constants: Mapping[str, TensorData]) -> None:
+        """Replaces initializers where they stand, or appends them. Recorded types follow."""
+        present = {item.name for item in self._initializers}
+        added = [Initializer(name, data) for name, data in constants.items() if name not in present]
+        kept = (
+            Initializer(item.name, constants[item.name]) if item.name in constants else item
+            for item in self._initializers
+        )
+        self._initializers = (*kept, *added)
+        if added:
+            self._owner.require_ir_version(_FREE_CONSTANTS_IR)
+        recorded = {item.name for item in (*self._inputs, *self._value_info)} & constants.keys()
+        self.set_input_types(
+            {name: ValueType(constants[name].element, constants[name].shape) for name in recorded}
+        )
+
+    def unlist_constants(self) -> None:
+        """Takes the initializers off the list of inputs."""
+        constants = {item.name for item in self._initializers}
+        kept = tuple(item for item in self._inputs if item.name not in constants)
+        if kept != self._inputs:
+            self._inputs = kept
+            self._owner.require_ir_version(_FREE_CONSTANTS_IR)
+
+    def redirect(self, names: Mapping[str, str]) -> None:
+        """Makes the readers of some tensors read others, in subgraphs too. Outputs stay."""
+        for node in list(self.nodes.values()) if names else ():
+            if not names.keys().isdisjoint(node.inputs):
+                self.update_node(node.id, inputs=tuple(names.get(n, n) for n in node.inputs))
+            for _, subgraph in node.subgraphs:
+                inner = self._owner.graph(subgraph)
+                shadowed = inner._defined_names()
+                inner.rename_tensors({old: names[old] for old in names if old not in shadowed})
+
+    def annotate_all(self, entries: Mapping[str, Mapping[str, str | None]]) -> None:
+        """Sets any keys, given by tensor."""
+        for key in dict.fromkeys(key for own in entries.values() for key in own):
+            self.annotate(key, {name: own[key] for name, own in entries.items() if key in own})
+
     def annotate(self, key: str, values: Mapping[str, str | None]) -> None:
         """Sets one annotation key on many tensors. None removes it; other keys stay."""
         records: list[Annotation | None] = list(self._annotations)
@@ -155,6 +231,8 @@ class GraphEditor:
         def renamed(items: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple(_with(item, name=names.get(item.name, item.name)) for item in items)
 
+        if not names:
+            return
         for node in list(self.nodes.values()):
             inputs = tuple(names.get(name, name) for name in node.inputs)
             outputs = tuple(names.get(name, name) for name in node.outputs)
@@ -178,9 +256,10 @@ class GraphEditor:
 
 def _with(record: R, **changes: Any) -> R:
     """Like `replace`, but the record itself if nothing would differ."""
-    if all(getattr(record, name) == value for name, value in changes.items()):
-        return record
-    return replace(record, **changes)
+    for name, value in changes.items():
+        if getattr(record, name) != value:
+            return replace(record, **changes)
+    return record
 
 
 def _with_entry(annotation: Annotation, key: str, value: str | None) -> Annotation | None:

@@ -96,6 +96,18 @@ class GraphIndex:
         return name in self.producer or name in self.constants or name in self.input_names
 
     @cached_property
+    def inner_names(self) -> frozenset[str]:
+        """What subgraphs define, at any depth. There, these names hide this graph's."""
+        inner = [graph.index for node in self.owners for _, graph in node.subgraphs]
+        return frozenset().union(
+            *(
+                part
+                for i in inner
+                for part in (i.producer, i.constants, i.input_names, i.inner_names)
+            )
+        )
+
+    @cached_property
     def free(self) -> list[str]:
         """Tensors that are read here and defined elsewhere, or nowhere."""
         read = dict.fromkeys([*self.consumers, *(item.name for item in self._outputs)])

@@ -5,13 +5,28 @@ from collections.abc import Mapping
 from stitchboard.model.errors import PassUsageError
 from stitchboard.model.wording import listing, nearest
 from stitchboard.passes.contract import Option, Pass
+from stitchboard.passes.plugins import load_passes
+from stitchboard.passes.transform.add_opset_imports import AddOpsetImports
+from stitchboard.passes.transform.compress_fp16 import CompressFp16
+from stitchboard.passes.transform.convert_opset import ConvertOpset
+from stitchboard.passes.transform.decompress_fp16 import DecompressFp16
+from stitchboard.passes.transform.fold_constants import FoldConstants
 from stitchboard.passes.transform.infer_datatypes import InferDatatypes
 from stitchboard.passes.transform.infer_layouts import InferLayouts
 from stitchboard.passes.transform.infer_shapes import InferShapes
+from stitchboard.passes.transform.inline_functions import InlineFunctions
+from stitchboard.passes.transform.merge_duplicates import MergeDuplicates
 from stitchboard.passes.transform.name_nodes import NameNodes
 from stitchboard.passes.transform.name_tensors import NameTensors
+from stitchboard.passes.transform.quantize_input import QuantizeInput
+from stitchboard.passes.transform.remove_identity import RemoveIdentity
+from stitchboard.passes.transform.remove_initializer_inputs import RemoveInitializerInputs
 from stitchboard.passes.transform.remove_unused import RemoveUnused
+from stitchboard.passes.transform.set_batch_size import SetBatchSize
+from stitchboard.passes.transform.set_input_shape import SetInputShape
 from stitchboard.passes.transform.sort import Sort
+from stitchboard.passes.transform.tidy import Tidy
+from stitchboard.passes.transform.update_domains import UpdateDomains
 
 PASSES: dict[str, type[Pass]] = {
     item.name: item
@@ -19,19 +34,36 @@ PASSES: dict[str, type[Pass]] = {
         InferShapes,
         InferDatatypes,
         InferLayouts,
+        Tidy,
+        FoldConstants,
         Sort,
         NameNodes,
         NameTensors,
         RemoveUnused,
+        RemoveIdentity,
+        MergeDuplicates,
+        InlineFunctions,
+        RemoveInitializerInputs,
+        AddOpsetImports,
+        UpdateDomains,
+        ConvertOpset,
+        SetBatchSize,
+        SetInputShape,
+        QuantizeInput,
+        CompressFp16,
+        DecompressFp16,
     )
 }
+_ADDED, PLUGIN_FAULTS = load_passes(PASSES)
+PASSES.update(_ADDED)
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def build_pass(name: str, options: Mapping[str, object]) -> Pass:
     if name not in PASSES:
-        raise PassUsageError(f"There is no pass {name}. {nearest(name, PASSES, 'The passes are')}")
+        hints = " ".join([nearest(name, PASSES, "The passes are"), *PLUGIN_FAULTS])
+        raise PassUsageError(f"There is no pass {name}. {hints}")
     declared = {item.name: item for item in PASSES[name].options()}
     values = {}
     for key, value in options.items():

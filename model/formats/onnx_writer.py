@@ -10,7 +10,7 @@ from stitchboard.model.formats.onnx_reader import VALUE_FIELDS, read_entries
 from stitchboard.model.formats.onnx_tensors import ExternalTensor, SparseTensor, StoredTensor
 from stitchboard.model.formats.onnx_types import read_type, write_type
 from stitchboard.model.formats.side_files import SideFile
-from stitchboard.model.formats.wire import Chunks, nested, rewrite, strings, text
+from stitchboard.model.formats.wire import Chunks, nested, rewrite, split, strings, text
 from stitchboard.model.records import (
     Annotation,
     Attribute,
@@ -22,6 +22,7 @@ from stitchboard.model.records import (
     OpsetImport,
     Record,
     ValueInfo,
+    canonical_domain,
 )
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import ValueType
@@ -48,14 +49,16 @@ class Writer:
     def model(self, model: Model) -> Chunks:
         if self._is_as_read(model):
             return [model.source]
-        return _rewrite_nested(
-            model,
-            {
-                ModelProto.GRAPH_FIELD_NUMBER: [self.graph(model.graph)],
-                ModelProto.FUNCTIONS_FIELD_NUMBER: map(self.function, model.functions),
-                ModelProto.OPSET_IMPORT_FIELD_NUMBER: map(_opset_import, model.opset_imports),
-            },
-        )
+        parts: dict[int, Any] = {
+            ModelProto.GRAPH_FIELD_NUMBER: [self.graph(model.graph)],
+            ModelProto.FUNCTIONS_FIELD_NUMBER: map(self.function, model.functions),
+            ModelProto.OPSET_IMPORT_FIELD_NUMBER: map(_opset_import, model.opset_imports),
+        }
+        fields = {number: nested(number, items) for number, items in parts.items()}
+        if ModelProto.FromString(split(model.source, parts)[1]).ir_version != model.ir_version:
+            version = ModelProto(ir_version=model.ir_version).SerializeToString()
+            fields[ModelProto.IR_VERSION_FIELD_NUMBER] = [version]
+        return rewrite(model.source, fields)
 
     def graph(self, graph: Graph) -> Chunks:
         if self._is_as_read(graph):
@@ -83,15 +86,17 @@ class Writer:
         if self._is_as_read(function):
             return [function.source]
         body = function.body
-        return _rewrite_nested(
-            function,
-            {
-                FunctionProto.NODE_FIELD_NUMBER: map(self.node, body.nodes),
-                FunctionProto.VALUE_INFO_FIELD_NUMBER: map(_value_info, body.value_info),
-                FunctionProto.INPUT_FIELD_NUMBER: [_utf8(item.name) for item in body.inputs],
-                FunctionProto.OUTPUT_FIELD_NUMBER: [_utf8(item.name) for item in body.outputs],
-            },
-        )
+        parts: dict[int, Any] = {
+            FunctionProto.NODE_FIELD_NUMBER: map(self.node, body.nodes),
+            FunctionProto.VALUE_INFO_FIELD_NUMBER: map(_value_info, body.value_info),
+            FunctionProto.INPUT_FIELD_NUMBER: [_utf8(item.name) for item in body.inputs],
+            FunctionProto.OUTPUT_FIELD_NUMBER: [_utf8(item.name) for item in body.outputs],
+        }
+        stored = FunctionProto.FromString(split(function.source, parts)[1]).opset_import
+        if {canonical_domain(text(i.domain)): i.version for i in stored} != function.opsets:
+            imports = (OpsetImport(*item) for item in function.opsets.items())
+            parts[FunctionProto.OPSET_IMPORT_FIELD_NUMBER] = map(_opset_import, imports)
+        return _rewrite_nested(function, parts)
 
     def node(self, node: Node) -> Chunks:
         if self._is_as_read(node):

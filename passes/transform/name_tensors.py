@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from stitchboard.model.names import fresh_name
 from stitchboard.model.records import Scope
 from stitchboard.model.wording import plural
-from stitchboard.passes.contract import Pass, Workbench, option
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.contract import Feeds, Pass, Workbench, option
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class NameTensors(Pass):
             bench.editor.graph(scope.graph).rename_tensors(final)
         if count := sum(map(len, changes)):
             bench.notes.append(f"Renamed {plural(count, 'tensor')}.")
+
+    def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
+        names = self._wanted_names(before.model.scopes[before.model.graph.id])
+        return feeds, {names.get(name, name): array for name, array in feeds.items()}
 
     def _wanted_names(self, scope: Scope) -> dict[str, str]:
         graph, index = scope.graph, scope.graph.index

@@ -1,0 +1,135 @@
+"""Carries one standard node to another opset.
+
+ONNX's converter works on whole models, where it drops annotations and stumbles over custom ops.
+So each node goes through it alone, in a model of its own.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, version_converter
+
+from stitchboard.model.facts import SMALL, TensorFacts
+from stitchboard.model.formats.onnx_reader import read_model
+from stitchboard.model.formats.onnx_types import write_type
+from stitchboard.model.formats.onnx_writer import Writer
+from stitchboard.model.ops.standard.schemas import schema_of
+from stitchboard.model.progress import Progress
+from stitchboard.model.records import Attribute, AttributeKind, Graph, Node
+
+_NOISE = re.compile(r".*(failed|Assertion `.*`): *", re.DOTALL)
+_FAILURES = (
+    version_converter.ConvertError, onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError, RuntimeError, ValueError, IndexError, TypeError,
+)  # fmt: skip
+
+
+class NotConvertible(Exception):
+    """The other opset has no way to say what the node does, or none is known."""
+
+
+def schema_version(domain: str, op_type: str, opset: int) -> int | None:
+    """The opset in which the op last changed."""
+    schema = schema_of(domain, op_type, opset)
+    return None if schema is None else schema.since_version
+
+
+def lowest_ir_version(opset: int) -> int:
+    return helper.find_min_ir_version_for([helper.make_opsetid("", opset)], ignore_unknown=True)
+
+
+def convert_node(
+    node: Node, inputs: Sequence[TensorFacts], outputs: Sequence[TensorFacts], old: int, new: int
+) -> tuple[Graph, dict[str, str]]:
+    """The nodes and constants that do the same in opset `new`, under made-up names; and the
+    node's own tensors by those names."""
+    _refuse_changes_of_meaning(node, inputs, old, new)
+    # Hardmax changed just as Softmax did, but the converter does not know that.
+    stand_in = "Softmax" if node.op_type == "Hardmax" else node.op_type
+    anonymous = replace(
+        node,
+        source=b"",
+        name="",
+        op_type=stand_in,
+        domain="",
+        metadata=(),
+        inputs=tuple(name and f"in.{port}" for port, name in enumerate(node.inputs)),
+        outputs=tuple(name and f"out.{port}" for port, name in enumerate(node.outputs)),
+    )
+    content = _converted(_alone(anonymous, inputs, outputs, old), new)
+    graph = read_model(content, None, Progress()).graph
+    nodes = tuple(
+        _mended(
+            replace(item, op_type=node.op_type) if item.op_type == stand_in else item,
+            inputs,
+            old,
+            new,
+        )
+        for item in graph.nodes
+    )
+    names = zip(anonymous.inputs + anonymous.outputs, node.inputs + node.outputs, strict=True)
+    return replace(graph, nodes=nodes), dict(names)
+
+
+def _alone(
+    node: Node, inputs: Sequence[TensorFacts], outputs: Sequence[TensorFacts], opset: int
+) -> bytes:
+    graph = onnx.GraphProto(name="node")
+    graph.node.add().ParseFromString(b"".join(Writer().node(node)))
+    for port, (name, tensor) in enumerate(zip(node.inputs, inputs, strict=True)):
+        data = tensor.data
+        # What a newer opset takes as an input, an older one may take as an attribute.
+        if name and port and data and data.size <= SMALL and not data.fault():
+            graph.initializer.append(numpy_helper.from_array(np.array(data.array()), name))
+        elif name:
+            write_type(tensor.type, graph.input.add(name=name).type)
+    for name, tensor in zip(node.outputs, outputs, strict=True):
+        if name:
+            write_type(tensor.type, graph.output.add(name=name).type)
+    imports = [helper.make_opsetid("", opset)]
+    model = onnx.ModelProto(ir_version=onnx.IR_VERSION, graph=graph, opset_import=imports)
+    return model.SerializeToString()
+
+
+@lru_cache(maxsize=1024)  # models repeat their blocks
+def _converted(content: bytes, opset: int) -> bytes:
+    try:
+        model = version_converter.convert_version(onnx.ModelProto.FromString(content), opset)
+    except _FAILURES as cause:
+        reason = " ".join(_NOISE.sub("", str(cause)).split()).rstrip(".")
+        is_missing = "No Adapter" in reason or "No Previous Version" in reason
+        raise NotConvertible("onnx has no rule for that" if is_missing else reason) from cause
+    return model.SerializeToString()
+
+
+def _refuse_changes_of_meaning(
+    node: Node, inputs: Sequence[TensorFacts], old: int, new: int
+) -> None:
+    if node.op_type in ("Softmax", "LogSoftmax", "Hardmax") and new < 13 <= old:
+        axis, shape = node.get("axis", -1), inputs[0].shape
+        if axis != -1 and (shape is None or axis != len(shape) - 1):
+            raise NotConvertible("before opset 13 it cannot work along one inner axis alone")
+
+
+def _mended(node: Node, inputs: Sequence[TensorFacts], old: int, new: int) -> Node:
+    """Spells out the old behaviour where a default changed and the converter lets that pass."""
+    if node.op_type == "Resize" and old < 11 <= new:
+        rounding = "floor"
+        if node.get("mode", "nearest") == "nearest":
+            scales = [scale for scale in inputs[-1].values or () if isinstance(scale, float)]
+            if old == 10 and min(scales, default=1) < 1:  # only shrinking rounded up
+                if max(scales) > 1:
+                    raise NotConvertible("it both shrinks and enlarges, each with its own rounding")
+                rounding = "ceil"
+        return _with_text(node, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+    return node
+
+
+def _with_text(node: Node, **values: str) -> Node:
+    kept = [item for item in node.attributes if item.name not in values]
+    added = [Attribute(name, AttributeKind.STRING, value) for name, value in values.items()]
+    return replace(node, attributes=(*kept, *added))

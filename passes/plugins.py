@@ -1,0 +1,38 @@
+"""Passes that other installed packages add, through an entry point each."""
+
+from collections.abc import Collection
+from importlib.metadata import entry_points
+from inspect import isabstract
+from typing import Any
+
+from stitchboard.passes.contract import Pass
+
+GROUP = "stitchboard.passes"
+
+
+def load_passes(taken: Collection[str]) -> tuple[dict[str, type[Pass]], list[str]]:
+    """The passes by name, and a message for each plug-in that could not be used."""
+    passes: dict[str, type[Pass]] = {}
+    faults = []
+    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
+        try:
+            found = _checked(entry.load(), {*taken, *passes})
+            passes[found.name] = found
+        except (Exception, SystemExit) as cause:  # importing runs another package's code
+            faults.append(
+                f"The pass plug-in {entry.name} ({entry.value}) was not loaded: "
+                f"{type(cause).__name__}: {cause}"
+            )
+    return passes, faults
+
+
+def _checked(found: Any, taken: set[str]) -> type[Pass]:
+    if not (isinstance(found, type) and issubclass(found, Pass)) or isabstract(found):
+        raise TypeError("it must be a subclass of Pass with a run method.")
+    for attribute in ("name", "title", "group"):
+        if not isinstance(getattr(found, attribute, None), str):
+            raise TypeError(f"it has no {attribute}.")
+    if found.name in taken:
+        raise ValueError(f"there is already a pass {found.name}.")
+    found.options()  # raises if one has a type that no dialog can show
+    return found

@@ -1,0 +1,122 @@
+"""What several passes need to know about nodes, and how they clear up after themselves."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from stitchboard.model.diagnostics import Fix
+from stitchboard.model.edits import RunPass
+from stitchboard.model.errors import PassError
+from stitchboard.model.facts import UNKNOWN, TensorFacts
+from stitchboard.model.formats.onnx_tensors import tensor_from_array
+from stitchboard.model.ops.standard.schemas import NEWEST_OPSET
+from stitchboard.model.records import Model, Node, Scope, canonical_domain
+from stitchboard.model.tensor_data import TensorData
+from stitchboard.passes.contract import Workbench
+
+_RANDOM = {
+    "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial",
+    "Bernoulli",
+}  # fmt: skip
+_LITERALS = {
+    "value_float": np.float32, "value_floats": np.float32,
+    "value_int": np.int64, "value_ints": np.int64,
+}  # fmt: skip
+
+
+def standard_type(node: Node) -> str:
+    """The op type of a node in ONNX's default domain, and "" for any other."""
+    return "" if canonical_domain(node.domain) else node.op_type
+
+
+def is_random(node: Node, inputs: tuple[TensorFacts, ...], opset: int) -> bool:
+    if standard_type(node) != "Dropout":
+        return standard_type(node) in _RANDOM
+    if opset < 7:
+        return not node.get("is_test")
+    return len(node.inputs) > 2 and bool(node.inputs[2]) and inputs[2].scalar() != 0
+
+
+def constant_value(node: Node) -> TensorData | None:
+    """What a Constant node holds."""
+    if standard_type(node) != "Constant" or len(node.attributes) != 1 or len(node.outputs) != 1:
+        return None
+    name, value = node.attributes[0].name, node.attributes[0].value
+    if name in _LITERALS and isinstance(value, int | float | tuple):
+        return tensor_from_array(np.array(value, _LITERALS[name]))
+    return value if isinstance(value, TensorData) else None
+
+
+def own_constants(scope: Scope) -> dict[str, TensorData]:
+    """The graph's initializers, but for those that a loop overrides as inputs of its body."""
+    index = scope.graph.index
+    bound = index.input_names if scope.parent is not None else ()
+    return {name: data for name, data in index.constants.items() if name not in bound}
+
+
+def sure_facts(bench: Workbench, scope: Scope, name: str) -> TensorFacts:
+    """What holds on every run. The facts in a function are those of just one call."""
+    facts = bench.analysis.graphs[scope.graph.id].tensor(name)
+    return UNKNOWN if scope.function is not None or facts.recorded else facts
+
+
+def readers(scope: Scope, name: str, model: Model) -> Iterator[Node]:
+    """The nodes that have the tensor as an input, in subgraphs too."""
+    index = scope.graph.index
+    for node in dict.fromkeys(index.consumers.get(name, ())):
+        if name in node.inputs:
+            yield node
+        for _, graph in node.subgraphs:
+            if not graph.index.defines(name):
+                yield from readers(model.scopes[graph.id], name, model)
+
+
+def require_known_opset(model: Model) -> None:
+    if model.opsets.get("", 0) > NEWEST_OPSET:
+        raise PassError(
+            f"opset {model.opsets['']} is newer than {NEWEST_OPSET}, the newest that the installed "
+            "onnx knows, so its ops may mean something else. Upgrade the onnx package."
+        )
+
+
+def require_opset(bench: Workbench, version: int, what: str) -> None:
+    """For a pass that adds standard nodes. A model without any gets the import."""
+    require_known_opset(bench.model)
+    current = bench.model.opsets.get("", version)
+    if current < version:
+        raise PassError(
+            f"{what} needs opset {version} or newer, but the model has opset {current}. "
+            f"Run convert-opset:version={version} first.",
+            Fix(f"Convert to opset {version}", RunPass("convert-opset", {"version": version})),
+        )
+    bench.editor.import_opset("", version)
+
+
+def advance_without_orphans(bench: Workbench) -> bool:
+    """Like `advance`, and removes the nodes and constants that lost their last reader."""
+    before = bench.model
+    if not bench.advance():
+        return False
+    while True:  # emptying a subgraph can free what it read from outside
+        for key, scope in bench.model.scopes.items():
+            if key in before.scopes and scope.graph is not before.scopes[key].graph:
+                _drop_orphans(bench, before.scopes[key], scope)
+        has_subgraphs = len(bench.model.scopes) > 1
+        if not bench.advance() or not has_subgraphs:
+            return True
+
+
+def _drop_orphans(bench: Workbench, old: Scope, new: Scope) -> None:
+    was, index = old.graph.index, new.graph.index
+    editor = bench.editor.graph(new.graph)
+    uses = Counter({name: len(nodes) for name, nodes in index.consumers.items()})
+    uses.update(index.output_names)
+    gone = {name for name in was.producer if not index.defines(name)}
+    for node in reversed(index.order):
+        if not any(map(uses.get, node.outputs)) and any(n in was.consumers for n in node.outputs):
+            editor.remove_node(node.id)
+            uses.subtract(filter(None, index.reads(node)))
+            gone.update(node.outputs)
+    gone.update(name for name in own_constants(new) if not uses[name] and name in was.consumers)
+    editor.forget_tensors(gone)

@@ -1,0 +1,234 @@
+"""Finds, in one walk through a graph, the nodes whose values follow from constants."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stitchboard.model.diagnostics import Diagnostic, error, warning
+from stitchboard.model.errors import DataError
+from stitchboard.model.formats.onnx_tensors import element_of, numpy_type
+from stitchboard.model.ops.definition import NoKernel
+from stitchboard.model.ops.qonnx.general import DebugMarker
+from stitchboard.model.ops.qonnx.quantisers import Quantiser
+from stitchboard.model.ops.standard.casting import is_number_element, losses
+from stitchboard.model.ops.standard.kernels import compute
+from stitchboard.model.records import Node, Scope
+from stitchboard.model.tensor_data import Array, TensorData
+from stitchboard.model.value_types import (
+    BOOL,
+    FLOAT,
+    element_bits,
+    element_name,
+    shape_text,
+    shapes_conflict,
+)
+from stitchboard.passes.analysis.results import NodeAnalysis
+from stitchboard.passes.contract import Workbench
+from stitchboard.passes.propagation import stops_propagation
+from stitchboard.passes.transform.common import (
+    constant_value,
+    is_random,
+    own_constants,
+    standard_type,
+    sure_facts,
+)
+
+Value = TensorData | Array  # stored, or just computed
+_OPEN = -1  # stands for a size that is not known
+
+
+def as_array(value: Value) -> Array:
+    return value.array() if isinstance(value, TensorData) else value
+
+
+def _byte_count(value: Value) -> int:
+    return value.byte_count if isinstance(value, TensorData) else value.nbytes
+
+
+class Sweep:
+    def __init__(
+        self,
+        bench: Workbench,
+        scope: Scope,
+        outer: "Sweep | None",
+        max_bytes: int,
+        quantisers: bool,
+    ) -> None:
+        self._bench, self._scope = bench, scope
+        self._max_bytes, self._quantisers = max_bytes, quantisers
+        self._results = bench.analysis.graphs[scope.graph.id].nodes
+        self._opsets = {**bench.model.opsets, **(scope.function.opsets if scope.function else {})}
+        self._open_shapes: dict[str, Array] = {}  # outputs of Shape with some sizes unknown
+        captured = scope.graph.index.free if outer else ()
+        self.values: dict[str, Value] = {
+            name: outer.values[name] for name in captured if outer and name in outer.values
+        }
+        self.values.update(own_constants(scope))
+        self.folded: list[Node] = []
+        self.too_large: list[Node] = []
+        self.diagnostics: list[Diagnostic] = []
+
+    def run(self) -> None:
+        index = self._scope.graph.index
+        for count, node in enumerate(index.order):
+            if count % 256 == 0:
+                self._bench.progress.report("Folding", count / len(index.order))
+            stored = constant_value(node)
+            values = self._values_of(node) if stored is None else [stored]
+            if values is not None and all(self._is_sole_writer(node, n) for n in node.outputs if n):
+                self.values.update((n, v) for n, v in zip(node.outputs, values, strict=True) if n)
+                if self._bench.is_selected(node):
+                    self.folded.append(node)
+
+    def _is_sole_writer(self, node: Node, name: str) -> bool:
+        index = self._scope.graph.index
+        rivals = (index.constants, index.input_names, index.inner_names)
+        return index.producer[name] is node and not any(name in names for names in rivals)
+
+    def _values_of(self, node: Node) -> Sequence[Value] | None:
+        op_type = standard_type(node)
+        if op_type in ("Shape", "Size") and len(node.inputs) == len(node.outputs) == 1:
+            return self._measured(node)
+        picks_sizes = op_type in ("Gather", "Slice") and any(
+            name in self._open_shapes for name in node.inputs[:1]
+        )
+        # A node without inputs is not one whose inputs are all constant.
+        if not node.inputs or not self._bench.is_selected(node):
+            return None
+        for name in node.inputs[picks_sizes:]:
+            if name and name not in self.values:
+                return None
+        result = self._results[node.id]
+        if self._is_left_alone(node, result):
+            return None
+        try:
+            if faults := [item for item in result.evaluation.diagnostics if item.is_error]:
+                raise ValueError(faults[0].message)
+            if op_type == "If":
+                return self._branch_values(node)
+            return self._picked_sizes(node) if picks_sizes else self._computed(node, result)
+        except (NoKernel, DataError):  # the checks report data that cannot be read
+            return None
+        except Exception as cause:  # kernels raise anything on operands that do not suit them
+            reason = " ".join(str(cause).split())[:200].rstrip(".") or type(cause).__name__
+            self._report(
+                node, warning("fold.failed", f"cannot be computed, so it stays: {reason}.")
+            )
+            return None
+
+    def _is_left_alone(self, node: Node, result: NodeAnalysis) -> bool:
+        op, op_type = result.evaluation.op, standard_type(node)
+        if isinstance(op, Quantiser) or op_type == "DequantizeLinear":
+            return not self._quantisers
+        if op_type == "Cast" and not stops_propagation(node) and node.get("to") == FLOAT:
+            # Compressed weights, whose mark another tool may have dropped.
+            value = self.values.get(node.inputs[0])
+            element = value.element if isinstance(value, TensorData) else FLOAT
+            return element_name(element) == "float16" and not self._bench.selection
+        return (
+            result.definition is None
+            or result.layer is not None
+            or isinstance(op, DebugMarker)
+            or stops_propagation(node)
+            or node.function_key in self._bench.model.functions_by_key
+            or is_random(node, result.inputs, self._opsets.get("", 0))
+            or any(item.reference or (item.graphs and op_type != "If") for item in node.attributes)
+        )
+
+    def _measured(self, node: Node) -> list[Array] | None:
+        source = node.inputs[0]
+        holder = self.values.get(source)
+        shape = (sure_facts(self._bench, self._scope, source) if holder is None else holder).shape
+        if shape is None or self._results[node.id].diagnostics:
+            return None
+        if any(item.reference for item in node.attributes):
+            return None
+        sizes = [size if isinstance(size, int) else _OPEN for size in shape]
+        values = np.array(sizes[node.get("start", 0) : node.get("end")], np.int64)
+        if _OPEN not in values and self._bench.is_selected(node):
+            return [values if node.op_type == "Shape" else np.asarray(values.prod())]
+        if node.op_type == "Shape":
+            self._open_shapes[node.outputs[0]] = values
+        return None
+
+    def _picked_sizes(self, node: Node) -> list[Array] | None:
+        """The known sizes of a shape are constant even if, say, its batch size is not."""
+        inputs = [self._open_shapes[node.inputs[0]], *self._arrays(node.inputs[1:])]
+        values = compute(node, inputs, self._opsets)
+        return None if _OPEN in values[0] else values
+
+    def _branch_values(self, node: Node) -> list[Value] | None:
+        """Once the branch that an If always takes has been folded, the If is constant too."""
+        taken = as_array(self.values[node.inputs[0]]).item()
+        branch = node.get("then_branch" if taken else "else_branch")
+        names, constants = [item.name for item in branch.outputs], branch.index.constants
+        return [constants[n] for n in names] if all(n in constants for n in names) else None
+
+    def _arrays(self, names: Sequence[str]) -> list[Array | None]:
+        return [as_array(self.values[name]) if name else None for name in names]
+
+    def _computed(self, node: Node, result: NodeAnalysis) -> list[Array] | None:
+        # In a function, the inferred shapes of constants hold too: no call can change them.
+        outputs = [facts for facts, n in zip(result.outputs, node.outputs, strict=True) if n]
+        if any(facts.type.container for facts in outputs):
+            return None
+        inputs = [self.values[name] for name in node.inputs if name]
+        is_unmeasured = any(facts.size is None for facts in outputs)
+        if is_unmeasured and not all(isinstance(value, TensorData) for value in inputs):
+            return None  # once its inputs are stored, the next sweep may know its size
+        allowed = max(self._max_bytes, sum(map(_byte_count, inputs)))
+        if sum((f.size or 0) * element_bits(f.type.element) for f in outputs) <= 8 * allowed:
+            arrays = self._run(node, result)
+            if arrays is None or sum(array.nbytes for array in arrays) <= allowed:
+                return arrays
+            if not is_unmeasured:
+                return arrays  # numpy gives a whole byte to each narrow value
+        self.too_large.append(node)
+        return None
+
+    def _run(self, node: Node, result: NodeAnalysis) -> list[Array] | None:
+        inputs, op = self._arrays(node.inputs), result.evaluation.op
+        if op is not None:
+            arrays = list(op.run([array for array in inputs if array is not None]))
+        elif standard_type(node) in ("Cast", "CastLike"):
+            return self._cast(node, inputs, result.evaluation.outputs[0].type.element)
+        else:
+            arrays = compute(node, inputs, self._opsets)
+        typed = []
+        for array, facts in zip(arrays, result.outputs, strict=True):
+            if facts.recorded or shapes_conflict(array.shape, facts.shape):
+                expected = (facts.recorded or facts.type).shape
+                raise ValueError(f"it gives {shape_text(array.shape)}, not {shape_text(expected)}")
+            typed.append(np.asarray(array, numpy_type(facts.type.element)))
+        return typed
+
+    def _cast(self, node: Node, inputs: list[Array | None], target: int) -> list[Array] | None:
+        before, dtype = inputs[0], numpy_type(target)
+        assert before is not None
+        source = element_of(before)
+        if dtype is None or not all(is_number_element(e) or e == BOOL for e in (source, target)):
+            raise NoKernel  # runtimes differ in how they write numbers as text
+        with np.errstate(all="ignore"):
+            is_plain = dtype.isbuiltin == 1
+            after = before.astype(dtype) if is_plain else compute(node, inputs, self._opsets)[0]
+        lost = losses(before, after, source, target)
+        for count, make, code, what in (
+            (lost.undefined, error, "undefined", "are NaN or out of range, so it is not folded"),
+            (lost.to_infinity, error, "infinity", "were clipped to infinity"),
+            (lost.to_zero, warning, "zero", "were clipped to zero"),
+            (lost.truncated * (not lost.undefined), warning, "truncated", "were truncated"),
+            (lost.wrapped, warning, "wrapped", "were out of range and wrapped around"),
+        ):
+            if count:
+                share = f"{count:,} of {before.size:,} values"
+                message = f"casts to {element_name(target)}: {share} {what}."
+                self._report(node, make(f"cast.{code}", message))
+        return None if lost.undefined else [after]
+
+    def _report(self, node: Node, found: Diagnostic) -> None:
+        # The message names the node, which may be gone by the time that it is read.
+        message = f"{self._scope.label(node)} {found.message}"
+        self.diagnostics.append(
+            replace(found, message=message, graph=self._scope.graph.id, node=node.id)
+        )

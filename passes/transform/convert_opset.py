@@ -1,0 +1,161 @@
+from dataclasses import dataclass, replace
+
+from stitchboard.model.errors import PassError
+from stitchboard.model.names import fresh_name, node_names, tensor_names
+from stitchboard.model.ops.standard.conversion import (
+    NotConvertible,
+    convert_node,
+    lowest_ir_version,
+    schema_version,
+)
+from stitchboard.model.ops.standard.schemas import NEWEST_OPSET
+from stitchboard.model.records import Attribute, Model, Node, Scope
+from stitchboard.model.tensor_data import TensorData
+from stitchboard.model.wording import plural
+from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
+from stitchboard.passes.contract import Pass, Workbench, required_option
+from stitchboard.passes.transform.common import (
+    advance_without_orphans,
+    constant_value,
+    require_known_opset,
+    standard_type,
+)
+from stitchboard.passes.transform.inline_functions import InlineFunctions
+
+# From these opsets on, the ops only gained element types.
+_SETTLED = {"If": 1, "Loop": 1, "Scan": 9}
+
+
+@dataclass(frozen=True)
+class ConvertOpset(Pass):
+    """Moves the model to another version of the standard opset, rewriting the nodes whose op
+    differs there. Custom ops stay as they are. Functions are inlined if their ops differ."""
+
+    name = "convert-opset"
+    title = "Convert opset"
+    group = "Convert"
+
+    version: int = required_option("The opset to convert to.")
+
+    def explain(self, analysis: Analysis) -> str:
+        self._check(analysis.model)
+        count = len(self._affected(analysis.model))
+        current = analysis.model.opsets.get("", "none")
+        return (
+            f"From opset {current} to {self.version}: the op differs for {plural(count, 'node')}."
+        )
+
+    def run(self, bench: Workbench) -> None:
+        self._check(bench.model)
+        if any(scope.function for scope, _ in self._affected(bench.model)):
+            InlineFunctions().run(bench)  # only a call tells the types and attributes in a body
+            bench.advance()
+        model = bench.model
+        old = model.opsets.get("")
+        if old is None and any(standard_type(node) for _, node in model.all_nodes()):
+            raise PassError("the model does not say which opset it has. Export it again.")
+        taken = tensor_names(model) | node_names(model)
+        changes = {key: _Changes(taken) for key in model.scopes}
+        affected = self._affected(model)
+        for count, (scope, node) in enumerate(affected):
+            bench.progress.report("Converting", count / len(affected))
+            result = bench.analysis.graphs[scope.graph.id].nodes[node.id]
+            try:
+                changes[scope.graph.id].convert(result, old or self.version, self.version)
+            except NotConvertible as cause:
+                raise PassError(
+                    f"{scope.label(node)} ({node.op_type}) cannot go from opset {old} to "
+                    f"{self.version}: {cause}. Choose a nearer opset, or replace the node."
+                ) from cause
+        for key, change in changes.items():
+            editor = bench.editor.graph(model.scopes[key].graph)
+            editor.splice(change.nodes)
+            editor.set_constants(change.constants)
+        if old != self.version:
+            self._set_imports(bench)
+            rewritten = plural(sum(len(change.nodes) for change in changes.values()), "node")
+            bench.notes.append(f"Went from opset {old} to {self.version}, and rewrote {rewritten}.")
+        advance_without_orphans(bench)
+
+    def _check(self, model: Model) -> None:
+        require_known_opset(model)
+        if not 1 <= self.version <= NEWEST_OPSET:
+            raise PassError(f"there is no opset {self.version}. Choose 1 to {NEWEST_OPSET}.")
+
+    def _affected(self, model: Model) -> list[tuple[Scope, Node]]:
+        found = []
+        for scope, node in model.all_nodes():
+            opsets = {**model.opsets, **scope.function.opsets} if scope.function else model.opsets
+            op_type, old = standard_type(node), opsets.get("", self.version)
+            if schema_version("", op_type, old) != schema_version("", op_type, self.version):
+                found.append((scope, node))
+        return found
+
+    def _set_imports(self, bench: Workbench) -> None:
+        editor = bench.editor
+        editor.import_opset("", self.version)
+        editor.set_opset("", self.version)
+        editor.require_ir_version(lowest_ir_version(self.version))
+        editor.functions = tuple(
+            replace(item, opsets={**item.opsets, "": self.version}) if "" in item.opsets else item
+            for item in editor.functions
+        )
+
+
+class _Changes:
+    """What the conversion does to one graph."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self.nodes: dict[int, list[Node]] = {}
+        self.constants: dict[str, TensorData] = {}
+
+    def convert(self, result: NodeAnalysis, old: int, new: int) -> None:
+        node = result.node
+        for fault in (item for item in result.evaluation.diagnostics if item.is_error):
+            raise NotConvertible(f"it has an error ({fault.message.rstrip('.')})")
+        if node.subgraphs:  # their nodes are converted where they stand
+            if min(old, new) < _SETTLED.get(node.op_type, 0):
+                raise NotConvertible("its body would have to change too")
+            return
+        if (data := constant_value(node)) is not None:
+            if new < old and (new < 9 or not node.attribute("value")):
+                self.nodes[node.id], self.constants[node.outputs[0]] = [], data
+            return
+        graph, names = convert_node(node, result.inputs, result.outputs, old, new)
+        stem = node.name or node.outputs[0]
+        constants = {n: data for n, data in graph.index.constants.items() if n not in names}
+        made = []
+        for item in graph.nodes:
+            if (data := constant_value(item)) is None:
+                made.append(item)
+            else:
+                constants[item.outputs[0]] = data
+        for name in (n for item in made for n in (*item.inputs, *item.outputs) if n):
+            if name not in names:
+                role = "const" if name in constants else "out"
+                names[name] = fresh_name(f"{stem}_{role}", self._taken)
+        self.constants.update((names[n], data) for n, data in constants.items() if n in names)
+        heir = next((item for item in made if item.op_type == node.op_type), made[-1])
+        nodes = [self._placed(item, names, node, item is heir) for item in made]
+        if nodes != [node]:
+            self.nodes[node.id] = nodes
+
+    def _placed(self, item: Node, names: dict[str, str], old: Node, is_heir: bool) -> Node:
+        """The converter's node under the model's names. The heir keeps the old node's identity."""
+        inputs = tuple(names.get(name, name) for name in item.inputs)
+        outputs = tuple(names.get(name, name) for name in item.outputs)
+        if not is_heir:
+            name = old.name and fresh_name(f"{old.name}_{item.op_type}", self._taken)
+            return replace(item, name=name, inputs=inputs, outputs=outputs)
+        is_same = (item.op_type, inputs, outputs) == (old.op_type, old.inputs, old.outputs)
+        if is_same and _settings(item.attributes) == _settings(old.attributes):
+            return old
+        return replace(
+            old, op_type=item.op_type, inputs=inputs, outputs=outputs, attributes=item.attributes
+        )
+
+
+def _settings(attributes: tuple[Attribute, ...]) -> dict[str, object]:
+    # No conversion changes a tensor that stays an attribute.
+    return {i.name: None if isinstance(i.value, TensorData) else i.value for i in attributes}

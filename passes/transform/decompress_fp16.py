@@ -1,0 +1,65 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from stitchboard.model.formats.onnx_tensors import tensor_from_array
+from stitchboard.model.ops.standard.casting import FLOAT16
+from stitchboard.model.records import Node, Scope
+from stitchboard.model.tensor_data import TensorData
+from stitchboard.model.value_types import FLOAT
+from stitchboard.model.wording import plural
+from stitchboard.passes.contract import Pass, Workbench
+from stitchboard.passes.propagation import is_cast
+from stitchboard.passes.transform.common import advance_without_orphans, readers
+from stitchboard.passes.transform.compress_fp16 import replace_constants, stored_constants
+
+
+@dataclass(frozen=True)
+class DecompressFp16(Pass):
+    """Stores float16 weights that are cast to float32 as float32, and removes the Casts. The
+    precision that compression lost does not come back."""
+
+    name = "decompress-fp16"
+    title = "Decompress float16 weights"
+    group = "Convert"
+    takes_selection = True
+
+    def run(self, bench: Workbench) -> None:
+        constants = {key: stored_constants(scope) for key, scope in bench.model.scopes.items()}
+        count = 0
+        for scope in bench.model.scopes.values():
+            casts = {}
+            for node in filter(_casts_to_float, scope.graph.nodes):
+                data = constants[scope.defining(node.inputs[0]).graph.id].get(node.inputs[0])
+                users = (node, *readers(scope, node.outputs[0], bench.model))
+                if data and data.element == FLOAT16 and any(map(bench.is_selected, users)):
+                    casts[node] = tensor_from_array(data.array().astype(np.float32))
+            count += _remove_casts(bench, scope, casts)
+        advance_without_orphans(bench)
+        if count:
+            bench.notes.append(f"Decompressed {plural(count, 'tensor')}.")
+
+
+def _casts_to_float(node: Node) -> bool:
+    return is_cast(node) and node.get("to") == FLOAT and len(node.inputs) == len(node.outputs) == 1
+
+
+def _remove_casts(bench: Workbench, scope: Scope, casts: dict[Node, TensorData]) -> int:
+    editor, index = bench.editor.graph(scope.graph), scope.graph.index
+    in_place, copies, sources = {}, {}, {}
+    for node, data in casts.items():
+        source, restored = node.inputs[0], node.outputs[0]
+        is_private = index.defines(source) and index.consumers[source] == [node]
+        is_free = index.output_names.isdisjoint((source, restored))
+        if is_private and is_free and source not in index.inner_names:
+            in_place[source], sources[restored] = data, source
+        elif restored in index.inner_names or (scope.function and not scope.parent):
+            continue  # no initializer can stand here
+        else:
+            copies[restored] = data
+        editor.remove_node(node.id)
+    replace_constants(bench, scope, in_place)
+    editor.set_constants(copies)
+    editor.redirect(sources)
+    editor.annotate_all({new: index.annotations.get(old, {}) for old, new in sources.items()})
+    return len(in_place) + len(copies)

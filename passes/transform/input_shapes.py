@@ -1,0 +1,116 @@
+"""Gives graph inputs new shapes, and brings the recorded shapes after them up to date."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from stitchboard.model.records import Model, Scope
+from stitchboard.model.value_types import Dim, Shape, ValueType, shape_text, shapes_conflict
+from stitchboard.passes.contract import Feeds, Workbench
+
+Shapes = Mapping[str, Shape]
+
+
+def input_shapes(model: Model) -> dict[str, Shape | None]:
+    fed = set(model.graph.index.fed_inputs)
+    return {
+        i.name: i.type.shape for i in model.graph.inputs if i.name in fed and not i.type.container
+    }
+
+
+def _symbols(model: Model, shapes: Shapes) -> dict[Dim, Dim]:
+    """What becomes of each symbolic size. It is the same size wherever it stands."""
+    old = input_shapes(model)
+    return {
+        before: after
+        for name, shape in shapes.items()
+        if len(old[name] or ()) == len(shape)
+        for before, after in zip(old[name] or (), shape, strict=True)
+        if isinstance(before, str) and after is not None
+    }
+
+
+def with_shared_symbols(model: Model, shapes: Shapes) -> dict[str, Shape]:
+    """The inputs that change: those in `shapes`, and others that use the same symbols."""
+    symbols, old = _symbols(model, shapes), input_shapes(model)
+    new = {name: tuple(symbols.get(size, size) for size in s) for name, s in old.items() if s}
+    return {name: shape for name, shape in {**new, **shapes}.items() if shape != old[name]}
+
+
+def describe(shapes: Shapes) -> str:
+    parts = [f"{name} becomes {shape_text(shape)}" for name, shape in shapes.items()]
+    return f"{', '.join(parts)}." if parts else "The inputs already have these shapes."
+
+
+def downstream(model: Model, inputs: Shapes, through_shapes: bool = True) -> set[str]:
+    """The tensors of the main graph that depend on these inputs."""
+    index, reached = model.graph.index, set(inputs)
+    for node in index.order:
+        is_open = through_shapes or node.op_type not in ("Shape", "Size")
+        if is_open and not reached.isdisjoint(index.reads(node)):
+            reached.update(filter(None, node.outputs))
+    return reached
+
+
+def set_input_shapes(bench: Workbench, shapes: Shapes) -> None:
+    model = bench.model
+    old, symbols = input_shapes(model), _symbols(model, shapes)
+    reached = downstream(model, shapes)
+    keeps_ranks = all(
+        old[name] is None or len(old[name] or ()) == len(shapes[name]) for name in shapes
+    )
+    only_narrows = keeps_ranks and all(
+        before == after or not isinstance(before, int)
+        for name, shape in shapes.items()
+        for before, after in zip(old[name] or (), shape, strict=False)
+    )
+
+    def loosened(recorded: ValueType) -> ValueType:
+        """What is still sure about a tensor, before inference has seen it."""
+        if recorded.shape is None or not keeps_ranks:
+            return recorded._replace(shape=None)
+        sizes = (symbols.get(size, size) if only_narrows else None for size in recorded.shape)
+        return recorded._replace(shape=tuple(sizes))
+
+    stale = {key: _stale(scope, reached) for key, scope in model.scopes.items()}
+    for key, types in stale.items():
+        editor = bench.editor.graph(model.scopes[key].graph)
+        editor.set_input_types({name: loosened(found) for name, found in types.items()})
+    given = {item.name: item.type for item in model.graph.inputs}
+    types = {name: given[name]._replace(shape=shape) for name, shape in shapes.items()}
+    bench.editor.graph(model.graph).set_input_types(types)
+    bench.advance()
+    for key, names in stale.items():
+        graph, tensors = bench.model.scopes[key].graph, bench.analysis.graphs[key]
+        computed = names.keys() - graph.index.input_names
+        bench.editor.graph(graph).set_types({name: tensors.tensor(name).type for name in computed})
+    bench.notes.insert(0, describe(shapes))
+
+
+def _stale(scope: Scope, reached: set[str]) -> dict[str, ValueType]:
+    """The recorded types that may no longer hold."""
+    index, outermost = scope.graph.index, scope
+    while outermost.parent is not None and outermost.parent.parent is not None:
+        outermost = outermost.parent
+    if scope.function is not None:
+        return {}
+    if outermost.owner is None:
+        return {name: found for name, found in index.declared.items() if name in reached}
+    if reached.isdisjoint(outermost.owner.outputs):
+        return {}
+    return {name: found for name, found in index.declared.items() if name not in index.constants}
+
+
+def refitted(model: Model, shapes: Shapes, feeds: Feeds) -> tuple[Feeds, Feeds]:
+    """Feeds in the new shapes, made by repeating the old values or cutting them short. The old
+    model gets the same if it can take them."""
+    before, after, old = dict(feeds), dict(feeds), input_shapes(model)
+    for name, shape in shapes.items():
+        known = feeds[name].shape if feeds[name].ndim == len(shape) else (1,) * len(shape)
+        sizes = [
+            new if isinstance(new, int) else size for new, size in zip(shape, known, strict=True)
+        ]
+        after[name] = np.resize(feeds[name], sizes)
+    if not any(shapes_conflict(old[name], after[name].shape) for name in shapes):
+        before = after
+    return before, after

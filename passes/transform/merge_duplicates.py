@@ -1,0 +1,118 @@
+from collections import defaultdict
+from dataclasses import dataclass
+from hashlib import sha256
+
+from stitchboard.model.formats.onnx_tensors import SparseTensor
+from stitchboard.model.records import Node, Scope, canonical_domain
+from stitchboard.model.tensor_data import TensorData
+from stitchboard.model.value_types import STRING
+from stitchboard.model.wording import plural
+from stitchboard.passes.contract import Pass, Workbench, option
+from stitchboard.passes.propagation import stops_propagation
+from stitchboard.passes.transform.common import (
+    advance_without_orphans,
+    is_random,
+    own_constants,
+    readers,
+    require_known_opset,
+    sure_facts,
+)
+
+
+@dataclass(frozen=True)
+class MergeDuplicates(Pass):
+    """Keeps one of each set of equal constants, and of nodes that compute the same from the same
+    inputs. Random ops, unknown ops, and hardware layers and their constants stay apart."""
+
+    name = "merge-duplicates"
+    title = "Merge duplicates"
+    group = "Clean up"
+    takes_selection = True
+
+    constants: bool = option(True, "Merge constants with the same values and annotations.")
+    nodes: bool = option(True, "Merge nodes with the same op, attributes and inputs.")
+
+    def run(self, bench: Workbench) -> None:
+        require_known_opset(bench.model)
+        constants = nodes = 0
+        while True:  # merging outer tensors can make the nodes of a subgraph alike
+            for scope in reversed(bench.model.scopes.values()):
+                kept = _equal_constants(bench, scope) if self.constants else {}
+                constants += len(kept)
+                nodes += _merge_nodes(bench, scope, kept) if self.nodes else 0
+                bench.editor.graph(scope.graph).redirect(kept)
+            if not advance_without_orphans(bench):
+                break
+        if constants or nodes:
+            bench.notes.append(
+                f"Merged {plural(constants, 'constant')} and {plural(nodes, 'node')}."
+            )
+
+
+def _equal_constants(bench: Workbench, scope: Scope) -> dict[str, str]:
+    """Each duplicate, with the first constant that equals it."""
+    index, alike = scope.graph.index, defaultdict(list)
+    for name, data in own_constants(scope).items():
+        users = list(readers(scope, name, bench.model))
+        results = (bench.analysis.node(node.id) for node in users)
+        # FINN changes a layer's constants in place.
+        in_hardware = any(result and result.layer for result in results)
+        is_pinned = in_hardware or name in index.output_names or name in index.inner_names
+        if not is_pinned and any(map(bench.is_selected, users)):
+            alike[data.element, data.shape, _annotations(scope, name)].append(name)
+    kept = {}
+    for names in alike.values():
+        first: dict[object, str] = {}
+        for name in names if len(names) > 1 else ():  # a lone weight is never read
+            bench.progress.report("Comparing constants")
+            kept[name] = first.setdefault(_fingerprint(index.constants[name]), name)
+    return {name: twin for name, twin in kept.items() if name != twin}
+
+
+def _merge_nodes(bench: Workbench, scope: Scope, kept: dict[str, str]) -> int:
+    index, merged = scope.graph.index, 0
+    first: dict[object, Node] = {}
+    for node in index.order:
+        if not _can_merge(bench, scope, node):
+            continue
+        key = (
+            (canonical_domain(node.domain), node.op_type, stops_propagation(node)),
+            tuple(kept.get(name, name) for name in node.inputs),
+            frozenset((a.name, a.reference, _fingerprint(a.value)) for a in node.attributes),
+            tuple(name and _annotations(scope, name) for name in node.outputs),
+        )
+        twin = first.setdefault(key, node)
+        if twin is not node and index.output_names.isdisjoint(node.outputs):
+            kept.update(pair for pair in zip(node.outputs, twin.outputs, strict=True) if pair[0])
+            bench.editor.graph(scope.graph).remove_node(node.id)
+            merged += 1
+    return merged
+
+
+def _can_merge(bench: Workbench, scope: Scope, node: Node) -> bool:
+    result = bench.analysis.graphs[scope.graph.id].nodes[node.id]
+    inputs = tuple(sure_facts(bench, scope, name) for name in node.inputs)
+    return bench.is_selected(node) and not (
+        result.definition is None
+        or result.layer
+        or node.subgraphs
+        or node.function_key in bench.model.functions_by_key  # its body may be random
+        or is_random(node, inputs, bench.model.opsets.get("", 0))
+        or any(item.is_error for item in result.diagnostics)
+        or not scope.graph.index.inner_names.isdisjoint(node.outputs)
+    )
+
+
+def _annotations(scope: Scope, name: str) -> frozenset[tuple[str, str]]:
+    return frozenset(scope.graph.index.annotations.get(name, {}).items())
+
+
+def _fingerprint(value: object) -> object:
+    """Equal only for values that are the same bit for bit, so 0.0 differs from -0.0."""
+    if isinstance(value, tuple):
+        return tuple(map(_fingerprint, value))
+    if not isinstance(value, TensorData):
+        return repr(value)
+    if isinstance(value, SparseTensor) or value.element == STRING or value.fault():
+        return value
+    return value.element, value.shape, sha256(value.array().tobytes()).digest()

@@ -1,0 +1,115 @@
+from dataclasses import dataclass
+
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.records import Node, Scope
+from stitchboard.model.value_types import broadcast, static_shape
+from stitchboard.model.wording import plural
+from stitchboard.passes.contract import Pass, Workbench
+from stitchboard.passes.propagation import stops_propagation
+from stitchboard.passes.transform.common import (
+    advance_without_orphans,
+    is_random,
+    require_known_opset,
+    standard_type,
+    sure_facts,
+)
+
+# The neutral operand, and the ports where it may stand.
+_NEUTRAL = {"Add": (0, (1, 0)), "Sub": (0, (1,)), "Mul": (1, (1, 0)), "Div": (1, (1,))}
+
+
+@dataclass(frozen=True)
+class RemoveIdentity(Pass):
+    """Removes nodes that pass their input on unchanged: Identity, adding 0, multiplying by 1,
+    Dropout outside training, and a Cast, Reshape, Expand or Transpose that changes nothing."""
+
+    name = "remove-identity"
+    title = "Remove identities"
+    group = "Clean up"
+    takes_selection = True
+
+    def run(self, bench: Workbench) -> None:
+        require_known_opset(bench.model)
+        removed = 0
+        while True:  # a node may now read a constant that an identity hid
+            # Inner graphs first, so that an outer graph's renaming reaches what they now read.
+            removed += sum(_bypass(bench, s) for s in reversed(bench.model.scopes.values()))
+            if not advance_without_orphans(bench):
+                break
+        if removed:
+            bench.notes.append(f"Removed {plural(removed, 'node')}.")
+
+
+def _bypass(bench: Workbench, scope: Scope) -> int:
+    editor, index = bench.editor.graph(scope.graph), scope.graph.index
+    sources: dict[str, str] = {}
+    heirs: dict[str, str] = {}  # tensors that take over a graph output's name
+    for node in filter(bench.is_selected, index.order):
+        source = _passed_on(bench, scope, node)
+        if not source:
+            continue
+        source, output = sources.get(source, source), node.outputs[0]
+        if source == output or not index.inner_names.isdisjoint((source, output)):
+            continue
+        if output not in index.output_names:
+            sources[output] = source
+        elif source in index.producer and source not in index.output_names and source not in heirs:
+            heirs[source] = output
+            sources[output] = source
+        else:
+            continue  # both names are part of the graph's interface
+        editor.remove_node(node.id)
+    # The surviving name keeps its annotations, and gains those that only the other one had.
+    for old, source in sources.items():
+        if source in heirs or (index.defines(source) and source not in index.constants):
+            name = heirs.get(source, source)
+            entries = [index.annotations.get(item, {}) for item in (old, source, name)]
+            if any(entries):
+                editor.annotate_all({name: entries[0] | entries[1] | entries[2]})
+    editor.redirect({old: heirs.get(new, new) for old, new in sources.items()} | heirs)
+    for key in {index.producer[source].id for source in heirs}:
+        editor.update_node(key, outputs=tuple(heirs.get(n, n) for n in editor.nodes[key].outputs))
+    return len(sources)
+
+
+def _passed_on(bench: Workbench, scope: Scope, node: Node) -> str | None:
+    """The input that the node's output equals."""
+    op_type, index = standard_type(node), scope.graph.index
+    result = bench.analysis.graphs[scope.graph.id].nodes[node.id]
+    if not op_type or result.definition is None or any(d.is_error for d in result.diagnostics):
+        return None
+    inputs = tuple(sure_facts(bench, scope, name) for name in node.inputs)
+    if op_type in _NEUTRAL:
+        value, ports = _NEUTRAL[op_type]
+        neutral = (port for port in ports if _is_neutral(inputs[port], value, inputs[1 - port]))
+        return next((node.inputs[1 - port] for port in neutral), None)
+    match op_type:
+        case "Identity":
+            is_same = True
+        case "Dropout":
+            mask_is_used = any(
+                name in index.consumers or name in index.output_names for name in node.outputs[1:]
+            )
+            is_same = not (mask_is_used or is_random(node, inputs, bench.model.opsets.get("", 0)))
+        case "Cast":
+            is_same = node.get("to") == inputs[0].type.element and not stops_propagation(node)
+        case "Reshape" | "Expand":
+            shape = static_shape(inputs[0].shape)
+            is_same = shape is not None and shape == result.evaluation.outputs[0].shape
+        case "Transpose":
+            order = node.get("perm")
+            is_same = bool(order) and order == tuple(range(len(order)))
+        case _:
+            is_same = False
+    return node.inputs[0] if is_same else None
+
+
+def _is_neutral(operand: TensorFacts, value: int, other: TensorFacts) -> bool:
+    """Whether the operand is all `value`, and too small to broadcast the other one."""
+    if operand.data is None:
+        return False
+    shape = other.shape or ()
+    if broadcast(shape, operand.data.shape) != shape:
+        return False
+    numbers = operand.numbers()
+    return numbers is not None and bool((numbers == value).all())

@@ -1,0 +1,20 @@
+from dataclasses import dataclass
+
+from stitchboard.model.wording import plural
+from stitchboard.passes.contract import Pass, Workbench
+
+
+@dataclass(frozen=True)
+class RemoveInitializerInputs(Pass):
+    """Takes constants off the graph's list of inputs, where old exporters put them. The IR version
+    rises to 4 if it was lower."""
+
+    name = "remove-initializer-inputs"
+    title = "Remove initializers from inputs"
+    group = "Clean up"
+
+    def run(self, bench: Workbench) -> None:
+        graph = bench.model.graph  # the inputs of a subgraph bind by position, so they stay
+        bench.editor.graph(graph).unlist_constants()
+        if count := len(graph.inputs) - len(graph.index.fed_inputs):
+            bench.notes.append(f"Took {plural(count, 'constant')} off the inputs.")

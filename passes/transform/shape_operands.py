@@ -1,0 +1,68 @@
+"""Constants that are used as shapes, which ONNX wants as a vector of int64."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stitchboard.model.datatypes import Kind
+from stitchboard.model.diagnostics import error
+from stitchboard.model.errors import DataError
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.formats.onnx_tensors import tensor_from_array
+from stitchboard.model.names import fresh_name, tensor_names
+from stitchboard.model.records import Node, Scope
+from stitchboard.model.value_types import INT64, element_name, shape_text
+from stitchboard.model.wording import listing, number
+from stitchboard.passes.contract import Workbench
+from stitchboard.passes.transform.common import standard_type, sure_facts
+
+_PORTS = {"Reshape": 1, "Expand": 1, "ConstantOfShape": 0, "Resize": 3}
+_ELEMENTS = ("float32", "float64", "int32", "int64", "uint8")
+
+
+def read_shape(tensor: TensorFacts) -> tuple[int, ...]:
+    """The sizes in a stored constant, with 0 and -1 as they are. Raises DataError."""
+    assert tensor.data is not None
+    if len(tensor.data.shape) != 1:
+        raise DataError(f"it must be a vector, but is {shape_text(tensor.data.shape)}")
+    if tensor.datatype.kind in (Kind.FIXED, Kind.SCALED):
+        raise DataError(f"it is quantised as {tensor.datatype}")
+    if (element := element_name(tensor.data.element)) not in _ELEMENTS:
+        raise DataError(f"it is {element}, and not one of {listing(_ELEMENTS)}")
+    sizes = tensor.data.array().tolist()
+    for size in sizes:
+        if not abs(size) < 2**63 or size != int(size):
+            raise DataError(f"{number(size)} is not a size")
+    return tuple(map(int, sizes))
+
+
+def give_shape(
+    bench: Workbench, scope: Scope, node: Node, sizes: tuple[int, ...], taken: set[str]
+) -> None:
+    """Gives the node a new shape constant, since others may share the old one."""
+    port, editor = _PORTS[node.op_type], bench.editor.graph(scope.graph)
+    name = fresh_name(node.inputs[port], taken)
+    editor.set_constants({name: tensor_from_array(np.array(sizes, np.int64))})
+    editor.update_node(node.id, inputs=(*node.inputs[:port], name, *node.inputs[port + 1 :]))
+
+
+def mend_shape_operands(bench: Workbench) -> None:
+    taken: set[str] = set()
+    for scope, node in bench.model.all_nodes():
+        port = _PORTS.get(standard_type(node), len(node.inputs))
+        if port >= len(node.inputs) or not bench.is_selected(node):
+            continue
+        name = node.inputs[port]
+        tensor = sure_facts(bench, scope, name)
+        if tensor.data is None or (tensor.data.element, len(tensor.data.shape)) == (INT64, 1):
+            continue
+        try:
+            sizes = read_shape(tensor)
+        except DataError as fault:
+            message = f"{scope.label(node)} cannot use {name} as a shape: {fault}."
+            found = error("fold.shape", message, tensor=name)
+            bench.diagnostics.append(replace(found, graph=scope.graph.id, node=node.id))
+            continue
+        taken = taken or tensor_names(bench.model)
+        give_shape(bench, scope, node, sizes, taken)
+        bench.notes.append(f"{scope.label(node)} now has its shape, {name}, as int64.")

@@ -1,0 +1,68 @@
+import runpy
+
+import pytest
+
+from stitchboard.model.edits import RunPass
+from stitchboard.model.errors import PassUsageError
+from stitchboard.passes.catalogue import PASSES, build_pass, parse_pass
+from stitchboard.passes.plugins import load_passes
+from support import ROOT, branching, workspace
+
+
+@pytest.mark.parametrize(
+    "text, hint",
+    [
+        ("fold-constant", "Did you mean fold-constants"),
+        ("fold-constants:max_byte=1", "Did you mean max_bytes"),
+        ("convert-opset", "needs the option version"),
+        ("convert-opset:version", "a whole number"),
+        ("convert-opset:version=1.5", "a whole number"),
+        ("quantize-input:type=float", "one of uint8, int8"),
+    ],
+)
+def test_bad_usage_gets_a_hint(text, hint):
+    with pytest.raises(PassUsageError, match=hint):
+        build_pass(*parse_pass(text))
+
+
+def test_a_pass_for_whole_models_refuses_a_selection():
+    space = workspace(branching())
+    with pytest.raises(PassUsageError, match="whole model"):
+        space.do(RunPass("tidy", selection=(space.model.graph.nodes[0].id,)))
+
+
+PLUGIN = """
+from __future__ import annotations
+from dataclasses import dataclass
+from stitchboard.passes.contract import Pass, option
+
+@dataclass(frozen=True)
+class Greet(Pass):
+    name, title, group = "greet", "Greet", "Extras"
+    times: int | None = option(None, "How often.")
+    def run(self, bench): ...
+
+class Rival(Greet):
+    name = "tidy"
+"""
+
+
+def test_plug_ins_load_and_broken_ones_are_reported(tmp_path, monkeypatch):
+    (tmp_path / "extra_passes.py").write_text(PLUGIN)
+    (tmp_path / "extra-1.dist-info").mkdir()
+    (tmp_path / "extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1\n")
+    (tmp_path / "extra-1.dist-info/entry_points.txt").write_text(
+        "[stitchboard.passes]\na = absent_module:Pass\nb = extra_passes:Greet\n"
+        "c = extra_passes:Rival\nd = extra_passes:option\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    passes, faults = load_passes(PASSES)
+    assert list(passes) == ["greet"] and passes["greet"].options()[0].type is int
+    for fault, reason in zip(faults, ["absent_module", "already", "subclass"], strict=True):
+        assert reason in fault
+
+
+def test_the_pass_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "scripts" / "pass_reference.py"))
+    written = script["PAGE"].read_text(encoding="utf-8")
+    assert written == script["page"](), "run scripts/pass_reference.py"
