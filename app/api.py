@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
     from stitchboard.app.workspace import Workspace
     from stitchboard.model.diagnostics import Diagnostic
+    from stitchboard.model.history import Step
     from stitchboard.passes.analysis.results import Analysis
 
 
@@ -38,6 +40,13 @@ def problems_of(analysis: Analysis, found: Iterable[Diagnostic] | None = None) -
     ]
 
 
+def messages_of(step: Step) -> list[str]:
+    return [
+        *(f"{item.severity.capitalize()}: {item.message}" for item in step.diagnostics),
+        *step.notes,
+    ]
+
+
 class Document:
     """An open model. Each change is one undo step; a failed one changes nothing."""
 
@@ -52,14 +61,25 @@ class Document:
         """`node` is a name, or an index such as 3 or "#3". An illegal value raises EditError."""
         from stitchboard.model.edits import Assignment, SetAttributes
 
-        found = self._workspace.find_node(node if isinstance(node, str) else f"#{node}")
+        label = f"#{node}" if isinstance(node, Integral) else getattr(node, "name", node)
+        found = self._workspace.find_node(str(label))
         self._workspace.do(SetAttributes((Assignment(found.id, name, value),)))
 
-    def apply(self, name: str, /, **options: object) -> list[str]:
-        """Runs a pass and returns its messages."""
+    def apply(self, name: str, /, *, verify: bool = False, **options: object) -> list[str]:
+        """Runs a pass and returns its messages. With `verify`, it must keep the outputs."""
         from stitchboard.model.edits import RunPass
 
-        return list(self._workspace.do(RunPass(name, options)).notes)
+        return messages_of(self._workspace.do(RunPass(name, options), verify))
+
+    def apply_recipe(
+        self, recipe: str | os.PathLike[str] | Mapping[str, Any], *, verify: bool = False
+    ) -> list[str]:
+        """Replays a recipe's file, or its contents, as one step."""
+        from stitchboard.passes.recipes.recipe import from_document, read_recipe
+
+        if isinstance(recipe, str | os.PathLike):
+            return messages_of(self._workspace.do(read_recipe(Path(recipe).expanduser()), verify))
+        return messages_of(self._workspace.do(from_document(recipe, "the recipe"), verify))
 
     def undo(self) -> bool:
         """False if there was nothing to undo."""
@@ -121,7 +141,6 @@ def show(document: Document | str | os.PathLike[str] | ModelProto | Any) -> Docu
     """
     from stitchboard.app.launch import show_workspace
 
-    if not isinstance(document, Document):
-        document = open(document)
-    show_workspace(document._workspace)
-    return document
+    shown = document if isinstance(document, Document) else open(document)
+    show_workspace(shown._workspace, is_borrowed=shown is document)
+    return shown

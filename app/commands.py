@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from PySide6.QtWidgets import QApplication
-
+from stitchboard.app import selecting
 from stitchboard.app.controller import Controller
 from stitchboard.app.settings import THEMES
-from stitchboard.model.edits import RunPass
 from stitchboard.passes.catalogue import PASSES
+from stitchboard.passes.diagram.overlay import Measure
+from stitchboard.passes.recipes.scripts import as_commands, as_python
 from stitchboard.resources.examples import EXAMPLES
 from stitchboard.views.document_view import ZOOM_STEP
 
@@ -22,253 +22,271 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Command:
+    """With `when`, it is for the document in front, and `run` is given that."""
+
     id: str
     title: str
-    menu: str  # "File", or "File/Examples" for a submenu
-    run: Callable[[], object]
+    run: Callable[..., object]
     keys: tuple[str, ...] = ()
+    when: Callable[[Controller], object] | None = None
     icon: str = ""
-    enabled: Callable[[], bool] = lambda: True
     checked: Callable[[], bool] | None = None
-    starts_group: bool = False
     alias: str = ""  # its name on the command line
+    submenu: str = ""
+    menu: str = ""  # filled in from where it is declared, as is `starts_group`
+    starts_group: bool = False
 
 
-def _selected_node(document: Controller) -> int | None:
-    selection = document.state.selection
-    return selection[0] if len(selection) == 1 and isinstance(selection[0], int) else None
+Group = list[Command]
 
 
-def _can_enter(document: Controller) -> bool:
-    node, scene = _selected_node(document), document.state.scene
-    return (
-        node is not None
-        and scene is not None
-        and node in scene.card_of
-        and scene.cards[scene.card_of[node]].opens
-    )
+def _open(_: Controller) -> bool:
+    return True
 
 
-def _copy_names(document: Controller) -> None:
-    state = document.state
-    names = (
-        state.scope.label(state.graph_analysis.nodes[item].node) if isinstance(item, int) else item
-        for item in state.selection
-    )
-    QApplication.clipboard().setText("\n".join(names))
+def _drawn(document: Controller) -> bool:
+    return document.state.scene is not None
 
 
-def _select_same_op(document: Controller) -> None:
-    state = document.state
-    wanted = {
-        state.graph_analysis.nodes[i].node.op_type for i in state.selection if isinstance(i, int)
-    }
-    state.select(node.id for node in state.scope.graph.nodes if node.op_type in wanted)
+def _editable(document: Controller) -> bool:
+    return _drawn(document) and document.state.read_only is None
 
 
-def _go_to_slowest(document: Controller) -> None:
-    state = document.state
-    if state.graph_analysis.slowest is not None:
-        state.go_to(state.graph_id, state.graph_analysis.slowest)
+def _has_steps(document: Controller) -> bool:
+    return document.state.history.can_undo
 
 
-def build_commands(window: MainWindow) -> list[Command]:
-    documents, settings = window.documents, window.settings
+def _switch(window: MainWindow, name: str, title: str, **more: Any) -> Command:
+    is_on = partial(window.settings.switch, name)
+    return Command(name, title, lambda: window.set_switch(name, not is_on()), checked=is_on, **more)
 
-    def on_document(
-        id: str,
-        title: str,
-        run: Callable[[Controller], object],
-        *keys: str,
-        when: Callable[[Controller], object] = lambda document: document.state.scene,
-        icon: str = "",
-        starts_group: bool = False,
-        alias: str = "",
-    ) -> Command:
-        def enabled() -> bool:
-            return documents.front is not None and bool(when(documents.front))
 
-        def act() -> None:
-            window.inspector.finish_typing()
-            if documents.front is not None:
-                run(documents.front)
-
-        menu = id.partition(".")[0].capitalize()
-        return Command(id, title, menu, act, keys, icon, enabled, None, starts_group, alias)
-
-    def switch(name: str, title: str, default: bool) -> Command:
-        def toggle() -> None:
-            settings.set_switch(name, not settings.switch(name, default))
-            window.apply_view_settings()
-
-        return Command(
-            f"view.{name}", title, "View", toggle, checked=partial(settings.switch, name, default)
-        )
-
-    def always(_: Controller) -> bool:
-        return True
-
-    def has_selection(document: Controller) -> bool:
-        return bool(document.state.selection)
-
-    groups = [item.group for item in PASSES.values()]
-    return [
+def _file(window: MainWindow) -> Iterator[Group]:
+    documents = window.documents
+    yield [
         Command(
-            "file.open",
-            "Open…",
-            "File",
-            documents.choose_and_open,
-            ("Ctrl+O",),
-            "folder-open-outline",
+            "open", "Open…", documents.choose_and_open, ("Ctrl+O",), icon="folder-open-outline"
         ),
         *(
             Command(
-                f"file.{item.file_name}",
+                item.file_name,
                 item.title,
-                "File/Examples",
                 partial(documents.open_example, item),
+                submenu="Examples",
             )
             for item in EXAMPLES
         ),
-        on_document(
-            "file.save",
-            "Save",
-            documents.save,
-            "Ctrl+S",
-            when=always,
-            icon="content-save-outline",
-            starts_group=True,
-        ),
-        on_document(
-            "file.save-as",
-            "Save as…",
-            partial(documents.save, ask=True),
-            "Ctrl+Shift+S",
-            when=always,
-        ),
-        on_document("file.export", "Export picture…", documents.export, "Ctrl+E", alias="render"),
-        on_document(
-            "file.close",
-            "Close",
-            documents.close_document,
-            "Ctrl+W",
-            when=always,
-            starts_group=True,
-        ),
-        Command("file.quit", "Quit", "File", window.close, ("Ctrl+Q",)),
-        on_document(
-            "edit.undo",
-            "Undo",
-            lambda d: d.step_by(-1),
-            "Ctrl+Z",
-            when=lambda d: d.state.history.can_undo or d.has_pending,
-            icon="undo",
-        ),
-        on_document(
-            "edit.redo",
-            "Redo",
-            lambda d: d.step_by(1),
-            "Ctrl+Shift+Z",
-            "Ctrl+Y",
-            when=lambda d: d.state.history.can_redo,
-            icon="redo",
-        ),
-        on_document(
-            "edit.find", "Find", lambda _: window.find_bar.begin(), "Ctrl+F", starts_group=True
-        ),
-        on_document("edit.find-next", "Find next", lambda _: window.find_bar.step(1), "F3"),
-        on_document(
-            "edit.select-all",
-            "Select all nodes",
-            lambda d: d.state.select(d.state.graph_analysis.nodes),
-            "Ctrl+A",
-            starts_group=True,
-        ),
-        on_document(
-            "edit.select-same", "Select all of this op type", _select_same_op, when=_selected_node
-        ),
-        on_document("edit.copy-name", "Copy name", _copy_names, when=has_selection),
+        Command("reload", "Reload from disk", documents.reload, when=lambda d: d.workspace.path),
+    ]
+    yield [
+        Command("save", "Save", documents.save, ("Ctrl+S",), _open, "content-save-outline"),
+        Command("save-as", "Save as…", partial(documents.save, ask=True), ("Ctrl+Shift+S",), _open),
+        Command("export", "Export picture…", documents.export, ("Ctrl+E",), _drawn, alias="render"),
+    ]
+    yield [
+        Command("close", "Close", documents.close_document, ("Ctrl+W",), _open),
+        Command("quit", "Quit", window.close, ("Ctrl+Q",)),
+    ]
+
+
+def _edit(window: MainWindow) -> Iterator[Group]:
+    def can_undo(document: Controller) -> bool:
+        return _has_steps(document) or document.has_pending
+
+    def can_redo(document: Controller) -> bool:
+        return document.state.history.can_redo
+
+    def show_step(document: Controller) -> None:
+        window.transforming.show_step(document, document.state.history.position)
+
+    yield [
+        Command("undo", "Undo", lambda d: d.step_by(-1), ("Ctrl+Z",), can_undo, "undo"),
         Command(
-            "view.palette",
-            "Command palette",
-            "View",
-            window.open_palette,
-            ("Ctrl+K",),
-            "console-line",
+            "redo", "Redo", lambda d: d.step_by(1), ("Ctrl+Shift+Z", "Ctrl+Y"), can_redo, "redo"
         ),
-        on_document(
-            "view.fit", "Fit the graph", lambda d: d.view.canvas.fit(), "F", starts_group=True
+        Command("changes", "Show this step's changes…", show_step, when=_has_steps),
+    ]
+    yield [
+        Command("find", "Find", lambda _: window.find_bar.begin(), ("Ctrl+F",), _drawn),
+        Command("find-next", "Find next", lambda _: window.find_bar.step(1), ("F3",), _drawn),
+    ]
+    yield [
+        Command("select-all", "Select all nodes", selecting.select_all, ("Ctrl+A",), _drawn),
+        Command(
+            "select-same",
+            "Select all of this op type",
+            selecting.select_same_op,
+            when=selecting.one_node,
         ),
-        on_document(
-            "view.zoom-in", "Zoom in", lambda d: d.view.zoom_by(ZOOM_STEP), "Ctrl++", "Ctrl+="
+        Command("copy-name", "Copy name", selecting.copy_names, when=lambda d: d.state.selection),
+    ]
+
+
+def _view(window: MainWindow) -> Iterator[Group]:
+    docks = window.docks
+
+    def theme(name: str) -> Command:
+        title, choose = f"{name.capitalize()} theme", partial(window.set_theme, name)
+        return Command(
+            name, title, choose, checked=lambda: window.settings.theme == name, submenu="Theme"
+        )
+
+    def colour(measure: Measure) -> Command:
+        title = f"Colour by {measure if measure is Measure.MACS else measure.lower()}"
+        return Command(
+            measure,
+            title,
+            lambda _: window.colour_chooser.choose(measure),
+            when=_drawn,
+            submenu="Colour",
+        )
+
+    def panel(name: str) -> Command:
+        is_in_front = partial(docks.is_in_front, name)
+        return Command(
+            name,
+            f"{name} panel",
+            lambda _: docks.toggle(name),
+            when=_open,
+            checked=is_in_front,
+            submenu="Panels",
+        )
+
+    yield [
+        Command("palette", "Command palette", window.open_palette, ("Ctrl+K",), icon="console-line")
+    ]
+    yield [
+        Command("fit", "Fit the graph", lambda d: d.view.canvas.fit(), ("F",), _drawn),
+        Command(
+            "zoom-in", "Zoom in", lambda d: d.view.zoom_by(ZOOM_STEP), ("Ctrl++", "Ctrl+="), _drawn
         ),
-        on_document("view.zoom-out", "Zoom out", lambda d: d.view.zoom_by(1 / ZOOM_STEP), "Ctrl+-"),
-        on_document(
-            "view.actual-size", "Zoom to 100%", lambda d: d.view.canvas.zoom_to(1), "Ctrl+0"
+        Command(
+            "zoom-out", "Zoom out", lambda d: d.view.zoom_by(1 / ZOOM_STEP), ("Ctrl+-",), _drawn
         ),
-        on_document(
-            "view.slowest",
-            "Go to the slowest layer",
-            _go_to_slowest,
-            when=lambda d: d.state.scene and d.state.graph_analysis.slowest,
+        Command(
+            "actual-size", "Zoom to 100%", lambda d: d.view.canvas.zoom_to(1), ("Ctrl+0",), _drawn
         ),
-        on_document(
-            "view.enter",
-            "Open body or partition",
-            lambda d: d.view.canvas.open_node(_selected_node(d) or 0),
-            "Alt+Down",
-            when=_can_enter,
-            starts_group=True,
+        Command(
+            "slowest", "Go to the slowest layer", selecting.go_to_slowest, when=selecting.slowest
         ),
-        on_document(
-            "view.leave",
+    ]
+    yield [
+        Command(
+            "enter", "Open body or partition", selecting.enter, ("Alt+Down",), selecting.can_enter
+        ),
+        Command(
+            "leave",
             "Go up to the parent",
             lambda d: d.view.go_up(),
-            "Alt+Up",
-            when=lambda d: len(d.view.crumbs()) > 1,
+            ("Alt+Up",),
+            lambda d: d.view.crumbs()[1:],
         ),
-        on_document("view.tidy", "Tidy layout", lambda d: d.view.canvas.tidy(), starts_group=True),
-        switch("sideways", "Flow left to right", False),
-        switch("minimap", "Minimap", True),
+    ]
+    yield [
+        Command("tidy", "Tidy layout", lambda d: d.view.canvas.tidy(), when=_drawn),
+        _switch(window, "sideways", "Flow left to right"),
+        _switch(window, "minimap", "Minimap"),
+        *map(colour, Measure),
+        *map(theme, THEMES),
+        *map(panel, docks.names),
+    ]
+    yield [
+        Command(
+            "reset-panels", "Reset panels", lambda _: docks.reset(), when=_open, submenu="Panels"
+        )
+    ]
+
+
+def _passes(window: MainWindow) -> Iterator[Group]:
+    work = window.transforming
+    yield [
+        Command(
+            item.name, item.title, partial(work.apply, name=item.name), when=_editable,
+            alias=item.name, submenu=item.group,
+        )
+        for item in PASSES.values()
+    ]  # fmt: skip
+    yield [
         *(
             Command(
-                f"view.theme-{name}",
-                f"{name.capitalize()} theme",
-                "View/Theme",
-                partial(window.set_theme, name),
-                checked=partial(lambda name: settings.theme == name, name),
+                f"preview-{name}",
+                f"{item.title}…",
+                partial(work.ask, name=name),
+                when=_editable,
+                submenu="Preview",
             )
-            for name in THEMES
+            for name, item in PASSES.items()
         ),
-        *(
-            Command(
-                f"view.panel-{name}",
-                f"Show {name}",
-                "View/Panels",
-                partial(window.docks.bring_forward, name),
-                enabled=lambda: documents.front is not None,
-            )
-            for name in window.docks.names
+        _switch(window, "verify", "Verify outputs", alias="--verify"),
+    ]
+    yield [
+        Command("replay", "Replay a recipe…", work.replay_recipe, when=_drawn, alias="--recipe"),
+        Command("save-recipe", "Save history as a recipe…", work.save_recipe, when=_has_steps),
+        Command(
+            "copy-commands",
+            "Copy history as commands",
+            partial(work.copy_recipe, write=as_commands),
+            when=_has_steps,
         ),
         Command(
-            "view.reset-panels",
-            "Reset panels",
-            "View/Panels",
-            window.docks.reset,
-            enabled=lambda: documents.front is not None,
-            starts_group=True,
+            "copy-python",
+            "Copy history as Python",
+            partial(work.copy_recipe, write=as_python),
+            when=_has_steps,
         ),
-        *(
-            on_document(
-                f"passes.{item.name}",
-                item.title,
-                partial(Controller.edit, edit=RunPass(item.name)),
-                when=always,
-                starts_group=groups.index(item.group) == number,
-                alias=item.name,
-            )
-            for number, item in enumerate(PASSES.values())
+    ]
+
+
+def _run(window: MainWindow) -> Iterator[Group]:
+    work = window.debugging
+
+    def can_run_to(document: Controller) -> bool:
+        state = document.state
+        return (
+            _editable(document)
+            and bool(state.selection)
+            and state.graph_id == state.history.model.graph.id
+        )
+
+    yield [
+        Command(
+            "ask", "Run…", work.ask_and_run, ("Ctrl+R",), _editable, "play-outline", alias="run"
         ),
-        Command("help.controls", "Mouse and keys", "Help", window.show_controls, ("F1",)),
-        Command("help.about", "About Stitchboard", "Help", window.show_about),
+        Command("again", "Run with the same inputs", work.run, ("F5",), _editable),
+        Command("to-node", "Run to this node", work.run_to_selection, ("Shift+F5",), can_run_to),
+    ]
+    yield [
+        Command(
+            "compare",
+            "Compare values…",
+            work.ask_and_compare,
+            ("Ctrl+D",),
+            _editable,
+            "compare-horizontal",
+            alias="diff",
+        ),
+    ]
+
+
+def _help(window: MainWindow) -> Iterator[Group]:
+    yield [
+        Command("controls", "Mouse and keys", window.show_controls, ("F1",)),
+        Command("about", "About Stitchboard", window.show_about),
+    ]
+
+
+def build_commands(window: MainWindow) -> list[Command]:
+    menus = {
+        "File": _file,
+        "Edit": _edit,
+        "View": _view,
+        "Passes": _passes,
+        "Run": _run,
+        "Help": _help,
+    }
+    return [
+        replace(command, id=f"{menu.lower()}.{command.id}", menu=menu, starts_group=number == 0)
+        for menu, groups in menus.items()
+        for group in groups(window)
+        for number, command in enumerate(group)
     ]

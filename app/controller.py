@@ -8,17 +8,29 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from stitchboard.app.api import messages_of
+from stitchboard.app.settings import Settings
 from stitchboard.app.tasks import Task, Tasks
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.edits import Edit, RunPass
 from stitchboard.model.errors import Error
 from stitchboard.model.history import Step
 from stitchboard.model.progress import Cancelled, Progress
+from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.diagram.scene import Scene, build_scene
-from stitchboard.passes.editing import perform
+from stitchboard.passes.execution.request import RunRequest
+from stitchboard.passes.execution.running import Run
+from stitchboard.passes.recipes.recipe import Recipe
 from stitchboard.views.canvas.card_style import CardStyle
+from stitchboard.views.dialogs.compare import CompareRequest
 from stitchboard.views.document_view import DocumentView
-from stitchboard.views.state import DocumentState
+from stitchboard.views.state import DocumentState, Work
+
+
+def _told(step: Step, lead: str) -> str:
+    said = messages_of(step)
+    shown = said if len(said) <= 3 else [*said[:2], said[-1], "History has all the messages."]
+    return " ".join((lead, *shown))
 
 
 class Controller(QObject):
@@ -27,17 +39,21 @@ class Controller(QObject):
     said = Signal(str)
     failed = Signal(str, object)  # a title and the exception
 
-    def __init__(self, workspace: Workspace, tasks: Tasks, sideways: bool) -> None:
+    def __init__(self, workspace: Workspace, tasks: Tasks, settings: Settings) -> None:
         super().__init__()
         self.workspace = workspace
         self.state = state = DocumentState(workspace.history, workspace.name)
         state.saved_model = workspace.saved
         self.view = DocumentView(state)
+        self.is_borrowed = False  # from a script, which keeps the edits when the tab closes
         self._tasks = tasks
-        self._sideways = sideways
+        self._settings = settings
         self._queue: deque[Callable[[], object]] = deque()
         self._job: Task | None = None
-        self._drawing: Task | None = None
+        self._chores: dict[object, Task] = {}
+        self.run_request, self.compare_request = RunRequest(), CompareRequest()
+        state.work_requested.connect(self._work_for_view)
+        state.work_withdrawn.connect(self._withdraw)
         state.edit_requested.connect(self.edit)
         state.step_requested.connect(self._jump_to)
         state.graph_requested.connect(self.redraw)
@@ -48,38 +64,77 @@ class Controller(QObject):
     def has_pending(self) -> bool:
         return self._job is not None
 
+    @property
+    def would_lose_work(self) -> bool:
+        return self.workspace.is_modified and not self.is_borrowed
+
     def close(self) -> None:
         self.workspace.history.listeners.remove(self._history_moved)
-        if self._drawing is not None:
-            self._drawing.cancel()
+        for owner in list(self._chores):
+            self._withdraw(owner)
 
-    def set_direction(self, sideways: bool) -> None:
-        self._sideways = sideways
-        self.redraw()
+    @property
+    def sideways(self) -> bool:
+        return self._settings.switch("sideways")
+
+    def verifies(self) -> bool:
+        return self._settings.switch("verify")
+
+    def chore(
+        self,
+        owner: object,
+        title: str,
+        work: Callable[[Progress], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[Exception], object],
+        can_cancel: bool = False,
+    ) -> None:
+        """Work that changes no model, so edits go on. It cancels its owner's earlier chore."""
+        self._withdraw(owner)
+
+        def then(handler: Callable[[Any], object], value: Any) -> None:
+            if self._chores.get(owner) is task:
+                del self._chores[owner]
+                handler(value)
+
+        task = self._tasks.start(
+            title, work, partial(then, done), partial(then, failed), can_cancel
+        )
+        self._chores[owner] = task
+
+    def _withdraw(self, owner: object) -> None:
+        if owner in self._chores:
+            self._chores.pop(owner).cancel()
+
+    def _work_for_view(self, work: Work) -> None:
+        def failed(fault: Exception) -> None:
+            if isinstance(fault, Error):
+                work.refused(fault)
+            else:
+                self.failed.emit(work.title, fault)
+
+        self.chore(work.owner, work.title, work.compute, work.done, failed)
 
     def redraw(self) -> None:
-        if self._drawing is not None:
-            self._drawing.cancel()
-        model, analyser, previous = self.workspace.model, self.workspace.analyser, self.state.scene
+        workspace, previous, sideways = self.workspace, self.state.scene, self.sideways
+        model, findings = workspace.model, workspace.findings
         graph_id = self.state.graph_id if self.state.graph_id in model.scopes else model.graph.id
-        sideways = self._sideways
 
         def work(progress: Progress) -> Scene:
-            analysis = analyser.analyse(model, progress)
+            analysis = workspace.analyser.analyse(model, progress).including(findings)
             return build_scene(
                 analysis, graph_id, sideways, CardStyle().measure, progress, previous
             )
 
-        def done(scene: Scene) -> None:
-            self._drawing = None
-            self.state.show_scene(scene)
+        failed = partial(self.failed.emit, "Cannot check the model")
+        self.chore(self, workspace.name, work, self.state.show_scene, failed)
 
-        def failed(fault: Exception) -> None:
-            if not isinstance(fault, Cancelled):
-                self._drawing = None
-                self.failed.emit("Cannot check the model", fault)
-
-        self._drawing = self._tasks.start(self.workspace.name, work, done, failed, can_cancel=False)
+    def take_results(self, run: Run, comparison: Comparison | None) -> None:
+        had_findings = bool(self.workspace.findings)
+        self.workspace.note_findings(run.analysis.model, run.diagnostics)
+        self.state.show_results(run, comparison)
+        if had_findings or run.diagnostics:
+            self.redraw()
 
     def _history_moved(self) -> None:
         self.state.history_changed.emit()
@@ -111,32 +166,33 @@ class Controller(QObject):
         handlers = partial(then, done), partial(then, failed)
         self._job = self._tasks.start(title, work, *handlers, can_cancel)
 
-    def edit(self, edit: Edit) -> None:
+    def edit(self, edit: Edit | Recipe) -> None:
         self.after_pending(partial(self._start_edit, edit))
 
-    def _start_edit(self, edit: Edit) -> None:
+    def _start_edit(self, edit: Edit | Recipe) -> None:
         workspace, base = self.workspace, self.workspace.model
-        is_pass = isinstance(edit, RunPass)
+        is_pass = isinstance(edit, RunPass | Recipe)
 
         def done(step: Step) -> None:
             if workspace.model is not base:  # Python code changed the document meanwhile
                 self.said.emit(f"{step.title} was dropped, because the model changed while it ran.")
             elif workspace.history.push(step):
                 if is_pass or step.notes:
-                    self.said.emit(" ".join((f"{step.title}.", *step.notes[:3])))
+                    self.said.emit(_told(step, f"{step.title}."))
             elif is_pass:
-                self.said.emit(" ".join((f"{step.title}: nothing to change.", *step.notes[:3])))
+                self.said.emit(_told(step, f"{step.title}: nothing to change."))
 
         def failed(fault: Exception) -> None:
             if isinstance(fault, Cancelled):
                 self.said.emit("Cancelled. The model is unchanged.")
             elif isinstance(fault, Error):
-                self.state.edit_refused.emit(edit, str(fault))
+                self.state.edit_refused.emit(edit, fault)
             else:
                 self.failed.emit("The change failed", fault)
 
-        title = edit.name if isinstance(edit, RunPass) else "Editing"
-        self._run(title, partial(perform, edit, base, workspace.analyser), done, failed, is_pass)
+        title = edit.name if isinstance(edit, RunPass | Recipe) else "Editing"
+        work = partial(workspace.attempt, edit, base, verify=self.verifies())
+        self._run(title, work, done, failed, is_pass)
 
     def _jump_to(self, position: int) -> None:
         self.after_pending(partial(self.workspace.history.jump, position))
@@ -157,10 +213,10 @@ class Controller(QObject):
     def save(self, path: Path, then: Callable[[], object] | None = None) -> None:
         workspace = self.workspace
 
-        def done(_: None) -> None:
+        def done(notes: list[str]) -> None:
             self.state.name, self.state.saved_model = workspace.name, workspace.saved
             self.state.history_changed.emit()
-            self.said.emit(f"Saved {workspace.name}.")
+            self.said.emit(" ".join((f"Saved {workspace.name}.", *notes)))
             self.redraw()
             if then is not None:
                 then()

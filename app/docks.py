@@ -1,6 +1,8 @@
 """Where the panels sit. They step aside while no model is open."""
 
-from PySide6.QtCore import QByteArray, QObject, Qt, QTimer
+from functools import partial
+
+from PySide6.QtCore import QByteArray, QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
 from stitchboard.views.panels.panel import Panel
@@ -8,9 +10,13 @@ from stitchboard.views.widgets import configured
 
 _Area = Qt.DockWidgetArea
 _LEFT = ("Outline", "Passes", "History")
+_BOTTOM = ("Problems", "Tensors", "Versions")
+_ROOMY = {"Tensors": 340, "Versions": 200}  # the height that a panel needs to be of use
 
 
 class Docks(QObject):
+    changed = Signal()
+
     def __init__(self, window: QMainWindow, panels: dict[str, Panel], stored: QByteArray) -> None:
         super().__init__(window)
         self._window = window
@@ -19,6 +25,7 @@ class Docks(QObject):
         self._docks = {
             name: configured(QDockWidget(name, window), objectName=name) for name in panels
         }
+        self._panels = panels
         self.names = list(panels)
         window.setDockOptions(
             QMainWindow.DockOption.AllowTabbedDocks | QMainWindow.DockOption.GroupedDragging
@@ -30,25 +37,26 @@ class Docks(QObject):
             dock.setWidget(panels[name])
             dock.setFeatures(features.DockWidgetMovable | features.DockWidgetClosable)
             dock.dockLocationChanged.connect(self._retitle_soon)
-            dock.visibilityChanged.connect(self._retitle_soon)
+            dock.visibilityChanged.connect(partial(self._follow, name))
             dock.hide()
 
     def reset(self) -> None:
         window, docks = self._window, self._docks
         for name, dock in docks.items():
-            side = _Area.BottomDockWidgetArea if name == "Problems" else _Area.RightDockWidgetArea
+            side = _Area.BottomDockWidgetArea if name in _BOTTOM else _Area.RightDockWidgetArea
             dock.setFloating(False)
             window.addDockWidget(_Area.LeftDockWidgetArea if name in _LEFT else side, dock)
             dock.show()
-        for name in _LEFT[1:]:
-            window.tabifyDockWidget(docks[_LEFT[0]], docks[name])
-        docks[_LEFT[0]].raise_()
-        widths = [max(220, window.width() // 7), max(320, window.width() // 5)]
+        for first, *others in (_LEFT, _BOTTOM):
+            for name in others:
+                window.tabifyDockWidget(docks[first], docks[name])
+            docks[first].raise_()
+        widths = [max(236, window.width() // 7), max(320, window.width() // 5)]
         window.resizeDocks(
             [docks["Outline"], docks["Inspector"]], widths, Qt.Orientation.Horizontal
         )
         window.resizeDocks(
-            [docks["Problems"]], [max(125, window.height() // 6)], Qt.Orientation.Vertical
+            [docks["Problems"]], [max(122, window.height() // 7)], Qt.Orientation.Vertical
         )
 
     def set_shown(self, shown: bool) -> None:
@@ -69,6 +77,27 @@ class Docks(QObject):
     def bring_forward(self, name: str) -> None:
         self._docks[name].show()
         self._docks[name].raise_()
+
+    def is_in_front(self, name: str) -> bool:
+        return self._panels[name].is_in_front
+
+    def toggle(self, name: str) -> None:
+        if self.is_in_front(name):
+            self._docks[name].close()
+        else:
+            self.bring_forward(name)
+
+    def _make_room(self, name: str) -> None:
+        dock, height = self._docks[name], min(_ROOMY[name], self._window.height() * 45 // 100)
+        if self.is_in_front(name) and dock.height() < height:
+            self._window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+
+    def _follow(self, name: str, is_in_front: bool) -> None:
+        if is_in_front and name in _ROOMY and not self.is_in_front(name):
+            QTimer.singleShot(0, self, partial(self._make_room, name))
+        self._panels[name].set_in_front(is_in_front)
+        self._retitle_soon()
+        self.changed.emit()
 
     def set_count(self, name: str, count: int) -> None:
         self._docks[name].setWindowTitle(f"{name} ({count:,})" if count else name)

@@ -15,11 +15,11 @@ from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.resources.examples import Example
 from stitchboard.views.canvas.export import FILE_FILTER, export_picture
-from stitchboard.views.dialogs.messages import Unsaved, ask_about_unsaved
+from stitchboard.views.dialogs.messages import Unsaved, ask_about_unsaved, confirm
 from stitchboard.views.theme import theme
 from stitchboard.views.widgets import literal, tooltip
 
-_MODELS = "ONNX models (*.onnx *.ONNX);;All files (*)"
+_MODELS = "Models (*.onnx *.ONNX *.tflite);;All files (*)"
 Then = Callable[[Controller], object]
 
 
@@ -55,7 +55,7 @@ class Documents(QTabWidget):
         self.front_changed.emit()
 
     def add(self, workspace: Workspace) -> Controller:
-        controller = Controller(workspace, self._tasks, self._settings.switch("sideways", False))
+        controller = Controller(workspace, self._tasks, self._settings)
         self.controllers.append(controller)
         controller.said.connect(self.said)
         controller.failed.connect(self.failed)
@@ -101,10 +101,42 @@ class Documents(QTabWidget):
                 self._remember(path, keep=False)
             self.failed.emit("Cannot open the file", fault)
 
-        if self._showing(path):
+        showing = self._showing(path)
+        if showing is not None and showing.workspace.changed_on_disk:
+            self.reload(showing, then)
+        elif showing is not None:
             arrive(None)
         else:
             self._tasks.start(path.name, partial(Workspace.open, path), arrive, failed)
+
+    def reload(self, controller: Controller, then: Then | None = None) -> None:
+        """The old tab goes only once the file has been read."""
+        path, name = controller.workspace.path, controller.workspace.name
+        assert path is not None
+        self.bring_forward(controller)
+        question = f"Read {name} from disk again, and lose the changes made here?"
+        if controller.workspace.is_modified and not confirm(self, "Reload", question, "Reload"):
+            return
+
+        def arrive(workspace: Workspace) -> None:
+            fresh = self.add(workspace)
+            if controller in self.controllers:
+                self.tabBar().moveTab(self.indexOf(fresh.view), self.indexOf(controller.view))
+                fresh.view.parent_crumbs = controller.view.parent_crumbs
+                controller.after_pending(partial(self._remove, controller))
+            self.said.emit(f"Read {name} from disk again.")
+            if then is not None:
+                then(fresh)
+
+        failed = partial(self.failed.emit, "Cannot open the file")
+        self._tasks.start(name, partial(Workspace.open, path), arrive, failed)
+
+    def _remove(self, controller: Controller) -> None:
+        if controller in self.controllers:
+            controller.close()
+            self.removeTab(self.indexOf(controller.view))
+            self.controllers.remove(controller)
+            controller.view.deleteLater()
 
     def open_example(self, example: Example) -> None:
         model = load_bytes(example.build().SerializeToString(), example.file_name)
@@ -139,19 +171,19 @@ class Documents(QTabWidget):
                 next(d.message for d in result.diagnostics if d.code == "partition.file")
             )
 
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         front = self.front
         known = [front.workspace.path] if front and front.workspace.path else self._settings.recent
         return known[0].parent if known else Path.cwd()
 
     def choose_and_open(self) -> None:
-        names, _ = QFileDialog.getOpenFileNames(self, "Open a model", str(self._folder()), _MODELS)
+        names, _ = QFileDialog.getOpenFileNames(self, "Open a model", str(self.folder()), _MODELS)
         for name in names:
             self.open_path(Path(name))
 
-    def _choose_target(self, title: str, name: str, filters: str) -> Path | None:
+    def choose_target(self, title: str, name: str, filters: str) -> Path | None:
         """The name gets the chosen type's suffix before the dialog asks about overwriting."""
-        dialog = QFileDialog(self, title, str(self._folder() / name), filters)
+        dialog = QFileDialog(self, title, str(self.folder() / name), filters)
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(Path(name).suffix or ".onnx")
         dialog.filterSelected.connect(
@@ -168,7 +200,10 @@ class Documents(QTabWidget):
     ) -> None:
         path = controller.workspace.path
         if ask or path is None:
-            path = self._choose_target("Save the model as", controller.workspace.name, _MODELS)
+            path = self.choose_target("Save the model as", controller.workspace.name, _MODELS)
+        elif not controller.has_pending and controller.workspace.changed_on_disk:
+            question = f"{path.name} has changed on disk since it was opened. Overwrite it?"
+            path = path if confirm(self, "The file has changed", question, "Overwrite") else None
         if path is None:
             return
         if self._showing(path) not in (None, controller):
@@ -183,13 +218,13 @@ class Documents(QTabWidget):
         controller.save(path, saved)
 
     def export(self, controller: Controller) -> None:
-        scene, colours = controller.view.canvas.scene, theme()
+        scene, colours, overlay = controller.view.canvas.scene, theme(), controller.state.overlay
         name = f"{Path(controller.workspace.name).stem}.png"
-        path = self._choose_target("Export the graph as a picture", name, FILE_FILTER)
+        path = self.choose_target("Export the graph as a picture", name, FILE_FILTER)
         if scene is not None and path is not None:
             self._tasks.start(
                 "Exporting",
-                lambda _: export_picture(scene, colours, path),
+                lambda _: export_picture(scene, colours, overlay, path),
                 lambda note: self.said.emit(f"Exported {path.name}. {note or ''}"),
                 partial(self.failed.emit, "The picture was not exported"),
                 can_cancel=False,
@@ -203,17 +238,13 @@ class Documents(QTabWidget):
             return
 
         def remove() -> None:
-            if controller in self.controllers:
-                controller.close()
-                self.removeTab(self.indexOf(controller.view))
-                self.controllers.remove(controller)
-                controller.view.deleteLater()
+            self._remove(controller)
             if then is not None:
                 then()
 
         def decide() -> None:
             answer = Unsaved.DISCARD
-            if controller.workspace.is_modified and controller in self.controllers:
+            if controller.would_lose_work and controller in self.controllers:
                 self.bring_forward(controller)
                 answer = ask_about_unsaved(self, controller.workspace.name)
             if answer is Unsaved.SAVE:

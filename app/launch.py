@@ -100,10 +100,10 @@ def run_window(paths: Sequence[Path]) -> None:
     QApplication.exec()
 
 
-def show_workspace(workspace: Workspace) -> None:
+def show_workspace(workspace: Workspace, is_borrowed: bool) -> None:
     window = open_window()
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    window.documents.add(workspace)
+    window.documents.add(workspace).is_borrowed = is_borrowed
     if _has_event_loop():
         _shown.append(window)
         window.closed.connect(lambda: _shown.remove(window))
@@ -124,4 +124,4 @@ def render_picture(analysis: Analysis, path: Path, theme: str, sideways: bool) -
     application(needs_display=False)
     main = analysis.model.graph.id
     scene = build_scene(analysis, main, sideways, CardStyle().measure, Progress())
-    return export_picture(scene, load_theme(theme), path)
+    return export_picture(scene, load_theme(theme), None, path)

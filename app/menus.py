@@ -1,24 +1,36 @@
 """Turns the commands into menus, a toolbar and palette entries."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
+from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from stitchboard.app.commands import Command
 from stitchboard.views.dialogs.palette import Entry
 from stitchboard.views.widgets import configured, icon
 
+if TYPE_CHECKING:
+    from stitchboard.app.window import MainWindow
+
 _CONTEXT = (
     ("view.enter", "view.leave"),
+    ("run.to-node",),
     ("edit.select-same", "edit.copy-name"),
     ("view.fit", "view.slowest", "view.tidy", "file.export"),
 )
 
 
 class Menus:
-    def __init__(self, window: QMainWindow, commands: Sequence[Command], find_bar: QWidget) -> None:
+    def __init__(
+        self,
+        window: "MainWindow",
+        commands: Sequence[Command],
+        colour_chooser: QWidget,
+        find_bar: QWidget,
+    ) -> None:
         self._window = window
         self._commands = commands
         self._menus: dict[str, QMenu] = {}
@@ -30,7 +42,7 @@ class Menus:
         self._passes = configured(
             QToolButton(), text="Passes", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup
         )
-        self.toolbar = self._build_toolbar(find_bar)
+        self.toolbar = self._build_toolbar(colour_chooser, find_bar)
 
     def _menu(self, path: str) -> QMenu:
         if path not in self._menus:
@@ -41,18 +53,31 @@ class Menus:
         return self._menus[path]
 
     def _add(self, command: Command) -> None:
-        menu = self._menu(command.menu)
+        path = f"{command.menu}/{command.submenu}".rstrip("/")
         if command.starts_group:
-            menu.addSeparator()
+            self._menu(path if path in self._menus else command.menu).addSeparator()
+        menu = self._menu(path)
         action = QAction(command.title, self._window, checkable=command.checked is not None)
         action.setShortcuts([QKeySequence(keys) for keys in command.keys])
         action.setIconVisibleInMenu(False)
         action.setToolTip(f"{command.title.rstrip('…')} ({_keys(action)})")
-        action.triggered.connect(lambda: command.run())
+        action.triggered.connect(lambda: self._run(command))
         menu.addAction(action)
         self.actions[command.id] = action
 
-    def _build_toolbar(self, find_bar: QWidget) -> QToolBar:
+    def _is_enabled(self, command: Command) -> bool:
+        front = self._window.documents.front
+        return command.when is None or (front is not None and bool(command.when(front)))
+
+    def _run(self, command: Command) -> None:
+        if command.when is None:
+            command.run()
+        elif self._window.documents.front is not None:
+            self._window.inspector.finish_typing()
+            command.run(self._window.documents.front)
+        self.update()
+
+    def _build_toolbar(self, colour_chooser: QWidget, find_bar: QWidget) -> QToolBar:
         beside = Qt.ToolButtonStyle.ToolButtonTextBesideIcon
         toolbar = configured(
             QToolBar("Toolbar"), objectName="toolbar", movable=False, toolButtonStyle=beside
@@ -66,11 +91,20 @@ class Menus:
         self._passes.setMenu(self._menus["Passes"])
         toolbar.addWidget(self._passes)
         self.actions["view.palette"].setIconText("Commands")
-        toolbar.addAction(self.actions["view.palette"])
+        self.actions["run.compare"].setIconText("Compare")
+        toolbar.addActions(
+            [self.actions[name] for name in ("run.ask", "run.compare", "view.palette")]
+        )
+        toolbar.addSeparator()
+        toolbar.addWidget(colour_chooser)
         find_bar.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         toolbar.addWidget(find_bar)
         self._window.addToolBar(toolbar)
         return toolbar
+
+    def recipe_actions(self) -> list[QAction]:
+        names = ("save-recipe", "copy-commands", "copy-python", "replay")
+        return [self.actions[f"passes.{name}"] for name in names]
 
     def recolour(self) -> None:
         self._passes.setIcon(icon("auto-fix"))
@@ -80,17 +114,24 @@ class Menus:
 
     def update(self) -> None:
         for command in self._commands:
-            self.actions[command.id].setEnabled(command.enabled())
+            self.actions[command.id].setEnabled(self._is_enabled(command))
             if command.checked is not None:
                 self.actions[command.id].setChecked(command.checked())
-        self._passes.setEnabled(self._menus["Passes"].actions()[-1].isEnabled())
+        self._passes.setEnabled(self.actions["passes.replay"].isEnabled())
 
     def entries(self) -> list[Entry]:
         """What can run now, passes first."""
-        usable = [c for c in self._commands if c.enabled() and c.id != "view.palette"]
+        usable = [c for c in self._commands if self._is_enabled(c) and c.id != "view.palette"]
         return [
-            Entry(c.title, c.menu.rpartition("/")[2], c.alias or _keys(self.actions[c.id]), c.run)
-            for c in sorted(usable, key=lambda command: command.menu != "Passes")
+            Entry(
+                c.title,
+                c.submenu or c.menu,
+                c.alias or _keys(self.actions[c.id]),
+                partial(self._run, c),
+            )
+            for c in sorted(
+                usable, key=lambda command: (command.submenu == "Preview", command.menu != "Passes")
+            )
         ]
 
     def show_context(self, position: QPoint) -> None:

@@ -6,6 +6,7 @@ from PySide6.QtCore import QByteArray, QSettings
 
 VERSION = 1
 THEMES = ("system", "light", "dark")
+_SWITCHES = {"sideways": False, "minimap": True, "verify": False}
 _MOST_RECENT = 10
 
 
@@ -25,8 +26,17 @@ class Settings:
     def theme(self, name: str) -> None:
         self._store.setValue("view/theme", name)
 
-    def switch(self, name: str, default: bool) -> bool:
-        return str(self._store.value(f"view/{name}", default)).lower() == "true"
+    @property
+    def budget_mb(self) -> int:
+        stored = str(self._store.value("run/budget_mb"))
+        return min(int(stored), 10**9) if stored.isdecimal() else 1024
+
+    @budget_mb.setter
+    def budget_mb(self, megabytes: int) -> None:
+        self._store.setValue("run/budget_mb", megabytes)
+
+    def switch(self, name: str) -> bool:
+        return str(self._store.value(f"view/{name}", _SWITCHES[name])).lower() == "true"
 
     def set_switch(self, name: str, value: bool) -> None:
         self._store.setValue(f"view/{name}", value)

@@ -38,6 +38,8 @@ class Status(QStatusBar):
         parts = [plural(len(found.nodes), "node")]
         if "" in analysis.model.opsets:
             parts.append(f"opset {analysis.model.opsets['']}")
+        if state.read_only:
+            parts.append("read-only")
         parts.append(plural(errors, "error") if errors else "no errors")
         if warnings := len(analysis.diagnostics) - errors:
             parts.append(plural(warnings, "warning"))

@@ -1,6 +1,7 @@
 """The main window. It only wires the parts together."""
 
 import traceback
+from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,16 +12,20 @@ from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
 
 from stitchboard.app.commands import build_commands
 from stitchboard.app.controller import Controller
+from stitchboard.app.debugging import Debugging
 from stitchboard.app.docks import Docks
 from stitchboard.app.documents import Documents
 from stitchboard.app.menus import Menus
 from stitchboard.app.settings import Settings
 from stitchboard.app.status import Status
 from stitchboard.app.tasks import Tasks
-from stitchboard.model.edits import Edit, RunPass
+from stitchboard.app.transforming import Transforming
+from stitchboard.model.edits import Edit, RunPass, UpdateVersions
 from stitchboard.model.errors import Error
 from stitchboard.model.progress import Cancelled
 from stitchboard.model.wording import printable
+from stitchboard.passes.recipes.recipe import Recipe
+from stitchboard.views.colour_chooser import ColourChooser
 from stitchboard.views.dialogs.controls import ControlsDialog
 from stitchboard.views.dialogs.messages import tell
 from stitchboard.views.dialogs.palette import Palette
@@ -31,6 +36,8 @@ from stitchboard.views.panels.outline import OutlinePanel
 from stitchboard.views.panels.panel import Panel
 from stitchboard.views.panels.passes import PassesPanel
 from stitchboard.views.panels.problems import ProblemsPanel
+from stitchboard.views.panels.tensors.panel import TensorsPanel
+from stitchboard.views.panels.versions import VersionsPanel
 from stitchboard.views.theme import RESOURCES, apply_theme
 from stitchboard.views.toast import Toast
 from stitchboard.views.welcome import Welcome
@@ -45,6 +52,7 @@ class MainWindow(QMainWindow):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         configured(self, acceptDrops=True)
+        self.setMinimumSize(860, 560)
         self.setWindowIcon(QIcon(str(RESOURCES / "icons" / "app.svg")))
         self.settings = settings
         self.tasks = Tasks(self)
@@ -53,22 +61,28 @@ class MainWindow(QMainWindow):
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(self.documents)
+        self._pages.setMinimumSize(360, 230)  # or the hidden welcome page would hold back the docks
         self.setCentralWidget(self._pages)
         self.toast = Toast(self._pages)
         self.outline, self.passes, self.history = OutlinePanel(), PassesPanel(), HistoryPanel()
         self.inspector, self.problems = Inspector(), ProblemsPanel()
+        self.tensors, self.versions = TensorsPanel(), VersionsPanel()
+        self.debugging, self.transforming = Debugging(self), Transforming(self)
         self._panels: dict[str, Panel] = {
             "Outline": self.outline,
             "Passes": self.passes,
             "History": self.history,
             "Inspector": self.inspector,
             "Problems": self.problems,
+            "Tensors": self.tensors,
+            "Versions": self.versions,
         }
         self.docks = Docks(self, self._panels, settings.window("panels"))
-        self.find_bar = FindBar()
-        self.menus = Menus(self, build_commands(self), self.find_bar)
+        self.find_bar, self.colour_chooser = FindBar(), ColourChooser()
+        self.menus = Menus(self, build_commands(self), self.colour_chooser, self.find_bar)
         self.status = Status(self.tasks)
         self.setStatusBar(self.status)
+        self.history.set_recipe_actions(self.menus.recipe_actions())
         self._connect()
         if not self.restoreGeometry(settings.window("geometry")):
             self.resize(self.screen().availableSize().boundedTo(_FIRST_SIZE))
@@ -87,6 +101,16 @@ class MainWindow(QMainWindow):
         self.welcome.file_chosen.connect(documents.open_path)
         self.welcome.example_chosen.connect(documents.open_example)
         self.problems.count_changed.connect(partial(self.docks.set_count, "Problems"))
+        self.tensors.export_requested.connect(self.debugging.export_tensor)
+        work, on_front = self.transforming, self._for_front
+        self.passes.verify.setChecked(self.settings.switch("verify"))
+        self.passes.verify.clicked.connect(lambda is_on: self.set_switch("verify", is_on))
+        self.passes.apply_requested.connect(lambda name: on_front(work.apply, name))
+        self.passes.preview_requested.connect(lambda name: on_front(work.ask, name))
+        self.history.changes_requested.connect(lambda position: on_front(work.show_step, position))
+        self.versions.convert_requested.connect(lambda: on_front(work.ask, "convert-opset"))
+        self.versions.update_requested.connect(lambda: on_front(Controller.edit, UpdateVersions()))
+        self.docks.changed.connect(self._update_commands)
         self.tasks.changed.connect(self._update_commands)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
@@ -94,9 +118,9 @@ class MainWindow(QMainWindow):
         state, canvas = controller.state, controller.view.canvas
         for signal in (state.scene_changed, state.history_changed, state.selection_changed):
             signal.connect(self._update_commands)
-        state.edit_refused.connect(self._explain_refusal)
+        state.edit_refused.connect(partial(self._explain_refusal, controller))
         canvas.menu_requested.connect(self.menus.show_context)
-        canvas.wants_minimap = self.settings.switch("minimap", True)
+        canvas.wants_minimap = self.settings.switch("minimap")
 
     def _follow_front(self) -> None:
         front = self.documents.front
@@ -107,6 +131,7 @@ class MainWindow(QMainWindow):
         for panel in self._panels.values():
             panel.bind(state)
         self.find_bar.bind(front.view if front else None)
+        self.colour_chooser.bind(front.view if front else None)
         self._update_commands()
 
     def _update_commands(self) -> None:
@@ -125,11 +150,15 @@ class MainWindow(QMainWindow):
         for path in paths:
             menu.addAction(literal(str(path)), partial(self.documents.open_path, path))
 
-    def _explain_refusal(self, edit: Edit, message: str) -> None:
-        if isinstance(edit, RunPass):
-            tell(self, "The pass was not applied", message)
+    def _for_front(self, action: Callable[..., object], *arguments: object) -> None:
+        if self.documents.front is not None:
+            action(self.documents.front, *arguments)
+
+    def _explain_refusal(self, document: Controller, edit: Edit | Recipe, fault: Error) -> None:
+        if isinstance(edit, RunPass | Recipe):
+            self.transforming.explain_refusal(document, edit, fault)
         elif not self.inspector.explains(edit):
-            self.toast.say(f"Not changed. {message}", is_error=True)
+            self.toast.say(f"Not changed. {fault}", is_error=True)
 
     def report(self, title: str, fault: BaseException) -> None:
         if isinstance(fault, Error):
@@ -155,10 +184,15 @@ class MainWindow(QMainWindow):
         self.menus.recolour()
         self.menus.update()
 
-    def apply_view_settings(self) -> None:
+    def set_switch(self, name: str, is_on: bool) -> None:
+        self.settings.set_switch(name, is_on)
+        self.passes.verify.setChecked(self.settings.switch("verify"))
+        self.menus.update()
         for controller in self.documents.controllers:
-            controller.view.canvas.wants_minimap = self.settings.switch("minimap", True)
-            controller.set_direction(self.settings.switch("sideways", False))
+            controller.view.canvas.wants_minimap = self.settings.switch("minimap")
+            controller.view.canvas.moved()
+            if name == "sideways":
+                controller.redraw()
 
     def open_palette(self) -> None:
         Palette(self, self.menus.entries()).show()
@@ -187,9 +221,7 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.inspector.finish_typing()
-        unfinished = [
-            c for c in self.documents.controllers if c.workspace.is_modified or c.has_pending
-        ]
+        unfinished = [c for c in self.documents.controllers if c.would_lose_work or c.has_pending]
         if unfinished:
             event.ignore()
             self.documents.close_document(

@@ -1,11 +1,12 @@
 """One open model: its history, its file and its analyser. No Qt."""
 
-import re
-from collections.abc import Mapping
+import filecmp
+from collections.abc import Iterator, Mapping
 from math import inf
 from pathlib import Path
 from typing import Any
 
+from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.edits import Edit
 from stitchboard.model.errors import EditError, SaveError
 from stitchboard.model.formats import saving
@@ -14,22 +15,31 @@ from stitchboard.model.history import History, Step
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model, Node
-from stitchboard.model.wording import listing, nearest
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.passes.editing import perform
 from stitchboard.passes.execution.inputs import random_inputs
 from stitchboard.passes.execution.running import Run, run_model
-from stitchboard.passes.editing import perform
+from stitchboard.passes.lookup import Labels
+from stitchboard.passes.recipes.recipe import Recipe, replay
+
+
+def _stamp_of(path: Path | None) -> tuple[int, int] | None:
+    try:
+        status = path.stat() if path else None
+    except OSError:
+        return None
+    return status and (status.st_mtime_ns, status.st_size)
 
 
 class Workspace:
     def __init__(self, model: Model, path: Path | None = None, name: str = "untitled.onnx") -> None:
         self.history = History(model)
-        self.path = path and path.absolute()
+        self.origin = self.path = path and path.absolute()  # Save As changes only `path`
         self.analyser = Analyser(path)
         self.saved = model
         self._name = name
+        self._stamp = _stamp_of(path)
         self._findings: tuple[Model, tuple[Diagnostic, ...]] = (model, ())
 
     @classmethod
@@ -51,8 +61,14 @@ class Workspace:
     def analyse(self) -> Analysis:
         return self.analyser.analyse(self.model)
 
-    def do(self, edit: Edit) -> Step:
-        step = perform(edit, self.model, self.analyser, Progress())
+    def attempt(self, edit: Edit | Recipe, model: Model, progress: Progress, verify: bool) -> Step:
+        """The step that `edit` would make. It changes nothing, so any thread may call it."""
+        if isinstance(edit, Recipe):
+            return replay(edit, model, self.analyser, progress, verify)
+        return perform(edit, model, self.analyser, progress, verify)
+
+    def do(self, edit: Edit | Recipe, verify: bool = False) -> Step:
+        step = self.attempt(edit, self.model, Progress(), verify)
         self.history.push(step)
         return step
 
@@ -68,45 +84,48 @@ class Workspace:
 
     @property
     def findings(self) -> tuple[Diagnostic, ...]:
-        """What the last run found, for as long as the model is the one that ran."""
+        """What the last pass and the last run found, until the model changes."""
         model, found = self._findings
-        return found if model is self.model else ()
+        of_step = self.history.steps[self.history.position].diagnostics
+        return (*of_step, *found) if model is self.model else of_step
 
-    def save(self, path: Path | None = None, model: Model | None = None) -> None:
-        """`model` is the snapshot to write, for callers that save while editing goes on."""
+    def save(self, path: Path | None = None, model: Model | None = None) -> list[str]:
+        """Returns notes. `model` is the snapshot to write, if editing goes on meanwhile."""
         path, model = path or self.path, model or self.model
         if path is None:
             raise SaveError("This model did not come from a file. Give a path to save it to.")
-        saving.save(model, path, self._children_to_take_along(model, path))
-        self.path, self.saved = path.absolute(), model
+        copies, notes = {}, []
+        for partition, source in self._children(model):
+            found, name = partition.locate([path.parent]), partition.file_name
+            if found is None and name != path.name:
+                copies[path.parent / name] = source
+                notes.append(f"Copied the partition {name} along.")
+            elif found is not None and not filecmp.cmp(found, source, shallow=False):
+                notes.append(f"It will use the {name} in that folder, which differs from {source}.")
+        saving.save(model, path, copies)
+        self.path, self.saved, self._stamp = path.absolute(), model, _stamp_of(path)
         self.analyser.moved_to(path)
+        return notes
 
-    def _children_to_take_along(self, model: Model, path: Path) -> dict[Path, Path]:
-        """Partition files that the saved model would no longer find."""
-        copies = {}
+    def _children(self, model: Model) -> Iterator[tuple[Partition, Path]]:
         for _, node in model.all_nodes():
             stored = node.get("model") if node.op_type.endswith("Partition") else None
-            partition = Partition(stored) if isinstance(stored, str) else None
-            if partition is not None and partition.locate([path.parent]) is None:
-                source = partition.locate(self.analyser.folders)
-                if source is not None and partition.file_name != path.name:
-                    copies[path.parent / partition.file_name] = source
-        return copies
+            if isinstance(stored, str) and (
+                source := Partition(stored).locate(self.analyser.folders)
+            ):
+                yield Partition(stored), source
+
+    @property
+    def changed_on_disk(self) -> bool:
+        """Whether something else has rewritten the file since it was opened or saved."""
+        return _stamp_of(self.path) not in (None, self._stamp)
 
     def find_node(self, label: str) -> Node:
-        """By name, or by `#index` in the main graph."""
-        nodes = self.model.graph.nodes
-        labelled = [(scope.label(node), scope, node) for scope, node in self.model.all_nodes()]
-        matches = [(scope, node) for name, scope, node in labelled if name == label]
-        if len(matches) == 1:
-            return matches[0][1]
-        if matches:
-            places = listing(f"{s.prefix}#{s.graph.index.position[n.id]}" for s, n in matches)
-            raise EditError(f"More than one node is called {label}. Choose one of {places}.")
-        for _, scope, node in labelled:
-            if label == f"{scope.prefix}#{scope.graph.index.position[node.id]}":
-                return node
-        if re.fullmatch(r"#-?[0-9]+", label):
-            raise EditError(f"There is no node {label}. They go from #0 to #{len(nodes) - 1}.")
-        names = (name for name, _, _ in labelled)
-        raise EditError(f"There is no node {label}. {nearest(label, names, 'The nodes are')}")
+        try:
+            return Labels(self.model).find(label)
+        except EditError:
+            for result in self.analyse().main.nodes.values():
+                inner, path = result.evaluation.inner, result.evaluation.child
+                if inner and any(node.name == label for node in inner.model.graph.nodes):
+                    raise EditError(f"{label} is inside a partition. Edit {path}.") from None
+            raise

@@ -26,6 +26,7 @@ class TensorFacts(NamedTuple):
     data: TensorData | None = None  # set on stored constants
     constant: bool = False  # computed from constants alone
     scaled: DataType | None = None  # the values are this type times a scale
+    doubtful: bool = False  # a fault upstream, reported there, leaves the datatype open
     recorded: ValueType | None = None  # what the file claims, where that conflicts with `type`
 
     @property
@@ -77,7 +78,7 @@ class TensorFacts(NamedTuple):
         return None
 
 
-UNKNOWN = TensorFacts()
+UNKNOWN = TensorFacts(doubtful=True)
 
 
 def constant_facts(data: TensorData) -> TensorFacts:

@@ -1,22 +1,46 @@
 """Carries out any edit. The window, the commands and Python all come through here."""
 
+from dataclasses import replace
+
 from stitchboard.model import edits
 from stitchboard.model.datatypes import FORMS, parse_datatype
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import EditError
+from stitchboard.model.formats.tflite.records import READ_ONLY, TfliteModel
 from stitchboard.model.history import Step
 from stitchboard.model.layouts import stored_layout
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import DATATYPE_KEY, LAYOUT_KEY, Model
 from stitchboard.model.wording import listing
+from stitchboard.passes import verification
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.attribute_edits import locate, remove_attribute, set_attributes
 from stitchboard.passes.catalogue import build_pass
+from stitchboard.passes.propagation import set_propagation
 from stitchboard.passes.runner import run_pass
+from stitchboard.passes.versions.update import update_versions
 
 
-def perform(edit: edits.Edit, model: Model, analyser: Analyser, progress: Progress) -> Step:
-    """The step that `edit` makes. Its model is `model` itself if nothing changes."""
+def read_only_reason(model: Model) -> str | None:
+    return READ_ONLY if isinstance(model, TfliteModel) else None
+
+
+def perform(
+    edit: edits.Edit, model: Model, analyser: Analyser, progress: Progress, verify: bool = False
+) -> Step:
+    """The step that `edit` makes. Its model is `model` itself if nothing changes.
+
+    With `verify`, a pass must keep the model's outputs.
+    """
+    reason = read_only_reason(model)
+    if reason is not None and not isinstance(edit, edits.UpdateVersions):
+        raise EditError(reason)
+    return replace(_carry_out(edit, model, analyser, progress, verify), edit=edit)
+
+
+def _carry_out(
+    edit: edits.Edit, model: Model, analyser: Analyser, progress: Progress, verify: bool
+) -> Step:
     match edit:
         case edits.SetAttributes():
             return set_attributes(model, edit)
@@ -33,8 +57,20 @@ def perform(edit: edits.Edit, model: Model, analyser: Analyser, progress: Progre
             for domain, version in edit.versions:
                 editor.import_opset(domain, version)
             return Step(editor.commit(), f"Import {listing(dict(edit.versions))}")
+        case edits.SetPropagation():
+            return set_propagation(model, edit)
+        case edits.UpdateVersions():
+            return update_versions(model)
         case edits.RunPass():
-            return run_pass(build_pass(edit.name, edit.options), model, analyser, progress)
+            chosen = build_pass(edit.name, edit.options)
+            before = analyser.analyse(model, progress) if verify else None
+            step = run_pass(chosen, model, analyser, progress, edit.selection)
+            if before is None or step.model is model:
+                return step
+            proof = verification.verify(
+                chosen, before, analyser.analyse(step.model, progress), progress
+            )
+            return replace(step, notes=(*step.notes, proof))
 
 
 def _rename_node(model: Model, edit: edits.RenameNode) -> Step:

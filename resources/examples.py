@@ -30,6 +30,10 @@ class _Builder:
             record = self.graph.quantization_annotation.add(tensor_name=tensor)
             record.quant_parameter_tensor_names.add(key="finn_datatype", value=datatype)
 
+    def mark_channels_last(self) -> None:
+        entries = self.graph.quantization_annotation[0].quant_parameter_tensor_names
+        entries.add(key="tensor_layout", value=str(list("NHWC")))
+
     def node(self, op_type: str, *operands: Any, domain: str = "", **attributes: Any) -> str:
         """An operand is a tensor's name, a constant, or a constant and its datatype."""
         name = f"{op_type}_{sum(node.op_type == op_type for node in self.graph.node)}"
@@ -105,6 +109,7 @@ def quantised_export() -> ModelProto:
 
 def hardware_cnn() -> ModelProto:
     net = _Builder("hardware_cnn", [1, 16, 16, 3], "UINT4")
+    net.mark_channels_last()
     net.window(16, 3, simd=3, datatype="UINT4")
     net.dense(27, 16, 14, "UINT4", PE=4, SIMD=3)
     net.window(14, 16, simd=4, datatype="UINT2")

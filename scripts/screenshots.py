@@ -15,14 +15,17 @@ from stitchboard.app.controller import Controller
 from stitchboard.app.launch import open_window
 from stitchboard.app.settings import Settings
 from stitchboard.app.window import MainWindow
+from stitchboard.model.edits import Assignment, SetAttributes
+from stitchboard.passes.diagram.overlay import Measure
 from stitchboard.resources.examples import EXAMPLES
+from stitchboard.views.dialogs.changes import PassDialog
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
 
-def settle(window: MainWindow) -> None:
+def settle(window: MainWindow, seconds: float = 0.3) -> None:
     quiet_since = time.monotonic()
-    while time.monotonic() - quiet_since < 0.3:
+    while time.monotonic() - quiet_since < seconds:
         QApplication.processEvents()
         time.sleep(0.005)
         if window.tasks.running:
@@ -46,6 +49,32 @@ def capture(window: MainWindow, theme: str, name: str) -> None:
     print(IMAGES / f"{name}.png")
 
 
+def compare(window: MainWindow) -> None:
+    document = open_example(window, 1, "MVAU_hls_1")
+    document.edit(
+        SetAttributes((Assignment(document.workspace.find_node("MVAU_hls_0").id, "ActVal", -1),))
+    )
+    window.debugging.compare(document)
+    capture(window, "light", "compare")
+    window.tensors.switches["Heat map"].click()
+    window.colour_chooser.choose(Measure.ZEROS)
+    capture(window, "dark", "tensors")
+    document.step_by(-1)
+
+
+def preview(window: MainWindow) -> None:
+    window.set_theme("light")
+    document = open_example(window, 0, "Flatten_0")
+    window.transforming.ask(document, "quantize-input")
+    dialog = window.findChild(PassDialog)
+    assert dialog is not None
+    for name, value in (("min", "-1"), ("max", "1")):
+        dialog.editors[name].setProperty("text", value)
+    settle(window, 0.6)
+    dialog.grab().save(str(IMAGES / "preview.png"))
+    dialog.reject()
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = QSettings(str(Path(folder, "settings.ini")), QSettings.Format.IniFormat)
@@ -56,6 +85,8 @@ def main() -> None:
         open_example(window, 1, "MVAU_hls_1")
         capture(window, "light", "window-light")
         capture(window, "dark", "window-dark")
+        compare(window)
+        preview(window)
         window.close()
 
 

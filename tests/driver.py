@@ -4,7 +4,7 @@ import onnx
 from PySide6.QtCore import QSettings, Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QMessageBox
+from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLabel, QMessageBox
 
 from stitchboard.app.launch import open_window
 from stitchboard.app.settings import Settings
@@ -50,6 +50,10 @@ class Driver:
         self.window.documents.open_path(path)
         self.settle()
         return path
+
+    @property
+    def dialog(self):
+        return next(item for item in self.window.findChildren(QDialog) if item.isVisible())
 
     def node(self, label):
         return self.document.workspace.find_node(label)

@@ -24,6 +24,7 @@ class FindBar(QWidget):
         self._index: SearchIndex | None = None
         self._matches: list[Match] = []
         self._position = -1
+        self._is_fresh = False
         self._typing = QTimer(self, singleShot=True, interval=150)
         self._typing.timeout.connect(self._search_and_go)
         self.field.textChanged.connect(lambda: self._typing.start())
@@ -55,7 +56,7 @@ class FindBar(QWidget):
 
     def _search_and_go(self) -> None:
         self._typing.stop()
-        self._position = -1
+        self._position, self._is_fresh = -1, True
         self._search()
         self.step(1)
 
@@ -78,7 +79,9 @@ class FindBar(QWidget):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self.step(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
+            back = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
+            self.step(-1 if back else 0 if self._is_fresh else 1)  # typing has gone to the first
+            self._is_fresh = False
         elif event.key() == Qt.Key.Key_Escape and self._view is not None:
             self.field.clear()
             self._view.setFocus()

@@ -1,15 +1,34 @@
 """What all views of one document share. They watch it, and send their requests through it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
 from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.model.errors import Error
 from stitchboard.model.history import History
+from stitchboard.model.progress import Progress
 from stitchboard.model.records import Scope
 from stitchboard.passes.analysis.results import Analysis, GraphAnalysis
+from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.diagram.cards import Item
+from stitchboard.passes.diagram.overlay import Measure, Overlay, build_overlay
 from stitchboard.passes.diagram.scene import Scene
+from stitchboard.passes.editing import read_only_reason
+from stitchboard.passes.execution.running import Run
+
+
+@dataclass(frozen=True)
+class Work:
+    """Something slow that a view needs. It replaces the same owner's earlier request."""
+
+    owner: object
+    title: str
+    compute: Callable[[Progress], Any]
+    done: Callable[[Any], object]
+    refused: Callable[[Error], object]
 
 
 class DocumentState(QObject):
@@ -18,12 +37,16 @@ class DocumentState(QObject):
     selection_changed = Signal()
     history_changed = Signal()
     revealed = Signal(object)  # an Item to bring into view
-    edit_refused = Signal(object, str)
+    edit_refused = Signal(object, object)  # the edit and the Error
+    results_changed = Signal()  # a new run or comparison
+    overlay_changed = Signal()
     # What the user asks for.
     edit_requested = Signal(object)
     step_requested = Signal(int)
     graph_requested = Signal()  # see `graph_id`
     partition_requested = Signal(int)
+    work_requested = Signal(object)
+    work_withdrawn = Signal(object)  # its owner
 
     def __init__(self, history: History, name: str) -> None:
         super().__init__()
@@ -34,6 +57,12 @@ class DocumentState(QObject):
         self.scene: Scene | None = None
         self.selection: tuple[Item, ...] = ()
         self.focus_attribute: str | None = None  # the attribute that a clicked problem is about
+        self.run: Run | None = None
+        self.comparison: Comparison | None = None
+        self.measure = Measure.FAMILY
+        self.overlay: Overlay | None = None
+        self.fixed_overlay: Overlay | None = None  # of a preview, which stays in its one graph
+        self.read_only = read_only_reason(history.model)
         self._awaited: Item | None = None
 
     @property
@@ -50,6 +79,26 @@ class DocumentState(QObject):
         assert self.scene is not None
         return self.scene.analysis.graphs[self.scene.graph_id]
 
+    @property
+    def is_stale(self) -> bool:
+        return self.run is not None and self.run.analysis.model is not self.history.model
+
+    def show_results(self, run: Run, comparison: Comparison | None) -> None:
+        self.run, self.comparison = run, comparison
+        self.results_changed.emit()
+        self.colour_by(self.measure)
+
+    def colour_by(self, measure: Measure) -> None:
+        self.measure = measure
+        self._build_overlay()
+        self.overlay_changed.emit()
+
+    def _build_overlay(self) -> None:
+        if self.scene is not None:
+            self.overlay = self.fixed_overlay or build_overlay(
+                self.measure, self.graph_analysis, self.run, self.comparison
+            )
+
     def show_scene(self, scene: Scene) -> None:
         entered = self.scene is not None and self.scene.graph_id != scene.graph_id
         self.scene, self.graph_id = scene, scene.graph_id
@@ -60,6 +109,7 @@ class DocumentState(QObject):
             if i in found.nodes or i in found.tensors or i in scene.card_of
         )
         self.selection = () if entered else tuple(kept)
+        self._build_overlay()
         self.scene_changed.emit()
         if self._awaited is not None:
             item, self._awaited = self._awaited, None
@@ -72,7 +122,7 @@ class DocumentState(QObject):
             self.selection_changed.emit()
 
     def enter(self, graph_id: int) -> None:
-        if graph_id != self.graph_id:
+        if graph_id != self.graph_id and self.fixed_overlay is None:
             self.graph_id = graph_id
             self.graph_requested.emit()
 

@@ -68,6 +68,7 @@ def choose_font() -> None:
     if is_fallback and QFontDatabase.hasFamily(_PREFERRED_FONT):
         chosen = QFont(_PREFERRED_FONT)
         chosen.setPixelSize(13)
+        chosen.setFeature(QFont.Tag("calt"), 0)  # it turns 16x8 into 16×8
         QGuiApplication.setFont(chosen)
 
 

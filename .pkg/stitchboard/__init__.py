@@ -16,6 +16,7 @@ from stitchboard.model.errors import (  # noqa: E402
     InputError,
     LoadError,
     PassError,
+    RecipeError,
     RunError,
     SaveError,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "LoadError",
     "PassError",
     "Problem",
+    "RecipeError",
     "RunError",
     "SaveError",
     "open",

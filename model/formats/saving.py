@@ -14,6 +14,7 @@ from stitchboard.model.formats.atomic import replacing, save_error
 from stitchboard.model.formats.onnx_tensors import side_files_of
 from stitchboard.model.formats.onnx_writer import Writer
 from stitchboard.model.formats.side_files import SideFile
+from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.formats.wire import Chunks, size_of
 from stitchboard.model.records import Model
 from stitchboard.model.tensor_data import TensorData
@@ -27,6 +28,10 @@ def save(model: Model, path: Path, companions: Mapping[Path, Path] | None = None
     No existing file but `path` is ever replaced, and `path` is replaced last, so the old
     model stays whole whenever this fails.
     """
+    if isinstance(model, TfliteModel):
+        with replacing(path) as temporary:
+            temporary.write_bytes(model.source)
+        return
     created: list[Path] = []
     try:
         places = _place_side_files(model, path)
@@ -55,6 +60,8 @@ def save(model: Model, path: Path, companions: Mapping[Path, Path] | None = None
 
 def to_proto(model: Model) -> ModelProto:
     """The model with its external data loaded, as `onnx.load` would give it."""
+    if isinstance(model, TfliteModel):
+        raise SaveError("This is a TFLite model, and Stitchboard does not convert it to ONNX.")
     return ModelProto.FromString(b"".join(_within_limit(inlining_writer(model).model(model))))
 
 

@@ -17,12 +17,12 @@ from stitchboard.model.wording import plural
 Kind = AttributeKind
 KIND_NAMES = {
     Kind.UNDEFINED: "an attribute without a value",
-    Kind.FLOAT: "a number",
+    Kind.FLOAT: "a float",
     Kind.INT: "an integer",
     Kind.STRING: "a string",
     Kind.TENSOR: "a tensor",
     Kind.GRAPH: "a graph",
-    Kind.FLOATS: "a list of numbers",
+    Kind.FLOATS: "a list of floats",
     Kind.INTS: "a list of integers",
     Kind.STRINGS: "a list of strings",
     Kind.TENSORS: "a list of tensors",
@@ -50,7 +50,7 @@ def value_text(value: Any) -> str:
         case TensorData():
             return f"{shape_text(value.shape)} {element_name(value.element)}"
         case Graph():
-            return f"graph of {plural(len(value.nodes), 'node')}"
+            return plural(len(value.nodes), "node")
         case ValueType():
             return value.element_text
     return str(value)
@@ -64,7 +64,9 @@ def coerce(name: str, value: object, kind: AttributeKind) -> Any:
         if kind in _ENTRY_KIND:
             return tuple(_scalar(entry, _ENTRY_KIND[kind]) for entry in _entries(value, kind))
         return _scalar(value, kind)
-    except (ValueError, TypeError, OverflowError):
+    except OverflowError:
+        raise EditError(f"{name}={value} is too large for ONNX to store.") from None
+    except (ValueError, TypeError):
         example = ", such as [3, 3]" if kind is Kind.INTS else ""
         raise EditError(f"{name} must be {KIND_NAMES[kind]}{example}, not {value!r}.") from None
 
@@ -120,6 +122,8 @@ def _scalar(value: Any, kind: AttributeKind) -> Any:
             raise OverflowError
         return rounded
     whole = int(value)  # type: ignore[arg-type]
-    if (not isinstance(value, str) and whole != value) or not -(2**63) <= whole < 2**63:
+    if not isinstance(value, str) and whole != value:
         raise ValueError
+    if not -(2**63) <= whole < 2**63:
+        raise OverflowError
     return whole

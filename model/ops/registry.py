@@ -17,6 +17,7 @@ from stitchboard.model.ops.finn import (
     sliding_window,
     thresholding,
 )
+from stitchboard.model.ops.plugins import load_ops
 from stitchboard.model.ops.qonnx import domains, general, quantisers, spatial
 from stitchboard.model.ops.standard.schemas import STANDARD_DOMAINS, standard_definition
 from stitchboard.model.records import Model, Node, Scope, canonical_domain
@@ -104,7 +105,7 @@ class Registry:
         for definition in (d for t in tables for key in _keys(node) for d in t.get(key, ())):
             if definition.applies is None or definition.applies(node):
                 return definition
-        return None
+        return load_ops()[0].get((domain, node.op_type))
 
     @staticmethod
     def domain_of(op_type: str) -> str | None:

@@ -72,7 +72,7 @@ class Window:
             padding[axis + 1] = (self.pads[axis], max(0, reach - side - self.pads[axis]))
         if any(map(any, padding)):
             images = np.pad(images, padding, constant_values=fill)
-        view = sliding_window_view(images, self.spans, tuple(range(1, rank + 1)))  # type: ignore[call-overload]
+        view = sliding_window_view(images, self.spans, tuple(range(1, rank + 1)))
         starts = (slice(0, n * step, step) for n, step in zip(counts, self.strides, strict=True))
         taps = (slice(None, None, step) for step in self.dilations)
         return np.moveaxis(view[:, *starts, :, *taps], rank + 1, -1)

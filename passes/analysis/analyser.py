@@ -8,6 +8,7 @@ from pathlib import Path
 from stitchboard.model.diagnostics import Diagnostic, Fix, error
 from stitchboard.model.edits import Assignment, SetAttributes
 from stitchboard.model.facts import UNKNOWN, TensorFacts
+from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ops.attribute_text import value_text
 from stitchboard.model.ops.definition import Inputs
 from stitchboard.model.ops.functions import bind_attributes, function_definition, with_bindings
@@ -70,6 +71,10 @@ class _Sweep:
         self._graph(model.graph, {}, {}, None)
         found = [item for key in model.scopes for item in self._graphs[key].diagnostics]
         found += structure.check_model(model)
+        if isinstance(model, TfliteModel):  # its ops may act on variables, and have no output
+            found = [
+                item for item in found if item.code not in ("graph.unused", "graph.no-outputs")
+            ]
         for key, called in self._first_calls.items():  # a body shows the shapes of its first call
             self._graphs[key] = replace(called, diagnostics=self._graphs[key].diagnostics)
         ordered = tuple(sorted(found, key=lambda item: not item.is_error))
@@ -105,7 +110,10 @@ class _Sweep:
                     own.setdefault(name, facts)
         found += structure.check_graph(scope)
         found += check_streams(scope, nodes)
-        found += (_on_reader(graph, item) for item in recorded.check_tensors(graph))
+        out_of_range = {item.node for item in found if item.code == "values.range"}
+        for item in (_on_reader(graph, item) for item in recorded.check_tensors(graph)):
+            if item.code != "values.range" or item.node not in out_of_range:  # said once
+                found.append(item)
         placed = (item if item.graph else replace(item, graph=graph.id) for item in found)
         in_order = sorted(placed, key=lambda item: index.position.get(item.node or 0, -1))
         analysis = GraphAnalysis(tensors, nodes, tuple(in_order))

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from stitchboard.model.datatypes import FLOAT32
 from stitchboard.model.diagnostics import Diagnostic, error, warning
 from stitchboard.model.facts import UNKNOWN, TensorFacts, constant_facts
+from stitchboard.model.formats.tflite import records as tflite
 from stitchboard.model.layouts import NC, NHWC, NWC, Layout
 from stitchboard.model.ops.attributes import read_attributes
 from stitchboard.model.ops.definition import Inputs, Op, OpDefinition
 from stitchboard.model.ops.partitions import Partition
+from stitchboard.model.ops.plugins import load_ops
 from stitchboard.model.ops.registry import Registry, is_finn_domain
 from stitchboard.model.ops.standard import annotations, schemas
 from stitchboard.model.ops.standard.inference import check_arity, infer_types
@@ -32,6 +34,10 @@ class Evaluator:
         self._seen: dict[object, Evaluation] = {}
 
     def evaluate(self, node: Node, inputs: Inputs) -> Evaluation:
+        if node.domain == tflite.DOMAIN:
+            from stitchboard.model.formats.tflite.definitions import tflite_definition
+
+            return Evaluation(tflite_definition(node))
         definition = self.registry.lookup(node)
         if definition is None:
             return Evaluation(diagnostics=tuple(self._unknown(node)))
@@ -58,7 +64,7 @@ class Evaluator:
                 f"{op_type} ({domain or 'ai.onnx'}) is not checked: Stitchboard has no definition "
                 f"of {origin}. Its recorded shapes and datatypes are trusted."
             )
-            yield warning("op.not-checked", message)
+            yield warning("op.not-checked", " ".join((message, *load_ops()[1])))
         elif version is not None:  # a missing import is reported once, for the model
             first = schemas.first_version(domain, op_type)
             if first is not None:

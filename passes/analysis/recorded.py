@@ -7,6 +7,7 @@ from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.edits import RunPass, SetDatatype, SetLayout
 from stitchboard.model.facts import UNKNOWN, TensorFacts, constant_facts
 from stitchboard.model.layouts import NC, NCHW, NWC, Layout, parse_layout
+from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.records import DATATYPE_KEY, LAYOUT_KEY, Graph, Node
 from stitchboard.model.value_types import (
     UNKNOWN_TYPE,
@@ -37,6 +38,7 @@ def _with_annotations(facts: TensorFacts, annotations: Annotations, typed: bool)
     annotated = None if typed else parse_datatype(annotations.get(DATATYPE_KEY, ""))
     return facts._replace(
         datatype=annotated or facts.datatype,
+        doubtful=facts.doubtful and annotated is None,
         layout=facts.layout or stored_layout(annotations, facts.shape),
     )
 
@@ -46,7 +48,7 @@ def source_facts(graph: Graph, given: Mapping[str, TensorFacts]) -> dict[str, Te
     index, tensors = graph.index, {}
     for name in index.fed_inputs:
         declared, facts = index.declared.get(name, UNKNOWN_TYPE), given.get(name, UNKNOWN)
-        facts = facts._replace(type=merged_type(facts.type, declared))
+        facts = facts._replace(type=merged_type(facts.type, declared), doubtful=False)
         facts = _with_annotations(facts, index.annotations.get(name), typed=False)
         if not facts.layout and not given:
             facts = facts._replace(layout=ASSUMED_LAYOUTS.get(len(facts.shape or ()), ()))
@@ -92,8 +94,12 @@ def reconcile(
                 facts = facts._replace(recorded=declared)
         annotations = index.annotations.get(name)
         typed = port < evaluation.typed_outputs
-        if typed and annotations and evaluation.op is not None:
-            found.extend(_stale_datatype(name, facts, annotations))
+        if typed and annotations and evaluation.op is not None and not facts.doubtful:
+            for stale in _stale_datatype(
+                name, facts, annotations, isinstance(evaluation.op, Layer)
+            ):
+                found.append(stale)
+                facts = facts._replace(doubtful=True)
         outputs.append(_with_annotations(facts, annotations, typed))
     return tuple(outputs)
 
@@ -115,12 +121,12 @@ def _conflict(name: str, inferred: ValueType, declared: ValueType) -> Diagnostic
 
 
 def _stale_datatype(
-    name: str, facts: TensorFacts, annotations: Mapping[str, str]
+    name: str, facts: TensorFacts, annotations: Mapping[str, str], is_layer: bool
 ) -> Iterator[Diagnostic]:
     annotated = parse_datatype(annotations.get(DATATYPE_KEY, ""))
     types = (annotated, facts.datatype)
     if annotated and annotated != facts.datatype and all(t and t.is_integer for t in types):
-        yield warning(
+        yield (error if is_layer else warning)(
             "datatype.stale",
             f"{name} is annotated {annotated}, but this node makes {facts.datatype}.",
             tensor=name,

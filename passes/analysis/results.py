@@ -114,8 +114,14 @@ class Analysis:
 
     def including(self, more: Sequence[Diagnostic]) -> Analysis:
         """With problems that analysis alone cannot find, such as those of a run."""
-        ordered = sorted((*self.diagnostics, *more), key=lambda item: not item.is_error)
-        return replace(self, diagnostics=tuple(ordered)) if more else self
+        if not more:
+            return self
+        # A pass may have removed the node that it speaks of.
+        placed = (
+            item if self.model.find(item.node or 0) else replace(item, node=None) for item in more
+        )
+        ordered = sorted((*self.diagnostics, *placed), key=lambda item: not item.is_error)
+        return replace(self, diagnostics=tuple(ordered))
 
     def label(self, diagnostic: Diagnostic) -> str | None:
         """The name of the node that a diagnostic is about."""

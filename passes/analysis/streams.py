@@ -7,8 +7,8 @@ from math import ceil
 from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.edits import Assignment, SetAttributes
 from stitchboard.model.ops.finn.layer import Layer
-from stitchboard.model.ops.finn.matrix import VectorVector
-from stitchboard.model.ops.finn.plumbing import Conduit, ShellBlock
+from stitchboard.model.ops.finn.matrix import MatrixVector, VectorVector
+from stitchboard.model.ops.finn.plumbing import Conduit, ShellBlock, WidthConverter
 from stitchboard.model.ops.finn.pools import Pool
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.records import Node, Scope
@@ -67,7 +67,15 @@ class _Wires:
                 fits = ceil(incoming.width / 8) == ceil(stream.width / 8)  # ports are whole bytes
             else:
                 fits = incoming.per_beat == stream.per_beat  # unequal datatypes are another fault
-            if not fits:
+            if not fits and isinstance(layer, WidthConverter):
+                yield warning(
+                    "stream.width",
+                    f"inWidth={stream.width}, but the stream from {self._scope.label(producer)} "
+                    f"is {incoming.width:,} bits wide.",
+                    attribute="inWidth",
+                    fix=_set(node, "inWidth", incoming.width),
+                )
+            elif not fits:
                 message = (
                     f"The stream from {self._scope.label(producer)} is {incoming.width:,} bits "
                     f"wide, but this layer reads {stream.width:,}. It needs a width converter, "
@@ -77,7 +85,7 @@ class _Wires:
 
     def _check_window(self, node: Node, layer: Layer) -> Iterator[Diagnostic]:
         """A converter cannot mend these: the order of the elements differs, not just the width."""
-        if not isinstance(layer, VectorVector | Pool):
+        if not isinstance(layer, MatrixVector | VectorVector | Pool):
             return
         source, passed = self._source(node, 0), set()
         while source and isinstance(source[1], Conduit) and source[0].id not in passed:
@@ -86,7 +94,11 @@ class _Wires:
         if source is None or not isinstance(source[1], SlidingWindow):
             return
         name, window = self._scope.label(source[0]), source[1]
-        if window.depthwise and window.simd != layer.pe:
+        if isinstance(layer, MatrixVector):
+            if window.depthwise and window.taps > 1 and window.simd != window.channels:
+                message = f"The window {name} needs depthwise=0 to feed this layer."
+                yield error("stream.depthwise", message, fix=_set_window(source[0], "depthwise", 0))
+        elif window.depthwise and window.simd != layer.pe:
             yield error(
                 "stream.depthwise",
                 f"PE={layer.pe} must equal SIMD={window.simd} of the depthwise window {name}, "
@@ -106,6 +118,10 @@ class _Wires:
             )
 
 
+def _set(node: Node, attribute: str, value: int, whose: str = "") -> Fix:
+    edit = SetAttributes((Assignment(node.id, attribute, value),))
+    return Fix(f"Set {whose}{attribute}={value}", edit)
+
+
 def _set_window(window: Node, attribute: str, value: int) -> Fix:
-    edit = SetAttributes((Assignment(window.id, attribute, value),))
-    return Fix(f"Set the window's {attribute}={value}", edit)
+    return _set(window, attribute, value, "the window's ")

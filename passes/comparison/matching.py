@@ -129,12 +129,15 @@ class Matching:
     @cached_property
     def tensors(self) -> dict[str, str]:
         """Computed tensors that should hold the same values, allowing for layout."""
-        found = {}
+        found: dict[str, str] = {}
         for node, partner in self.pairs:
             if node.op_type == partner.op_type:
                 found.update(zip(node.outputs, partner.outputs, strict=False))
             else:
-                ours, theirs = _result(self.one, node, self.other, partner), _result(self.other, partner, self.one, node)
+                ours, theirs = (
+                    _result(self.one, node, self.other, partner),
+                    _result(self.other, partner, self.one, node),
+                )
                 found.update([(ours, theirs)] if ours and theirs else [])
         return {a: b for a, b in {**found, **self.outputs}.items() if a and b}
 
@@ -159,13 +162,13 @@ def _ports(ours: list[str], theirs: list[str]) -> dict[str, str]:
     return dict(zip(ours, ours if set(ours) == set(theirs) else theirs, strict=False))
 
 
-def match(
-    first: Analysis, second: Analysis, graphs: tuple[int, int] | None = None
-) -> Matching:
+def match(first: Analysis, second: Analysis, graphs: tuple[int, int] | None = None) -> Matching:
     graphs = graphs or (first.model.graph.id, second.model.graph.id)
     one, other = Side(first, graphs[0]), Side(second, graphs[1])
     outputs = ([item.name for item in side.graph.outputs] for side in (one, other))
-    matching = Matching(one, other, _ports(one.index.fed_inputs, other.index.fed_inputs), _ports(*outputs))
+    matching = Matching(
+        one, other, _ports(one.index.fed_inputs, other.index.fed_inputs), _ports(*outputs)
+    )
     matcher = _Matcher(matching)
     matcher.pair_unique(lambda _, node: node.id)  # two steps of one history
     if one.unmatched() and other.unmatched():
@@ -237,10 +240,14 @@ class _Matcher:
     def align_leftovers(self) -> None:
         """Islands that no matched wire leads to, by their order."""
         sides = (self._one, self._other)
-        ours, theirs = ([n for n in side.unmatched() if not side.passes_through(n)] for side in sides)
+        ours, theirs = (
+            [n for n in side.unmatched() if not side.passes_through(n)] for side in sides
+        )
         if len(ours) * len(theirs) <= _MOST_ALIGNED:
             keys = [self._one.sized(n) for n in ours], [self._other.sized(n) for n in theirs]
-            for start, other_start, size in SequenceMatcher(None, *keys, False).get_matching_blocks():
+            for start, other_start, size in SequenceMatcher(
+                None, *keys, False
+            ).get_matching_blocks():
                 for offset in range(size):
                     self._pair(ours[start + offset], theirs[other_start + offset])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from stitchboard.model.ops.attribute_text import value_text
 from stitchboard.model.records import Attribute, Graph, Node
@@ -12,6 +12,13 @@ from stitchboard.model.wording import plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.fingerprints import fingerprint
 from stitchboard.passes.comparison.matching import Matching, Side, match
+
+
+class Change(NamedTuple):
+    verb: str
+    node: Node
+    label: str
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,17 @@ class Difference:
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
 
+    def entries(self) -> list[Change]:
+        ours, theirs = self.matching.one.scope, self.matching.other.scope
+        return [
+            *(Change("removed", node, ours.label(node), node.op_type) for node in self.removed),
+            *(Change("added", node, theirs.label(node), node.op_type) for node in self.added),
+            *(
+                Change("changed", n, ours.label(n), "; ".join(why))
+                for n, why in self.changed.items()
+            ),
+        ]
+
     @property
     def summary(self) -> str:
         counts = {"added": self.added, "removed": self.removed, "changed": self.changed}
@@ -32,14 +50,42 @@ class Difference:
 
 
 def compare_structure(
-    first: Analysis, second: Analysis, graphs: tuple[int, int] | None = None
+    first: Analysis,
+    second: Analysis,
+    graphs: tuple[int, int] | None = None,
+    with_records: bool = False,
 ) -> Difference:
-    """Names are no difference; what a node computes, and from what, is."""
+    """Names and recorded types are no difference, unless `with_records` asks for them."""
     matching = match(first, second, graphs)
     comparer = _Comparer(first, second, matching)
     reasons = ((node, list(comparer.reasons(node, partner))) for node, partner in matching.pairs)
+    if with_records:
+        reasons = (
+            (node, found or list(_record_changes(matching, node))) for node, found in reasons
+        )
     changed = {node: found for node, found in reasons if found}
     return Difference(matching, matching.other.unmatched(), matching.one.unmatched(), changed)
+
+
+def _record_changes(matching: Matching, node: Node) -> Iterator[str]:
+    partner, old, new = matching.one.partner[node.id], matching.one.index, matching.other.index
+    for title, was, now in (
+        ("name", node.name, partner.name),
+        ("domain", node.domain, partner.domain),
+    ):
+        if was != now:
+            yield f"{title}: {was or 'none'} to {now or 'none'}"
+    if node.metadata != partner.metadata:
+        yield "its metadata differs"
+    for ours, theirs in zip(node.outputs, partner.outputs, strict=False):
+        if ours != theirs:
+            yield f"output: {ours} to {theirs}"
+        if old.declared.get(ours) != new.declared.get(theirs):
+            yield f"recorded type of {theirs}"
+        if old.annotations.get(ours, {}) != new.annotations.get(theirs, {}):
+            yield f"annotations of {theirs}"
+    if node.inputs != partner.inputs and node.outputs == partner.outputs:
+        yield "it reads other tensors"
 
 
 class _Comparer:
@@ -54,18 +100,29 @@ class _Comparer:
             yield f"op: {node.op_type} to {partner.op_type}"
         for name in dict.fromkeys(item.name for item in node.attributes + partner.attributes):
             old, new = (
-                _effective(result.node.attribute(name), result.definition and result.definition.by_name.get(name))
+                _effective(
+                    result.node.attribute(name),
+                    result.definition and result.definition.by_name.get(name),
+                )
                 for result in (ours, theirs)
             )
             if not self._same(old, new):
                 shown = [value_text(value)[:60] or "not set" for value in (old, new)]
-                yield f"{name} differs" if shown[0] == shown[1] else f"{name}: {shown[0]} to {shown[1]}"
+                yield (
+                    f"{name} differs"
+                    if shown[0] == shown[1]
+                    else f"{name}: {shown[0]} to {shown[1]}"
+                )
         if len(node.inputs) != len(partner.inputs):
             yield f"inputs: {len(node.inputs)} to {len(partner.inputs)}"
         for port, (a, b) in enumerate(zip(ours.inputs, theirs.inputs, strict=False)):
             if not self._same(a.data, b.data):
                 both = a.data is not None and b.data is not None
-                yield f"the values of {node.inputs[port]} differ" if both else f"input {port} is {'now' if b.data else 'no longer'} a stored constant"
+                yield (
+                    f"the values of {node.inputs[port]} differ"
+                    if both
+                    else f"input {port} is {'now' if b.data else 'no longer'} a stored constant"
+                )
             elif a.data is None and self._is_rewired(node.inputs[port], partner.inputs[port]):
                 yield f"input {port} comes from another node"
         for a, b in zip(ours.outputs, theirs.outputs, strict=False):
@@ -80,7 +137,11 @@ class _Comparer:
         one, other = self._matching.one, self._matching.other
         sources = _matched_source(one, ours), _matched_source(other, theirs)
         if sources[0] is None or sources[1] is None:
-            return ours in self._matching.inputs and theirs in other.index.fed_inputs and self._matching.inputs[ours] != theirs
+            return (
+                ours in self._matching.inputs
+                and theirs in other.index.fed_inputs
+                and self._matching.inputs[ours] != theirs
+            )
         return one.partner[sources[0].id].id != sources[1].id
 
     def _same(self, one: Any, other: Any) -> bool:

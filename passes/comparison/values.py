@@ -34,7 +34,8 @@ class Gap(NamedTuple):
     reference: Array  # in our tensor's layout, if it can be brought to that
     largest: float
     differing: int
-    size: int
+    size: int  # -1 if the shapes cannot be reconciled
+    worst: tuple[int, ...] | None = None  # where the largest difference is
 
     @property
     def text(self) -> str:
@@ -42,7 +43,9 @@ class Gap(NamedTuple):
             return f"its counterpart has another shape, {shape_text(self.reference.shape)}"
         if not self.differing:
             return "all values agree"
-        amount = "some are not finite" if self.largest == inf else f"by up to {number(self.largest)}"
+        amount = (
+            "some are not finite" if self.largest == inf else f"by up to {number(self.largest)}"
+        )
         return f"{self.differing:,} of {plural(self.size, 'value')} differ, {amount}"
 
 
@@ -56,25 +59,28 @@ class Comparison:
     skipped: int = 0  # pairs that a run did not reach or keep
 
     @property
+    def coverage(self) -> str:
+        skipped = f" {self.skipped:,} more were not reached or not kept." if self.skipped else ""
+        return f"{plural(len(self.gaps), 'tensor')} compared with {self.against}.{skipped}"
+
+    @property
     def verdict(self) -> str:
-        compared = f"{plural(len(self.gaps), 'tensor')} compared with {self.against}"
-        if self.skipped:
-            compared += f"; {self.skipped:,} more were not reached or not kept"
+        unseen = f" {plural(self.skipped, 'tensor')} could not be compared." if self.skipped else ""
         if self.first is not None:
-            graph = self.run.analysis.model.graph
-            node = graph.index.producer.get(self.first)
-            scope = self.run.analysis.model.scopes[graph.id]
-            maker = f", made by {scope.label(node)}" if node else ""
-            gap = self.gaps[self.first].text
-            return f"The first tensor that differs is {self.first}{maker}: {gap} ({compared})."
+            model = self.run.analysis.model
+            node = model.graph.index.producer.get(self.first)
+            maker = f", made by {model.scopes[model.graph.id].label(node)}" if node else ""
+            return f"First difference: {self.first}{maker}; {self.gaps[self.first].text}.{unseen}"
         if any(gap.differing for gap in self.gaps.values()):
-            return f"The outputs agree; some inner tensors are expressed differently ({compared})."
-        changed = self.structure.changed if self.structure else {}
-        note = f" These inputs do not show the change to {plural(len(changed), 'node')}." if changed else ""
-        return f"No tensor differs ({compared}).{note}"
+            return f"The outputs agree; some inner tensors are expressed differently.{unseen}"
+        changed = len(self.structure.changed) if self.structure else 0
+        note = f" These inputs do not show the change to {plural(changed, 'node')}." * bool(changed)
+        return f"None of {plural(len(self.gaps), 'tensor')} differs.{note}{unseen}"
 
 
-def _arrangements(values: Array, shape: tuple[int, ...], layouts: tuple[Layout, Layout]) -> Iterator[Array]:
+def _arrangements(
+    values: Array, shape: tuple[int, ...], layouts: tuple[Layout, Layout]
+) -> Iterator[Array]:
     """The ways in which `values` could be the same tensor as one of `shape`, likeliest first."""
     ours, theirs = layouts
     rank, orders = values.ndim, []
@@ -92,31 +98,41 @@ def _arrangements(values: Array, shape: tuple[int, ...], layouts: tuple[Layout, 
 
 
 def measure(
-    ours: Array, theirs: Array, name: str, tolerance: Tolerance, layouts: tuple[Layout, Layout] = ((), ())
+    ours: Array,
+    theirs: Array,
+    name: str,
+    tolerance: Tolerance,
+    layouts: tuple[Layout, Layout] = ((), ()),
 ) -> Gap:
     gaps = []
     for reference in _arrangements(theirs, ours.shape, layouts):
-        gaps.append(Gap(name, reference, *_distance(ours, reference, tolerance), ours.size))
+        largest, differing, worst = _distance(ours, reference, tolerance)
+        gaps.append(Gap(name, reference, largest, differing, ours.size, worst))
         if not gaps[-1].differing:
             break
     return min(gaps, key=lambda gap: gap.differing, default=Gap(name, theirs, inf, 1, -1))
 
 
-def _distance(ours: Array, reference: Array, tolerance: Tolerance) -> tuple[float, int]:
+def _distance(
+    ours: Array, reference: Array, tolerance: Tolerance
+) -> tuple[float, int, tuple[int, ...] | None]:
     if not (is_real(ours) and is_real(reference)):
         differing = int(np.count_nonzero(ours != reference))
-        return (inf if differing else 0.0), differing
+        return (inf if differing else 0.0), differing, None
     if np.array_equal(computable(ours), computable(reference)):
-        return 0.0, 0
+        return 0.0, 0, None
     one, other = (computable(values).astype(np.float64) for values in (ours, reference))
     with np.errstate(all="ignore"):
         alike = (one == other) | (np.isnan(one) & np.isnan(other))
         error = np.where(alike, 0, np.nan_to_num(np.abs(one - other), nan=inf, posinf=inf))
         allowed = tolerance.absolute + tolerance.relative * np.nan_to_num(np.abs(other), posinf=0)
-    return float(error.max()), int(np.count_nonzero(error > allowed))
+    worst = tuple(map(int, np.unravel_index(error.argmax(), error.shape)))
+    return float(error.max()), int(np.count_nonzero(error > allowed)), worst
 
 
-def compare_runs(ours: Run, theirs: Run, against: str, tolerance: Tolerance, structure: Difference) -> Comparison:
+def compare_runs(
+    ours: Run, theirs: Run, against: str, tolerance: Tolerance, structure: Difference
+) -> Comparison:
     matching, gaps, skipped = structure.matching, {}, 0
     made = (name for node in matching.one.index.order for name in node.outputs)
     for name in dict.fromkeys([*made, *matching.outputs]):
@@ -125,12 +141,17 @@ def compare_runs(ours: Run, theirs: Run, against: str, tolerance: Tolerance, str
             continue
         pair = ours.values.get(name), theirs.values.get(counterpart)
         if isinstance(pair[0], np.ndarray) and isinstance(pair[1], np.ndarray):
-            layouts = (matching.one.found.tensor(name).layout, matching.other.found.tensor(counterpart).layout)
+            layouts = (
+                matching.one.found.tensor(name).layout,
+                matching.other.found.tensor(counterpart).layout,
+            )
             gaps[name] = measure(pair[0], pair[1], counterpart, tolerance, layouts)
         else:
             skipped += 1
     complete = ours.failure is None and theirs.failure is None
-    suspects = gaps.keys() if matching.same_computation or not complete else _reaching_outputs(ours, gaps)
+    suspects = (
+        gaps.keys() if matching.same_computation or not complete else _reaching_outputs(ours, gaps)
+    )
     first = next((name for name, gap in gaps.items() if gap.differing and name in suspects), None)
     return Comparison(ours, against, gaps, first, structure, skipped)
 
@@ -156,7 +177,9 @@ def inputs_for(second: Analysis, ours: Mapping[str, Any], structure: Difference)
     matching, wanted = structure.matching, fed_inputs(second)
     if len(wanted) != len(matching.one.index.fed_inputs):
         counts = plural(len(matching.one.index.fed_inputs), "input"), len(wanted)
-        raise InputError("The models cannot run on the same values: one has {}, the other {}.".format(*counts))
+        raise InputError(
+            "The models cannot run on the same values: one has {}, the other {}.".format(*counts)
+        )
     given = {}
     for name, other_name in matching.inputs.items():
         values, facts, own = ours[name], wanted[other_name], matching.one.found.tensor(name)
@@ -181,14 +204,18 @@ def compare_models(
     structure = compare_structure(first, second)
     ours = run_model(first, inputs, progress, budget / 2).succeeded()
     try:
-        theirs = run_model(second, inputs_for(second, inputs, structure), progress, budget / 2).succeeded()
+        theirs = run_model(
+            second, inputs_for(second, inputs, structure), progress, budget / 2
+        ).succeeded()
     except RunError as cause:
         raise type(cause)(f"{against}: {cause}") from cause
     progress.report("Comparing")
     return compare_runs(ours, theirs, against, tolerance, structure)
 
 
-def compare_with_arrays(run: Run, expected: Mapping[str, Array], against: str, tolerance: Tolerance) -> Comparison:
+def compare_with_arrays(
+    run: Run, expected: Mapping[str, Array], against: str, tolerance: Tolerance
+) -> Comparison:
     """`expected` is keyed by this model's tensor names; a lone unnamed array is its output."""
     graph = run.analysis.model.graph
     if list(expected) == [UNNAMED] and len(graph.outputs) == 1:

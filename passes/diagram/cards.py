@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from stitchboard.model.facts import TensorFacts
+from stitchboard.model.formats.tflite import records as tflite
 from stitchboard.model.ops.attribute_text import value_text
 from stitchboard.model.ops.definition import Family
 from stitchboard.model.ops.finn.layer import Style
@@ -59,7 +60,9 @@ def node_card(model: Model, result: NodeAnalysis, label: str, inline: Sequence[i
     if result.definition is None:
         own.append(("", "not checked"))
     names = input_names(model, result)
-    constants = [(names[port], constant_text(result.inputs[port])) for port in inline]
+    constants = [
+        (names[port], constant_text(result.inputs[port])) for port in inline if port < len(names)
+    ]
     room = MAX_LINES - (cycles is not None)
     lines = constants[: max(0, room - len(own))] + own
     if op is None:
@@ -84,6 +87,10 @@ def input_names(model: Model, result: NodeAnalysis) -> list[str]:
         if schema is not None:
             return [input_name(schema, port) for port in ports]
     names = op.input_names if op else ()
+    if node.domain == tflite.DOMAIN:
+        from stitchboard.model.formats.tflite.definitions import tflite_input_names
+
+        names = tflite_input_names(node)
     return [names[port] if port < len(names) else str(port) for port in ports]
 
 

@@ -115,7 +115,11 @@ def _samples(name: str, values: Array, facts: TensorFacts) -> list[Array]:
     if values.ndim and len(values) and not shapes_conflict(values.shape[1:], shape):
         return [values[number, ...] for number in range(len(values))]
     if shape[:1] == (1,) and values.size and not shapes_conflict(values.shape[1:], shape[1:]):
-        return [values[number : number + 1] for number in range(len(values))] if values.ndim else [values[None]]
+        return (
+            [values[number : number + 1] for number in range(len(values))]
+            if values.ndim
+            else [values[None]]
+        )
     if not shapes_conflict((1, *values.shape), shape):
         return [values[None]]
     layout = f" ({''.join(facts.layout)})" if len(facts.layout) > 2 else ""
@@ -136,7 +140,10 @@ def open_sizes(analysis: Analysis) -> dict[str, int]:
 
 
 def random_inputs(
-    analysis: Analysis, seed: int = 0, sizes: Mapping[str, int] | None = None, but: Container[str] = ()
+    analysis: Analysis,
+    seed: int = 0,
+    sizes: Mapping[str, int] | None = None,
+    but: Container[str] = (),
 ) -> dict[str, Array]:
     """Seeded values of each input's datatype, for all inputs `but` those named."""
     sizes, generator = {**open_sizes(analysis), **(sizes or {})}, np.random.default_rng(seed)
@@ -168,12 +175,14 @@ def _random(generator: np.random.Generator, facts: TensorFacts, shape: list[int]
         return generator.integers(low, high + 1, shape) * datatype.step
     if element == BOOL or is_integer_element(element):
         # Wide integers are mostly indices or masks, for which only 0 and 1 are always safe.
-        return generator.integers(0, 256 if element_bits(element) <= 8 and element != BOOL else 2, shape)
-    values = generator.standard_normal(shape)
+        return generator.integers(
+            0, 256 if element_bits(element) <= 8 and element != BOOL else 2, shape
+        )
+    values = generator.uniform(-1, 1, shape)
     if datatype.kind is Kind.FLOAT and datatype != FLOAT32:
         values = np.clip(values, datatype.minimum, datatype.maximum)
-        spacing = np.maximum(np.ldexp(1.0, np.frexp(values)[1] - 1 - datatype.mantissa_bits), datatype.step)
+        spacing = np.maximum(
+            np.ldexp(1.0, np.frexp(values)[1] - 1 - datatype.mantissa_bits), datatype.step
+        )
         return np.trunc(values / spacing) * spacing
     return values
-
-

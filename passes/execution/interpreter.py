@@ -31,7 +31,6 @@ Context = MutableMapping[str, Value]
 class NodeFailed(Exception):
     def __init__(self, site: Site, reason: str) -> None:
         super().__init__(reason)
-        self.site = site
         self.failure = Failure(site.node, f"{site.label} cannot run: {reason}.")
 
 
@@ -73,11 +72,11 @@ def _results(
         yield from _through_runtime(step, program, context, uses)
         return
     site = step.site
+    if isinstance(step, Obstacle):
+        raise NodeFailed(site, step.reason)
     try:
         results = _compute(step, [context[n] if n else None for n in site.inputs], context, watch)
     except NodeFailed as inner:
-        if inner.site is site:
-            raise
         raise NodeFailed(site, f"inside it, {inner.failure.message.rstrip('.')}") from inner
     except NoKernel:
         raise NodeFailed(site, "its op has no kernel") from None
@@ -111,14 +110,12 @@ def _through_runtime(
 
 
 def _compute(
-    step: Kernel | Call | Branch | Loop | Obstacle,
+    step: Kernel | Call | Branch | Loop,
     inputs: list[Value],
     context: Context,
     watch: Watch | None,
 ) -> Sequence[Value]:
     match step:
-        case Obstacle():
-            raise NodeFailed(step.site, step.reason)
         case Kernel():
             results = list(step.op.run([value for value in inputs if value is not None]))
             results += [np.zeros(1)] * (len(step.dtypes) - len(results))  # hardware's side outputs

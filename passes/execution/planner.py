@@ -11,6 +11,7 @@ from stitchboard.model.errors import DataError, RunError
 from stitchboard.model.formats import runtime_model
 from stitchboard.model.formats.onnx_tensors import numpy_type
 from stitchboard.model.formats.saving import inlining_writer, stored_tensors
+from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ops.functions import bind_attributes, with_bindings
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.ops.registry import Registry, is_finn_domain
@@ -37,6 +38,8 @@ _LEAST_STRETCH_BYTES = 64e6
 
 def plan(analysis: Analysis, targets: Sequence[str] = (), budget: float = float("inf")) -> Program:
     """With `targets`, only what those tensors need is run, and they are the outputs."""
+    if isinstance(analysis.model, TfliteModel):
+        raise RunError("Stitchboard does not run TFLite models. Use LiteRT for that.")
     for data in stored_tensors(analysis.model):
         if fault := data.fault():
             raise RunError(f"The model cannot run, because a constant is unreadable: {fault}.")
@@ -47,7 +50,9 @@ def plan(analysis: Analysis, targets: Sequence[str] = (), budget: float = float(
     try:
         return _Planner(analysis, budget).program(analysis.model.graph, None, targets)
     except DataError as cause:
-        raise RunError(f"The model cannot run, because a constant is unreadable: {cause}.") from None
+        raise RunError(
+            f"The model cannot run, because a constant is unreadable: {cause}."
+        ) from None
 
 
 class _Planner:
@@ -167,7 +172,9 @@ class _Planner:
         if (name := _loose_input(scope, node)) is not None:
             return Obstacle(site, f"its input {name} is undefined")
         if function := self._model.functions_by_key.get(node.function_key):
-            return Call(site, self.program(function.body, bind_attributes(function, node)), None, dtypes)
+            return Call(
+                site, self.program(function.body, bind_attributes(function, node)), None, dtypes
+            )
         if node.subgraphs and not node.domain:
             bodies = {title: self.program(graph, bindings) for title, graph in node.subgraphs}
             if bodies.keys() == {"then_branch", "else_branch"}:

@@ -16,15 +16,20 @@ from stitchboard.passes.execution.program import Failure, Finished, Job, Report
 _POLL = 0.05  # seconds between looks at the cancel flag
 
 
+def _import_path() -> str:
+    """The worker must find the same packages, plug-ins among them."""
+    return os.pathsep.join(str(entry) for entry in sys.path if entry)
+
+
 class Worker:
     def __init__(self) -> None:
-        path = os.pathsep.join(entry for entry in sys.path if entry)
+        self.path = _import_path()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "stitchboard.passes.execution.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": path},
+            env={**os.environ, "PYTHONPATH": self.path},
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         self._messages = SimpleQueue[Report | Finished | None]()
@@ -63,7 +68,11 @@ class Worker:
 
 
 def _obituary(status: int) -> str:
-    cause = "was killed, most likely for lack of memory" if status == -9 else f"crashed (status {status})"
+    cause = (
+        "was killed, most likely for lack of memory"
+        if status == -9
+        else f"crashed (status {status})"
+    )
     return (
         f"The process that runs models {cause}. The model is intact, and the next run starts "
         "a new process. Try a smaller batch or memory budget, or run up to an earlier node."
@@ -90,7 +99,7 @@ def run_job(job: Job, take: Callable[[Report], None], progress: Progress) -> Fai
 
 def _available() -> Worker:
     with suppress(IndexError):
-        while (worker := idle.pop()).process.poll() is not None:
+        while (worker := idle.pop()).process.poll() is not None or worker.path != _import_path():
             worker.stop()
         return worker
     return Worker()

@@ -126,3 +126,19 @@ def test_the_theme_changes_the_canvas_and_is_remembered(user):
         user.run_from_palette(f"{name} theme")
         assert user.canvas.grab().toImage().pixelColor(2, 2) == theme()["canvas"]
         assert theme().name == user.window.settings.theme == name
+
+
+@pytest.mark.parametrize(("answer", "simd"), [("Cancel", 2), ("Overwrite", 1)])
+def test_saving_over_a_file_that_changed_on_disk_asks_first(user, answer, simd):
+    path = user.open(dense_pair())
+    onnx.save(dense_pair({"SIMD": 2, "slr": 1}), path)
+    QTimer.singleShot(50, lambda: user.button(answer, QApplication.activeModalWidget()).click())
+    user.press("Ctrl+S")
+    assert attributes(onnx.load(path).graph.node[0])["SIMD"] == simd
+
+
+def test_opening_a_changed_file_again_reads_it_again(user):
+    path = user.open(dense_pair())
+    onnx.save(dense_pair({"PE": 4, "slr": 1}), path)
+    user.open(path)
+    assert (user.window.documents.count(), user.node("first").get("PE")) == (1, 4)

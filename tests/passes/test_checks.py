@@ -12,6 +12,7 @@ from support import (
     branching,
     calling,
     dense_pair,
+    graph,
     ints,
     layer,
     model,
@@ -76,6 +77,28 @@ def test_unequal_widths_are_a_warning_and_a_fork_is_an_error():
     assert problems(proto) == [("first", "stream.fork")]
 
 
+def test_a_wrong_datatype_is_one_error_however_far_it_would_travel():
+    def fifos(first_type, annotations=None, **changes):
+        proto = dense_pair(changes)
+        shapes = {"depth": 2, "folded_shape": [1, 12, 1], "normal_shape": [1, 12]}
+        proto.graph.node[1].input[0] = "c"
+        proto.graph.node.append(
+            layer("StreamingFIFO_rtl", "a", "b", "one", dataType=first_type, **shapes)
+        )
+        proto.graph.node.append(
+            layer("StreamingFIFO_rtl", "b", "c", "two", dataType="UINT2", **shapes)
+        )
+        proto.graph.quantization_annotation.extend(
+            graph([], {}, {}, None, annotations).quantization_annotation
+        )
+        return problems(proto)
+
+    assert fifos("UINT2") == []
+    assert fifos("INT4") == [("one", "datatype.stream")]
+    assert fifos("UINT2", outputDataType="INT4") == [("one", "datatype.stream")]
+    assert fifos("UINT2", {"a": "UINT2"}, outputDataType="INT4") == [("first", "datatype.stale")]
+
+
 def depthwise(window, unit):
     types = {"inputDataType": "INT2", "outputDataType": "INT2"}
     sizes = {"ConvKernelDim": [2, 2], "IFMDim": [3, 3], "OFMDim": [2, 2], "IFMChannels": 4}
@@ -122,6 +145,7 @@ def test_a_depthwise_window_against_its_consumer(window, unit, expected):
         (node("MatMul", "x w", "a"), "shape.inference"),
         (node("Add", "x s", "a"), "shape.element-type"),
         (node("Reshape", "x s", "a"), "shape.reshape"),
+        (node("BatchNormalization", "x v v v v", "a"), "shape.channels"),
         (node("Conv", "x w", "a"), "shape.channels"),
         (node("Relu", "nowhere", "a"), "graph.loose-input"),
         (node("Relu", "y", "a"), "graph.cycle"),
@@ -131,7 +155,13 @@ def test_a_depthwise_window_against_its_consumer(window, unit, expected):
 )
 def test_a_fault_in_a_node_causes_no_further_errors(one, code):
     one.name = "bad"
-    constants = {"w": np.zeros((1, 5, 1), np.float32), "s": ints(5), "zero": 0, "four": 4}
+    constants = {
+        "w": np.zeros((1, 5, 1), np.float32),
+        "s": ints(5),
+        "zero": 0,
+        "four": 4,
+        "v": [1] * 5,
+    }
     proto = model([one, node("Neg", "a", "y", "next")], {"x": [1, 2, 3]}, {"y": None}, constants)
     assert problems(proto) == [("bad", code)]
 

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto as T
 
-from stitchboard.app.version_reports import print_versions, versions_json
+from stitchboard.app.cli.version_reports import print_versions, versions_json
 from stitchboard.passes.versions.report import version_report
 from support import QONNX, branching, calling, ints, model, node, workspace
 

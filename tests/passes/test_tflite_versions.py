@@ -18,7 +18,7 @@ from tflite_support import (
     unpacked,
 )
 
-from stitchboard.app.version_reports import print_versions, versions_json
+from stitchboard.app.cli.version_reports import print_versions, versions_json
 from stitchboard.model.errors import EditError
 from stitchboard.passes.versions.rules import RULES
 from stitchboard.passes.versions.runtimes import oldest_runtime

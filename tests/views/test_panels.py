@@ -104,8 +104,9 @@ def test_a_pass_runs_with_its_options_and_history_jumps_back(user):
         passes.tree.viewport(),
         passes.tree.visualItemRect(passes.tree.topLevelItem(0).child(0)).center(),
     )
-    user.button("global_names").click()
-    user.click(passes.apply_button)
+    user.click(passes.preview_button)
+    user.dialog.editors["global_names"].click()
+    user.click(user.dialog.apply_button)
     assert user.document.workspace.model.graph.inputs[0].name == "global_in"
     user.window.docks.bring_forward("History")
     user.click(steps.viewport(), steps.visualItemRect(steps.item(0)).center())

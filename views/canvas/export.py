@@ -9,6 +9,7 @@ from PySide6.QtSvg import QSvgGenerator
 
 from stitchboard.model.errors import SaveError
 from stitchboard.model.formats.atomic import replacing
+from stitchboard.passes.diagram.overlay import Overlay
 from stitchboard.passes.diagram.scene import Scene
 from stitchboard.views.canvas.camera import as_rect
 from stitchboard.views.canvas.card_style import CardStyle
@@ -21,7 +22,7 @@ _PNG_SCALE, _PNG_MAX_SIDE, _PNG_MAX_PIXELS = 2.0, 32_000, 64e6
 _PDF_MAX_SIDE = 14_400  # points; readers refuse larger pages
 
 
-def export_picture(scene: Scene, theme: Theme, path: Path) -> str | None:
+def export_picture(scene: Scene, theme: Theme, overlay: Overlay | None, path: Path) -> str | None:
     """Returns a note if the picture had to lose detail."""
     area = as_rect(scene.bounds).adjusted(-_MARGIN, -_MARGIN, _MARGIN, _MARGIN)
     longest, note = max(area.width(), area.height()), None
@@ -33,7 +34,7 @@ def export_picture(scene: Scene, theme: Theme, path: Path) -> str | None:
             scale = min(_PNG_SCALE, _PNG_MAX_SIDE / longest, by_area)
             size = QSize(ceil(area.width() * scale), ceil(area.height() * scale))
             image = QImage(size, QImage.Format.Format_RGB32)
-            _paint(image, scene, theme, area, scale, detail=scale)
+            _paint(image, scene, theme, overlay, area, scale, detail=scale)
             image.save(buffer, "PNG")  # type: ignore[call-overload]
             if scale < 1:
                 note = f"The graph is large, so it was drawn at {scale:.0%}. SVG keeps all detail."
@@ -44,7 +45,7 @@ def export_picture(scene: Scene, theme: Theme, path: Path) -> str | None:
             drawing.setViewBox(QRectF(0, 0, area.width(), area.height()))
             drawing.setTitle("Model graph")
             drawing.setDescription("Drawn by Stitchboard")
-            _paint(drawing, scene, theme, area, 1)
+            _paint(drawing, scene, theme, overlay, area, 1)
         case ".pdf":
             scale = min(1.0, _PDF_MAX_SIDE / longest)
             document = QPdfWriter(buffer)
@@ -53,7 +54,7 @@ def export_picture(scene: Scene, theme: Theme, path: Path) -> str | None:
             page, exact = QSizeF(area.size() * scale), QPageSize.SizeMatchPolicy.ExactMatch
             document.setPageSize(QPageSize(page, QPageSize.Unit.Point, "", exact))
             document.setPageMargins(QMarginsF())
-            _paint(document, scene, theme, area, scale)
+            _paint(document, scene, theme, overlay, area, scale)
         case _:
             raise SaveError(f"Cannot write {path.name}: the name must end in .png, .svg or .pdf.")
     with replacing(path) as temporary:
@@ -62,10 +63,18 @@ def export_picture(scene: Scene, theme: Theme, path: Path) -> str | None:
 
 
 def _paint(
-    device: QPaintDevice, scene: Scene, theme: Theme, area: QRectF, scale: float, detail: float = 1
+    device: QPaintDevice,
+    scene: Scene,
+    theme: Theme,
+    overlay: Overlay | None,
+    area: QRectF,
+    scale: float,
+    detail: float = 1,
 ) -> None:
     with QPainter(device) as painter:
         painter.fillRect(QRectF(0, 0, device.width() + 1, device.height() + 1), theme["canvas"])
         painter.scale(scale, scale)
         painter.translate(-area.topLeft())
-        ScenePainter(painter, scene, theme, CardStyle(), Emphasis()).paint(scene.bounds, detail)
+        ScenePainter(painter, scene, theme, CardStyle(), Emphasis(overlay=overlay)).paint(
+            scene.bounds, detail
+        )

@@ -3,18 +3,18 @@
 import numpy as np
 from PySide6.QtGui import QImage
 
+from stitchboard.passes.diagram.overlay import Overlay
 from stitchboard.passes.diagram.scene import Area, Scene
-from stitchboard.views.canvas.painter import card_colour
+from stitchboard.views.canvas.colours import card_colour
 from stitchboard.views.theme import Theme
 
 
 class Overview:
-    def __init__(self, scene: Scene, theme: Theme) -> None:
+    def __init__(self, scene: Scene, theme: Theme, overlay: Overlay | None) -> None:
         self.scene = scene
         self.theme = theme
-        samples = {(card.kind, card.family): card for card in scene.cards}
-        pixel = {key: card_colour(card, theme).rgba() for key, card in samples.items()}
-        self._colours = np.array([pixel[c.kind, c.family] for c in scene.cards], np.uint32)
+        colours = [card_colour(card, theme, overlay).rgba() for card in scene.cards]
+        self._colours = np.array(colours, np.uint32)
 
     def image(self, area: Area, width: int, height: int) -> QImage:
         left, top, right, bottom = area

@@ -10,8 +10,10 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF
 from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.passes.diagram.cards import Card, Kind
 from stitchboard.passes.diagram.layout import LABEL_WIDTH
+from stitchboard.passes.diagram.overlay import Overlay
 from stitchboard.passes.diagram.scene import Area, Scene, Wire
 from stitchboard.views.canvas.card_style import HEADER, LINE, PADDING, RADIUS, CardStyle, Text
+from stitchboard.views.canvas.colours import card_colour, ink_on
 from stitchboard.views.theme import Theme
 
 FULL_DETAIL, TITLES_ONLY = 0.5, 0.22  # the zoom down to which each is drawn
@@ -30,6 +32,7 @@ class Emphasis:
     found: Container[int] = ()
     wires: Container[int] = ()
     tensors: Container[object] = ()
+    overlay: Overlay | None = None
 
 
 def wire_path(wire: Wire, sideways: bool) -> QPainterPath:
@@ -46,12 +49,6 @@ def wire_path(wire: Wire, sideways: bool) -> QPainterPath:
         dx, dy = (pull, 0.0) if sideways else (0.0, pull)
         path.cubicTo(x0 + dx, y0 + dy, x1 - dx, y1 - dy, x1, y1)
     return path
-
-
-def card_colour(card: Card, theme: Theme) -> QColor:
-    if card.kind is Kind.NODE:
-        return theme.families[card.family]
-    return theme["error" if card.kind is Kind.LOOSE else "card_border"]
 
 
 def box_rect(scene: Scene, number: int) -> QRectF:
@@ -94,6 +91,13 @@ class ScenePainter:
         for number in cards:
             self._paint_marks(number, zoom)
 
+    def _colour(self, card: Card) -> QColor:
+        return card_colour(card, self._theme, self._emphasis.overlay)
+
+    def _figure(self, card: Card) -> str:
+        overlay = self._emphasis.overlay
+        return overlay.texts.get(card.item, "") if overlay and isinstance(card.item, int) else ""
+
     def _is_lit(self, number: int) -> bool:
         emphasis = self._emphasis
         return number in emphasis.wires or self._scene.wires[number].tensor in emphasis.tensors
@@ -122,7 +126,7 @@ class ScenePainter:
         self._painter.setPen(QPen(self._theme["wire"], 0))
         self._painter.drawLines([QLineF(*a, *b) for route in routes for a, b in pairwise(route)])
         for number in cards:
-            colour = card_colour(self._scene.cards[number], self._theme)
+            colour = self._colour(self._scene.cards[number])
             self._painter.fillRect(box_rect(self._scene, number), colour)
 
     def _paint_wires(self, numbers: Iterable[int], colour: QColor, width: float) -> None:
@@ -156,9 +160,16 @@ class ScenePainter:
         elif zoom >= FULL_DETAIL:
             self._paint_node(card, area)
         else:
-            self._shape(area, RADIUS, card_colour(card, self._theme), None)
+            colour = self._colour(card)
+            self._shape(area, RADIUS, colour, None)
             inner = area.adjusted(8, 0, -8, 0)
-            self._write(inner, card.title, self._style.far_title, "on_family", _CENTRE)
+            self._write(
+                inner,
+                self._figure(card) or card.title,
+                self._style.far_title,
+                ink_on(colour),
+                _CENTRE,
+            )
 
     def _paint_port(self, card: Card, area: QRectF, zoom: float) -> None:
         theme, style = self._theme, self._style
@@ -184,7 +195,12 @@ class ScenePainter:
         self._shape(area, RADIUS, theme["card"], QPen(theme["card_border"], 1))
         self._paint_header(card, QRectF(area.x() - 0.5, area.y() - 0.5, area.width() + 1, HEADER))
         line = QRectF(area.x() + PADDING, area.y() + HEADER + 3, area.width() - 2 * PADDING, LINE)
-        self._write(line, card.subtitle, style.body, "muted", keep_end=True)
+        figure = self._figure(card)
+        self._write(line, figure, style.strong, "text", _RIGHT)
+        taken = style.strong.width(figure) + 8 if figure else 0
+        self._write(
+            line.adjusted(0, 0, -taken, 0), card.subtitle, style.body, "muted", keep_end=True
+        )
         for name, value in card.lines:
             line.translate(0, LINE)
             if not name:
@@ -199,13 +215,14 @@ class ScenePainter:
             self._paint_cycles(card, line.translated(0, LINE))
 
     def _paint_header(self, card: Card, area: QRectF) -> None:
-        colour, style = card_colour(card, self._theme), self._style
+        colour, style = self._colour(card), self._style
+        ink = ink_on(colour)
         self._shape(area, RADIUS, colour, None)
         self._painter.fillRect(area.adjusted(0, RADIUS, 0, 0), colour)
         inner = area.adjusted(PADDING, 0, -PADDING, 0)
         if card.opens:
             x, y = inner.right() - 3, inner.center().y()
-            self._painter.setPen(QPen(self._theme["on_family"], 1.6))
+            self._painter.setPen(QPen(self._theme[ink], 1.6))
             for left in (x - 9, x - 4):
                 self._painter.drawPolyline(
                     [QPointF(left, y - 4), QPointF(left + 4, y), QPointF(left, y + 4)]
@@ -214,9 +231,9 @@ class ScenePainter:
         if card.tag:
             tag = QRectF(inner.right() - 26, inner.center().y() - 7.5, 26, 15)
             self._shape(tag, 4, QColor(255, 255, 255, 50), None)
-            self._write(tag, card.tag, style.small, "on_family", _CENTRE)
+            self._write(tag, card.tag, style.small, ink, _CENTRE)
             inner.adjust(0, 0, -32, 0)
-        self._write(inner, card.title, style.title, "on_family")
+        self._write(inner, card.title, style.title, ink)
 
     def _paint_cycles(self, card: Card, line: QRectF) -> None:
         """The bar is this layer's share of the slowest layer's cycles."""

@@ -3,16 +3,19 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
+from stitchboard.model.ops.definition import Family
 from stitchboard.passes.diagram.cards import Item, Kind
 from stitchboard.passes.diagram.layout import Point
+from stitchboard.passes.diagram.overlay import FROM_A_RUN
 from stitchboard.passes.diagram.scene import Scene
 from stitchboard.views import theme
 from stitchboard.views.canvas.camera import Camera, as_rect, fitting_zoom
 from stitchboard.views.canvas.card_style import CardStyle
+from stitchboard.views.canvas.legend import Legend
 from stitchboard.views.canvas.minimap import Minimap
 from stitchboard.views.canvas.overview import Overview
 from stitchboard.views.canvas.painter import FULL_DETAIL, Emphasis, ScenePainter, box_rect
@@ -48,11 +51,13 @@ class Viewport(QWidget):
         self._offsets: dict[int, dict[Hashable, Point]] = {}
         self._minimap = Minimap(self)
         self._minimap.hide()
+        self.legend = Legend(self)
         self._minimap.moved.connect(self.centre_on)
         state.scene_changed.connect(self._take_scene)
         state.selection_changed.connect(self._refresh_emphasis)
         state.revealed.connect(self.reveal)
-        theme.current.changed.connect(self.refresh_overview)
+        state.overlay_changed.connect(self._recolour)
+        theme.current.changed.connect(self._recolour)
 
     @property
     def middle(self) -> QPointF:
@@ -76,9 +81,25 @@ class Viewport(QWidget):
                 self._cameras[old.graph_id] = self.camera
             self._is_framed = new.graph_id in self._cameras
             self.camera = self._cameras.get(new.graph_id, Camera())
+        self._recolour()
+        self._frame()
+
+    def _recolour(self) -> None:
         self._refresh_emphasis()
         self.refresh_overview()
-        self._frame()
+        state = self.state
+        if self.scene is not None and (state.overlay is not None or self.legend.isVisible()):
+            self.show_legend()
+
+    def show_legend(self) -> None:
+        state = self.state
+        present = (
+            {card.family for card in state.scene.cards if card.kind is Kind.NODE}
+            if state.scene
+            else set()
+        )
+        is_stale = state.is_stale and state.measure in FROM_A_RUN
+        self.legend.describe(state.overlay, [item for item in Family if item in present], is_stale)
 
     def _hold_still(self, old: Scene, new: Scene) -> None:
         """Keeps the selected card, or else the one nearest the middle, where it is on screen."""
@@ -127,7 +148,7 @@ class Viewport(QWidget):
     def refresh_overview(self) -> None:
         if self.scene is not None:
             self._bounds = as_rect(self.scene.bounds)
-            self._overview = Overview(self.scene, theme.theme())
+            self._overview = Overview(self.scene, theme.theme(), self.state.overlay)
             self._minimap.show_overview(self._overview)
         self.moved()
 
@@ -197,7 +218,9 @@ class Viewport(QWidget):
 
         selection = set(self.state.selection)
         own_cards = {n for n in shown(selection) if cards[n].item in selection}
-        self._emphasis = Emphasis(own_cards, found=shown(self._found), tensors=selection)
+        self._emphasis = Emphasis(
+            own_cards, found=shown(self._found), tensors=selection, overlay=self.state.overlay
+        )
         self.update()
 
     def _with_hover(self, scene: Scene) -> Emphasis:
@@ -245,7 +268,22 @@ class Viewport(QWidget):
             self.camera.pan(
                 QPointF(0, grown.height() / 2) if sideways else QPointF(grown.width() / 2, 0)
             )
+            self._keep_selection_in_view(event.oldSize())
         self.moved()
+
+    def _keep_selection_in_view(self, old_size: QSize) -> None:
+        """A panel that grows must not cover the node that it is about."""
+        if (
+            self.scene is not None
+            and len(self.state.selection) == 1
+            and self.height() < old_size.height()
+        ):
+            number = self.scene.card_of.get(self.state.selection[0])
+            if (
+                number in self.scene.cards_in(self.camera.area(old_size)).tolist()
+                and self.camera.zoom >= FULL_DETAIL
+            ):
+                self.reveal(self.state.selection[0])
 
     def showEvent(self, event: QShowEvent) -> None:
         self._frame()

@@ -46,3 +46,13 @@ def ask_about_unsaved(parent: QWidget, name: str) -> Unsaved:
     box.deleteLater()
     answers = {_Button.Save: Unsaved.SAVE, _Button.Discard: Unsaved.DISCARD}
     return answers.get(_Button(answer), Unsaved.CANCEL)
+
+
+def confirm(parent: QWidget, title: str, question: str, action: str) -> bool:
+    box = _box(parent, title, question, "alert", "warning")
+    box.setStandardButtons(_Button.Ok | _Button.Cancel)
+    box.button(_Button.Ok).setText(action)
+    box.setDefaultButton(_Button.Cancel)
+    answer = box.exec()
+    box.deleteLater()
+    return answer == _Button.Ok

@@ -11,7 +11,7 @@ from stitchboard.views.panels.panel import hint
 from stitchboard.views.panels.rows import Rows
 from stitchboard.views.widgets import column, configured
 
-_ROW_HEIGHT, _MOST_ROWS, _WIDTH = 30, 11, 520
+_ROW_HEIGHT, _MOST_ROWS, _WIDTH = 30, 11, 560
 
 
 class Entry(NamedTuple):
@@ -27,6 +27,8 @@ def matching(entries: Sequence[Entry], query: str) -> list[Entry]:
 
     def rank(entry: Entry) -> int:
         names = (entry.title.lower().rstrip("…"), entry.aside.lower())
+        if entry.group == "Preview":  # after the pass itself
+            return 3
         return 0 if wanted in names else 1 if any(n.startswith(wanted) for n in names) else 2
 
     words = wanted.split()
@@ -49,8 +51,8 @@ class _EntryRows(Rows):
     def paint_row(self, painter: QPainter, area: QRect, row: int) -> None:
         entry = self.entries[row]
         aside = self.fontMetrics().horizontalAdvance(entry.aside) + 2
-        self.write(painter, area.adjusted(0, 0, 66 - area.width(), 0), entry.group, "muted")
-        self.write(painter, area.adjusted(72, 0, -aside - 8, 0), entry.title, "text")
+        self.write(painter, area.adjusted(0, 0, 84 - area.width(), 0), entry.group, "muted")
+        self.write(painter, area.adjusted(90, 0, -aside - 8, 0), entry.title, "text")
         self.write(painter, area.adjusted(area.width() - aside, 0, 0, 0), entry.aside, "muted")
 
 

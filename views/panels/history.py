@@ -1,28 +1,45 @@
 """The undo steps. A click goes to one."""
 
-from PySide6.QtCore import Qt, SignalInstance
-from PySide6.QtWidgets import QListWidget, QListWidgetItem
+from PySide6.QtCore import Qt, Signal, SignalInstance
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QMenu, QPushButton
 
 from stitchboard.model.wording import printable
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.state import DocumentState
 from stitchboard.views.theme import theme
-from stitchboard.views.widgets import column, configured, icon, label, tooltip
+from stitchboard.views.widgets import button, column, configured, icon, label, row, tooltip
 
 
 class HistoryPanel(Panel):
+    changes_requested = Signal(int)
+
     def __init__(self) -> None:
         super().__init__()
         self.steps = configured(QListWidget(), accessibleName="History", wordWrap=True)
         self.steps.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.steps.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.steps.setResizeMode(QListWidget.ResizeMode.Adjust)
-        self._notes = label(style="muted", wrap=True)
+        self._notes = label(style="help", wrap=True)
+        self._notes.setMaximumHeight(130)
+        self._notes.setAlignment(Qt.AlignmentFlag.AlignTop)
         self._notes.setMargin(10)
         self._hint = hint("Each edit and pass appears here. Click a step to return to it.")
-        layout = column(self.steps, self._notes, self._hint, gap=0)
+        self._changes = button(
+            "Changes…", lambda: self.changes_requested.emit(self.steps.currentRow())
+        )
+        self._recipe = QPushButton("Recipe")
+        buttons = row(self._changes, self._recipe)
+        buttons.setContentsMargins(10, 2, 10, 8)
+        layout = column(self.steps, self._notes, self._hint, buttons, gap=0)
         layout.setContentsMargins(0, 6, 0, 0)
         self.setLayout(layout)
         self.steps.currentRowChanged.connect(self._jump)
+
+    def set_recipe_actions(self, actions: list[QAction]) -> None:
+        menu = QMenu(self)
+        menu.addActions(actions)
+        self._recipe.setMenu(menu)
 
     def connections(self, state: DocumentState) -> list[tuple[SignalInstance, object]]:
         return [(state.history_changed, self.refresh)]
@@ -47,7 +64,9 @@ class HistoryPanel(Panel):
             item.setFont(font)
         self.steps.setCurrentRow(history.position)
         self.steps.blockSignals(False)
-        notes = history.steps[history.position].notes
+        step = history.steps[history.position]
+        notes = [*(item.message for item in step.diagnostics), *step.notes]
+        self._changes.setEnabled(history.can_undo)
         self._notes.setText("\n".join(map(printable, notes[:6])))
         self._notes.setVisible(bool(notes))
         self._hint.setVisible(len(history.steps) == 1)

@@ -14,7 +14,14 @@ class Panel(QWidget):
         configured(self, objectName="panel")
         self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
         self.state: DocumentState | None = None
+        self.is_in_front = False
         theme.current.changed.connect(self.refresh)
+
+    def set_in_front(self, is_in_front: bool) -> None:
+        """A panel with costly contents skips them while it is closed or behind another."""
+        was, self.is_in_front = self.is_in_front, is_in_front
+        if is_in_front and not was:
+            self.refresh()
 
     def bind(self, state: DocumentState | None) -> None:
         for signal, slot in self._connections():

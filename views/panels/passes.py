@@ -1,36 +1,49 @@
-"""The passes by group, with the chosen one's description and options."""
+"""The passes by group, with the chosen one's description."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal, SignalInstance
 from PySide6.QtWidgets import QCheckBox, QTreeWidget, QTreeWidgetItem
 
-from stitchboard.model.edits import RunPass
 from stitchboard.passes.catalogue import PASSES
-from stitchboard.passes.contract import Option, Pass
+from stitchboard.passes.contract import Pass
 from stitchboard.views.panels.panel import Panel
-from stitchboard.views.widgets import Field, button, clear, column, configured, label, tooltip
+from stitchboard.views.widgets import Field, button, column, configured, label, row, tooltip
 
 _NAME = Qt.ItemDataRole.UserRole
 
 
 class PassesPanel(Panel):
+    apply_requested = Signal(str)
+    preview_requested = Signal(str)
+
     def __init__(self) -> None:
         super().__init__()
         self.filter = Field(placeholderText="Filter passes", clearButtonEnabled=True)
         self.filter.setAccessibleName("Filter passes")
         self.tree = configured(
-            QTreeWidget(), headerHidden=True, indentation=0, accessibleName="Passes"
+            QTreeWidget(),
+            headerHidden=True,
+            indentation=0,
+            itemsExpandable=False,
+            accessibleName="Passes",
+            minimumHeight=60,
         )
-        self.tree.setItemsExpandable(False)
-        self._details = column()
-        self._options: dict[str, QCheckBox | Field] = {}
-        self.apply_button = button("Apply", self._apply, "primary")
-        top, bottom = column(self.filter), column(self._details, self.apply_button, gap=8)
+        self.verify = QCheckBox("Verify outputs")
+        self.verify.setToolTip(
+            tooltip("Runs the model before and after a pass, and refuses it if the outputs change.")
+        )
+        self.preview_button = button("Preview…", lambda: self._request(self.preview_requested))
+        self.apply_button = button("Apply", lambda: self._request(self.apply_requested), "primary")
+        self._summary = label(style="help", wrap=True)
+        self._summary.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self._summary.setMaximumHeight(80)
+        top = column(self.filter)
+        bottom = column(self._summary, self.verify, row(self.preview_button, self.apply_button))
         top.setContentsMargins(8, 8, 8, 4)
-        bottom.setContentsMargins(10, 6, 10, 10)
+        bottom.setContentsMargins(10, 6, 10, 8)
         self.setLayout(column(top, self.tree, bottom, gap=0))
         self.filter.textChanged.connect(self._fill)
-        self.tree.currentItemChanged.connect(self._describe)
-        self.tree.itemActivated.connect(self._apply)
+        self.tree.currentItemChanged.connect(self.refresh)
+        self.tree.itemActivated.connect(lambda: self._request(self.preview_requested))
         self._fill()
 
     @property
@@ -55,39 +68,16 @@ class PassesPanel(Panel):
             entry.setData(0, _NAME, item.name)
             entry.setToolTip(0, tooltip(item.name, item.summary()))
         self.tree.expandAll()
-        self._describe()
+        self.refresh()
 
-    def _describe(self) -> None:
-        clear(self._details)
-        chosen = self.chosen
-        self.apply_button.setEnabled(chosen is not None)
-        if chosen is None:
-            text = (
-                "Choose a pass to read what it does."
-                if self.tree.topLevelItemCount()
-                else "No pass matches."
-            )
-            self._details.addWidget(label(text, "muted", wrap=True))
-            return
-        self._details.addWidget(label(chosen.name, "strong"))
-        self._details.addWidget(label(chosen.summary(), "muted", wrap=True))
-        self._options = {option.name: self._editor(option) for option in chosen.options()}
+    def refresh(self) -> None:
+        chosen, state = self.chosen, self.state
+        is_open = state is not None and state.scene is not None and state.read_only is None
+        for control in (self.preview_button, self.apply_button):
+            control.setEnabled(is_open and chosen is not None)
+        text = "Choose a pass." if self.tree.topLevelItemCount() else "No pass matches."
+        self._summary.setText((state and state.read_only) or (chosen.summary() if chosen else text))
 
-    def _editor(self, option: Option) -> QCheckBox | Field:
-        editor: QCheckBox | Field
-        if option.type is bool:
-            editor = QCheckBox(option.name)
-            editor.setChecked(option.default)
-        else:
-            editor = Field(str(option.default or ""), placeholderText=option.name)
-        self._details.addWidget(editor)
-        self._details.addWidget(label(option.help, "muted", wrap=True))
-        return editor
-
-    def _apply(self) -> None:
-        if self.state is not None and self.chosen is not None:
-            options = {
-                name: editor.isChecked() if isinstance(editor, QCheckBox) else editor.text()
-                for name, editor in self._options.items()
-            }
-            self.state.edit_requested.emit(RunPass(self.chosen.name, options))
+    def _request(self, signal: SignalInstance) -> None:
+        if self.chosen is not None and self.apply_button.isEnabled():
+            signal.emit(self.chosen.name)

@@ -5,6 +5,7 @@ from typing import Any
 
 from PySide6.QtCore import (
     QAbstractTableModel,
+    QEvent,
     QItemSelection,
     QItemSelectionModel,
     QModelIndex,
@@ -14,7 +15,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QFocusEvent, QPainter
+from PySide6.QtGui import QFocusEvent, QKeyEvent, QKeySequence, QPainter
 from PySide6.QtWidgets import (
     QHeaderView,
     QStyle,
@@ -95,7 +96,7 @@ class Rows(QTableView):
     def write(
         self, painter: QPainter, area: QRect, text: str, colour: str, keep_end: bool = False
     ) -> None:
-        mode = Qt.TextElideMode.ElideLeft if keep_end else Qt.TextElideMode.ElideRight
+        mode = Qt.TextElideMode.ElideMiddle if keep_end else Qt.TextElideMode.ElideRight
         painter.setPen(theme()[colour])
         fitted = painter.fontMetrics().elidedText(printable(text), mode, area.width())
         painter.drawText(area, Qt.AlignmentFlag.AlignVCenter, fitted)
@@ -137,6 +138,17 @@ class Rows(QTableView):
     def _announce(self) -> None:
         if not self._is_following:
             self.picked.emit()
+
+    def event(self, event: QEvent) -> bool:
+        is_override = event.type() == QEvent.Type.ShortcutOverride
+        if (
+            is_override
+            and isinstance(event, QKeyEvent)
+            and event.matches(QKeySequence.StandardKey.SelectAll)
+        ):
+            event.accept()  # these rows, not every node
+            return True
+        return super().event(event)
 
     def focusInEvent(self, event: QFocusEvent) -> None:
         self._is_following = True  # taking the focus is not a choice

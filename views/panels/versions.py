@@ -1,6 +1,7 @@
 """The version of each op in use. It shows the report that it is given, and computes nothing."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 
 from PySide6.QtCore import QRect, Signal
@@ -9,11 +10,12 @@ from PySide6.QtWidgets import QWidget
 
 from stitchboard.model.wording import printable
 from stitchboard.passes.versions.onnx_report import OnnxReport
-from stitchboard.passes.versions.report import VersionReport
+from stitchboard.passes.versions.report import VersionReport, version_report
 from stitchboard.passes.versions.table import VersionTable, floor_text, version_table
 from stitchboard.passes.versions.tflite_report import TfliteReport
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.panels.rows import Rows
+from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.theme import theme
 from stitchboard.views.widgets import Elided, button, column, icon, row, tooltip
 
@@ -88,6 +90,7 @@ class VersionsPanel(Panel):
     def __init__(self) -> None:
         super().__init__()
         self.report: VersionReport | None = None
+        self._reported: DocumentState | None = None
         self.rows = _VersionRows()
         self.summary = Elided(style="strong")
         self.floor = Elided(action=self._go_to_floor)
@@ -126,9 +129,24 @@ class VersionsPanel(Panel):
         for part in (self._headings, self.rows):
             part.setVisible(bool(table.lines))
         self._empty.setVisible(not table.lines)
-        self.refresh()
+        self._explain_emptiness()
 
     def refresh(self) -> None:
+        state = self.state
+        analysis = state.analysis if state else None
+        if state is not None and analysis is not None and self.is_in_front:
+            work = partial(version_report, analysis)
+            done = partial(self._take, state)
+            state.work_requested.emit(Work(self, "Versions", work, done, lambda _: done(None)))
+        if state is not self._reported:
+            self._take(state, None)
+
+    def _take(self, state: DocumentState | None, report: VersionReport | None) -> None:
+        if state is self.state:
+            self._reported = state
+            self.show_report(report)
+
+    def _explain_emptiness(self) -> None:
         if self.report is not None:
             self._empty.setText("The model has no nodes, so it uses no ops.")
         elif self.state is not None:

@@ -133,11 +133,11 @@ class Layer(Op):
 
     def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
         first = inputs[0]
-        passed_on = self.KEEPS_DATATYPE and first.datatype != FLOAT32
+        # If what arrives is not what the layer expects, either may be the mistake.
+        is_disputed = self.KEEPS_DATATYPE and first.datatype != self.streams_in[0].datatype
         return [
-            first.derive(
-                _with_batch(stream.shape, first.shape),
-                first.datatype if passed_on else stream.datatype,
+            first.derive(_with_batch(stream.shape, first.shape), stream.datatype)._replace(
+                doubtful=is_disputed and not first.doubtful
             )
             for stream in self.streams_out
         ]
@@ -180,7 +180,7 @@ class Layer(Op):
                     f"The shape of the {role} is {shape_text(tensor.shape)}, "
                     f"but the layer's attributes call for {shape_text(stream.shape)}.",
                 )
-            if stream.type_attribute and tensor.datatype != stream.datatype:
+            if stream.type_attribute and tensor.datatype != stream.datatype and not tensor.doubtful:
                 yield _datatype_mismatch(stream, tensor, role)
         yield from self.check_operands(inputs)
 

@@ -108,6 +108,17 @@ def check_shapes(
                 f"to {shape_text(output)} ({need:,} elements)."
             )
             yield error("shape.reshape", message)
+    elif node.op_type in ("BatchNormalization", "InstanceNormalization") and len(shape) > 1:
+        wrong = [
+            t
+            for t in inputs[1:]
+            if len(t.shape or ()) == 1 and shapes_conflict(t.shape, shape[1:2])
+        ]
+        if wrong:
+            message = (
+                f"The input has {shape[1]} channels, but a parameter has {wrong[0].size} values."
+            )
+            yield error("shape.channels", message)
     elif node.op_type == "Conv" and len(shape) > 2 and len(inputs[1].shape or ()) > 2:
         yield from _check_conv(node, shape, inputs)
 

@@ -92,7 +92,7 @@ class AttributeRows:
         )
         layout = row(editor, gap=2)
         layout.setStretch(0, 1)
-        if present and not attr.required and not present[0].graphs:
+        if present and not (attr.required or present[0].graphs or self._page.state.read_only):
             remove = partial(self._page.send, RemoveAttribute(self._ids, attr.name), refusal)
             if attr.help:
                 target = value_text(attr.default)
@@ -115,7 +115,11 @@ class AttributeRows:
         is_default = not attr.required and not any(stored)
         if stored[0] is not None and stored[0].reference:
             return Elided(f"the caller's {stored[0].reference}")
-        if attr.kind not in EDITABLE_KINDS or isinstance(value, bytes):
+        if (
+            attr.kind not in EDITABLE_KINDS
+            or isinstance(value, bytes)
+            or self._page.state.read_only
+        ):
             return Elided(_MIXED if is_mixed else value_text(value)[:400] or "not set")
 
         def commit(new: Any) -> None:
@@ -184,6 +188,10 @@ class AttributeRows:
         kind.addItems([KIND_NAMES[item].split(" ", 1)[1] for item in EDITABLE_KINDS])
 
         def add() -> None:
+            if name.text().strip() in self.names:
+                refusal.setText("There is already an attribute of that name. Edit it above.")
+                refusal.show()
+                return
             chosen: AttributeKind = EDITABLE_KINDS[kind.currentIndex()]
             wanted = (
                 Assignment(key, name.text().strip(), value.text(), chosen) for key in self._ids

@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt, SignalInstance
 from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QWidget
 
 from stitchboard.model.edits import Edit
+from stitchboard.model.errors import Error
 from stitchboard.views.panels.inspector.editors import ChoiceEditor, TextEditor
 from stitchboard.views.panels.inspector.model_page import fill_model
 from stitchboard.views.panels.inspector.node_page import fill_node, fill_nodes
@@ -48,11 +49,11 @@ class Inspector(Panel):
         page = self._scroll.widget()
         return isinstance(page, Page) and id(edit) in page.sent and self.isVisible()
 
-    def _explain(self, edit: Edit, message: str) -> None:
+    def _explain(self, edit: Edit, fault: Error) -> None:
         page = self._scroll.widget()
         if isinstance(page, Page) and id(edit) in page.sent:
             refusal = page.sent[id(edit)][1]
-            refusal.setText(f"Not changed. {message}")
+            refusal.setText(f"Not changed. {fault}")
             refusal.show()
 
     def refresh(self) -> None:

@@ -16,10 +16,12 @@ def fill_model(page: Page) -> None:
     state = page.state
     assert state.analysis is not None
     title = state.scope.title or state.name
-    page.add_top(Elided(title, "heading"), label(_HINT, "muted", wrap=True))
+    page.add_top(Elided(title, "heading"), label(state.read_only or _HINT, "muted", wrap=True))
     page.section("Graph", _fill_graph)
     if state.graph_analysis.slowest is not None:
         page.section("Hardware", _fill_hardware)
+    if any(result.evaluation.inner for result in state.graph_analysis.nodes.values()):
+        page.section("Partitions", _fill_partitions)
     page.section("Counts", _fill_counts)
     page.section("Ops", _fill_ops)
     page.section("Model", _fill_model)
@@ -55,6 +57,18 @@ def _fill_hardware(section: Section) -> None:
         section.add_wide(label(note, "warning", wrap=True))
     if state.analysis.old_dialect:
         section.add("Dialect", "FINN v0.9 or older")
+
+
+def _fill_partitions(section: Section) -> None:
+    state = section.page.state
+    for key, result in state.graph_analysis.nodes.items():
+        if (inner := result.evaluation.inner) is not None:
+            opener = partial(state.partition_requested.emit, key)
+            section.add_wide(Elided(state.scope.label(result.node), action=opener))
+            section.add("Nodes", f"{len(inner.main.nodes):,}")
+            if inner.main.slowest is not None:
+                section.add("Slowest layer", inner.main.nodes[inner.main.slowest].node.name)
+                section.add("Its cycles", f"{inner.main.cycles[inner.main.slowest]:,}")
 
 
 def _fill_counts(section: Section) -> None:

@@ -3,15 +3,18 @@
 from collections import Counter
 from functools import partial
 
-from stitchboard.model.edits import RenameNode
+from PySide6.QtWidgets import QCheckBox
+
+from stitchboard.model.edits import RenameNode, SetPropagation
 from stitchboard.model.ops.registry import classify
 from stitchboard.model.wording import listing, plural
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.diagram.cards import input_names
+from stitchboard.passes.propagation import is_cast, stops_propagation
 from stitchboard.views.panels.inspector.attributes import AttributeRows
 from stitchboard.views.panels.inspector.editors import TextEditor
 from stitchboard.views.panels.inspector.page import MOST_LISTED, Page, Section, selectable
-from stitchboard.views.widgets import Elided, button, label, row, tooltip
+from stitchboard.views.widgets import Elided, button, configured, label, row, tooltip
 
 
 def fill_node(page: Page, result: NodeAnalysis) -> None:
@@ -24,6 +27,7 @@ def fill_node(page: Page, result: NodeAnalysis) -> None:
         lambda text: page.send(RenameNode(node.id, text.strip()), refusal),
     )
     name.setAccessibleName("Node name")
+    name.setEnabled(state.read_only is None)
     title = Elided(node.op_type, "heading")
     title.setToolTip(tooltip(node.op_type, f"Domain: {node.domain or 'ai.onnx'}"))
     summary = result.definition.summary if result.definition else ""
@@ -38,6 +42,11 @@ def fill_node(page: Page, result: NodeAnalysis) -> None:
         openers.append(("partition", partial(state.partition_requested.emit, node.id)))
     if openers:
         page.add_top(*(button(f"Open {title[:28]}", go) for title, go in openers[:MOST_LISTED]))
+    if is_cast(node):
+        stop = configured(QCheckBox("Stop propagation"), checked=stops_propagation(node))
+        stop.setToolTip(tooltip("Constant folding leaves this Cast and what follows it alone."))
+        stop.clicked.connect(lambda is_on: page.send(SetPropagation((node.id,), is_on), refusal))
+        page.add_top(stop)
     rows = AttributeRows(page, [result])
     page.add_problems(
         p for p in state.analysis.by_node.get(node.id, ()) if p.attribute not in rows.names

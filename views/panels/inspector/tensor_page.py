@@ -64,6 +64,10 @@ def _fill_type(home: Scope, name: str, section: Section) -> None:
             note = f"The annotation says {stored}, but {actual} is what holds here."
             section.add_wide(selectable(note, "warning"))
 
+    for key in (key for key in annotations if key not in (DATATYPE_KEY, LAYOUT_KEY)):
+        section.add(key, annotations[key])
+    if page.state.read_only:
+        return
     datatype = annotations.get(DATATYPE_KEY, "")
     datatype = str(parse_datatype(datatype) or datatype)
     add_editor("Datatype", datatype, facts.datatype.name, SetDatatype, list(DATATYPES))
@@ -76,8 +80,6 @@ def _fill_type(home: Scope, name: str, section: Section) -> None:
         section.add("Quantised to", f"{facts.scaled}, times a scale")
     if facts.data is None and facts.values is not None:
         section.add("Known values", ", ".join("?" if v is None else str(v) for v in facts.values))
-    for key in annotations.keys() - {DATATYPE_KEY, LAYOUT_KEY}:
-        section.add(key, annotations[key])
 
 
 def _fill_values(data: TensorData, section: Section) -> None:

@@ -1,25 +1,35 @@
 """What the commands print, as JSON objects and for people."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stitchboard.app.api import problems_of
+from stitchboard.app.api import Problem, problems_of
 from stitchboard.model.facts import TensorFacts
+from stitchboard.model.formats.arrays import write_npz
 from stitchboard.model.history import Step
+from stitchboard.model.ops.plugins import load_ops
 from stitchboard.model.ops.registry import classify
+from stitchboard.model.records import Model
+from stitchboard.model.value_types import shape_text
 from stitchboard.model.wording import plural, printable
 from stitchboard.passes.analysis.results import Analysis, totals
-from stitchboard.passes.catalogue import PASSES
+from stitchboard.passes.catalogue import PASSES, PLUGIN_FAULTS
+from stitchboard.passes.comparison.structure import Difference
+from stitchboard.passes.comparison.values import Comparison
+from stitchboard.passes.execution.running import Run
 
 _STYLES = {"error": "bold red", "warning": "yellow"}
 
 
-def _console() -> Console:
+def make_console() -> Console:
     # No markup: names come from the file. Piped output is for grep, so it is never wrapped.
     width = None if sys.stdout.isatty() else 10_000
     return Console(markup=False, emoji=False, highlight=False, width=width)
@@ -59,7 +69,7 @@ def _tensor(facts: TensorFacts) -> dict[str, Any]:
 
 
 def print_info(name: str, analysis: Analysis) -> None:
-    model, found, console = analysis.model, analysis.main, _console()
+    model, found, console = analysis.model, analysis.main, make_console()
     graph, scope = model.graph, model.scopes[model.graph.id]
     opsets = ", ".join(f"{domain or 'ai.onnx'} {n}" for domain, n in model.opsets.items())
     console.print(f"{name}: {plural(len(graph.nodes), 'node')}, IR {model.ir_version}, {opsets}")
@@ -95,7 +105,7 @@ def diagnostics(analysis: Analysis) -> list[dict[str, Any]]:
 
 
 def print_problems(analysis: Analysis) -> None:
-    console = _console()
+    console = make_console()
     for problem in problems_of(analysis):
         line = Text(f"{printable(str(problem))} [{problem.code}]")
         line.stylize(_STYLES[problem.severity], 0, len(problem.severity))
@@ -113,6 +123,20 @@ def print_new_problems(before: Analysis, after: Analysis) -> None:
 def print_step(step: Step, changed: bool) -> None:
     notes = step.notes if changed else ("Nothing to change.", *step.notes)
     print(printable(" ".join((f"{step.title}.", *notes))))
+    warn(f"{item.severity}: {item.message}" for item in step.diagnostics)
+
+
+def step_diagnostics(before: Model, step: Step) -> list[dict[str, Any]]:
+    """A pass may speak of a node that it removed."""
+    places = (step.model.find(d.node or 0) or before.find(d.node or 0) for d in step.diagnostics)
+    return [
+        asdict(
+            Problem(
+                item.severity.value, item.code, place and place[0].label(place[1]), item.message
+            )
+        )
+        for item, place in zip(step.diagnostics, places, strict=True)
+    ]
 
 
 def passes() -> list[dict[str, Any]]:
@@ -122,7 +146,14 @@ def passes() -> list[dict[str, Any]]:
             "title": item.title,
             "summary": item.summary(),
             "options": [
-                {"name": o.name, "type": o.type.__name__, "default": o.default, "help": o.help}
+                {
+                    "name": o.name,
+                    "type": o.type.__name__,
+                    "default": o.default,
+                    "required": o.required,
+                    "choices": o.choices,
+                    "help": o.help,
+                }
                 for o in item.options()
             ],
         }
@@ -136,8 +167,48 @@ def print_passes() -> None:
     for item in PASSES.values():
         table.add_row(Text(item.name, "bold"), item.summary())
         for option in item.options():
-            table.add_row(f"  {option.name}={str(option.default).lower()}", option.help)
-    console = _console()
+            default = "" if option.default is None else f"={str(option.default).lower()}"
+            legal = f" One of {', '.join(map(str, option.choices))}." if option.choices else ""
+            table.add_row(
+                f"  {option.name}{default}", option.help + legal + " Required." * option.required
+            )
+    console = make_console()
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    warn([*PLUGIN_FAULTS, *load_ops()[1]])
+
+
+def warn(lines: Iterable[object]) -> None:
+    for line in lines:
+        print(printable(str(line)), file=sys.stderr)
+
+
+def write_run(run: Run, path: Path, every: bool) -> None:
+    values = run.everything() if every else run.outputs
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    write_npz(path, arrays)
+    warn(problems_of(run.analysis, run.diagnostics))
+    warn(f"{name} is not one array, so it was left out." for name in values.keys() - arrays.keys())
+    for name in filter(arrays.__contains__, run.outputs):
+        print(f"{printable(name)}: {shape_text(arrays[name].shape)} {arrays[name].dtype}")
+    print(f"Wrote {plural(len(arrays), 'array')} to {path}.")
+
+
+def difference(structure: Difference | None, comparison: Comparison | None) -> dict[str, Any]:
+    report: dict[str, Any] = {"added": [], "removed": [], "changed": []}
+    if structure is not None:
+        ours, theirs = structure.matching.one.scope, structure.matching.other.scope
+        report["added"] = list(map(theirs.label, structure.added))
+        report["removed"] = list(map(ours.label, structure.removed))
+        report["changed"] = list(map(ours.label, structure.changed))
+    return report | ({"first_divergence": comparison.first} if comparison else {})
+
+
+def print_difference(structure: Difference | None, comparison: Comparison | None) -> None:
+    if structure is not None:
+        for change in structure.entries():
+            print(printable(f"{change.verb:8}{change.label}: {change.detail}"))
+        print(f"{structure.summary.capitalize()}.")
+    if comparison is not None:
+        print(printable(comparison.coverage), printable(comparison.verdict), sep="\n")

@@ -5,7 +5,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from stitchboard.app.reports import _console
+from stitchboard.app.cli.reports import make_console
 from stitchboard.model.wording import listing, printable
 from stitchboard.passes.versions.onnx_report import OnnxReport, OpRow
 from stitchboard.passes.versions.report import VersionReport
@@ -59,7 +59,7 @@ def _op(row: OpRow) -> dict[str, Any]:
 
 
 def print_versions(report: VersionReport) -> None:
-    shown, console = version_table(report), _console()
+    shown, console = version_table(report), make_console()
     table = Table("", box=None, pad_edge=False)
     for heading in shown.headings:
         table.add_column(heading, overflow="fold")

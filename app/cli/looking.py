@@ -1,0 +1,83 @@
+"""The commands that show a model and change nothing."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stitchboard.app.cli.common import PROBLEMS_FOUND, AsJson, File, app, open_model, print_json
+
+if TYPE_CHECKING:
+    pass
+
+
+class ThemeName(StrEnum):
+    LIGHT = "light"
+    DARK = "dark"
+
+
+@app.command("open")
+def open_window(files: Annotated[list[Path] | None, typer.Argument()] = None) -> None:
+    """Open the window. This is the default, so the word may be left out."""
+    from stitchboard.app.launch import run_window
+
+    run_window(files or [])
+
+
+@app.command()
+def info(file: File, as_json: AsJson = False) -> None:
+    """Summarise a model, with shapes, datatypes and layouts inferred."""
+    from stitchboard.app.cli import reports
+
+    analysis = open_model(file).analyse()
+    if as_json:
+        print_json(reports.info(analysis))
+    else:
+        reports.print_info(file.name, analysis)
+
+
+@app.command()
+def check(file: File, as_json: AsJson = False) -> None:
+    """Verify every node. Exits with 1 if there is an error."""
+    from stitchboard.app.cli import reports
+
+    analysis = open_model(file).analyse()
+    if as_json:
+        print_json({"diagnostics": reports.diagnostics(analysis)})
+    else:
+        reports.print_problems(analysis)
+    raise typer.Exit(PROBLEMS_FOUND if analysis.errors else 0)
+
+
+@app.command()
+def render(
+    file: File,
+    output: Annotated[Path, typer.Option("-o", "--output", help="A .png, .svg or .pdf file.")],
+    theme: Annotated[ThemeName, typer.Option(help="The colours.")] = ThemeName.LIGHT,
+    left_right: Annotated[bool, typer.Option("--left-right", help="Flow sideways.")] = False,
+) -> None:
+    """Draw the graph."""
+    if output.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise typer.BadParameter("it must end in .png, .svg or .pdf.", param_hint="--output")
+    from stitchboard.app.launch import render_picture
+
+    if note := render_picture(open_model(file).analyse(), output, theme, left_right):
+        print(note, file=sys.stderr)
+
+
+@app.command()
+def examples(folder: Annotated[Path, typer.Argument(help="Where to put them.")]) -> None:
+    """Write the three example models into a folder."""
+    from stitchboard.model.formats.atomic import replacing, save_error
+    from stitchboard.resources.examples import EXAMPLES
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as cause:
+        raise save_error(folder, cause) from cause
+    for example in EXAMPLES:
+        with replacing(folder / example.file_name) as temporary:
+            temporary.write_bytes(example.build().SerializeToString())
+        print(folder / example.file_name)

@@ -1,0 +1,191 @@
+"""Running and comparing the document in front, and exporting its tensors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from stitchboard.app.comparing import compare_with_file
+from stitchboard.app.controller import Controller
+from stitchboard.app.pictures import read_picture
+from stitchboard.model.formats.arrays import write_csv, write_npy
+from stitchboard.model.progress import Cancelled, Progress
+from stitchboard.model.wording import plural
+from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.comparison.values import Comparison, compare_models
+from stitchboard.passes.diagram.overlay import Measure
+from stitchboard.passes.execution.request import gather
+from stitchboard.passes.execution.running import Run, run_model
+from stitchboard.views.dialogs.compare import CompareDialog
+from stitchboard.views.dialogs.messages import tell
+from stitchboard.views.dialogs.run import RunDialog
+from stitchboard.views.panels.tensors.subject import Subject
+
+if TYPE_CHECKING:
+    from stitchboard.app.window import MainWindow
+
+T = TypeVar("T")
+_ARRAY_FILES = "numpy array (*.npy);;Comma-separated values (*.csv)"
+
+
+class Debugging:
+    def __init__(self, window: MainWindow) -> None:
+        self._window = window
+
+    @property
+    def _budget(self) -> float:
+        return self._window.settings.budget_mb * 1e6
+
+    def ask_and_run(self, document: Controller) -> None:
+        window, analysis = self._window, document.state.analysis
+        assert analysis is not None
+        dialog = RunDialog(
+            window,
+            analysis,
+            document.run_request,
+            window.settings.budget_mb,
+            window.documents.folder,
+        )
+
+        def accepted() -> None:
+            document.run_request = dialog.request
+            window.settings.budget_mb = dialog.budget.value()
+            self.run(document)
+
+        dialog.accepted.connect(accepted)
+        dialog.open()
+
+    def run(self, document: Controller, targets: tuple[str, ...] = ()) -> None:
+        request, budget = document.run_request, self._budget
+
+        def work(analysis: Analysis, progress: Progress) -> Run:
+            inputs = gather(analysis, request, read_picture)
+            return run_model(analysis, inputs, progress, budget, targets)
+
+        self._start(document, "Run", work, partial(self._show_run, document))
+
+    def run_to_selection(self, document: Controller) -> None:
+        nodes, selection = document.state.graph_analysis.nodes, document.state.selection
+        made = (
+            nodes[item].node.outputs if isinstance(item, int) else (item,) for item in selection
+        )
+        self.run(document, tuple(name for names in made for name in names if name))
+
+    def _start(
+        self,
+        document: Controller,
+        title: str,
+        work: Callable[[Analysis, Progress], T],
+        done: Callable[[T], None],
+    ) -> None:
+        """After the edits so far, but holding up none that follow."""
+
+        def failed(fault: Exception) -> None:
+            if not isinstance(fault, Cancelled):
+                self._window.report(f"{title} did not finish", fault)
+            else:
+                self._window.toast.say("Cancelled.")
+
+        def start() -> None:
+            model, analyser = document.workspace.model, document.workspace.analyser
+            document.chore(
+                self,
+                title,
+                lambda p: work(analyser.analyse(model, p), p),
+                done,
+                failed,
+                can_cancel=True,
+            )
+
+        document.after_pending(start)
+
+    def _show_run(self, document: Controller, run: Run) -> None:
+        window = self._window
+        document.take_results(run, None)
+        if run.failure is not None and run.failure.node is None:
+            tell(window, "The run stopped", run.failure.message)
+        elif run.failure is not None and run.failure.node is not None:
+            window.toast.say(f"{run.failure.message} The tensors before it were kept.", True)
+            document.state.go_to(run.analysis.model.graph.id, run.failure.node)
+            window.docks.bring_forward("Problems")
+        else:
+            parts = [f"Ran {plural(run.samples, 'sample')} ({document.run_request.text})."]
+            if run.diagnostics:
+                parts.append(f"It found {plural(len(run.diagnostics), 'problem')}.")
+            if run.dropped:
+                parts.append(f"The memory budget had no room for {plural(run.dropped, 'tensor')}.")
+            window.docks.bring_forward("Tensors")
+            window.toast.say(" ".join(parts))
+
+    def ask_and_compare(self, document: Controller) -> None:
+        window = self._window
+        dialog = CompareDialog(
+            window,
+            document.state.history,
+            document.compare_request,
+            document.run_request.text,
+            window.documents.folder,
+        )
+
+        def accepted() -> None:
+            document.compare_request = dialog.request
+            self.compare(document)
+
+        dialog.accepted.connect(accepted)
+        dialog.open()
+
+    def compare(self, document: Controller) -> None:
+        (reference, tolerance), request, budget = (
+            document.compare_request,
+            document.run_request,
+            self._budget,
+        )
+        steps, path = list(document.state.history.steps), document.workspace.path
+
+        def work(analysis: Analysis, progress: Progress) -> Comparison:
+            inputs = partial(gather, analysis, request, read_picture)
+            if isinstance(reference, Path):
+                return compare_with_file(analysis, reference, inputs, tolerance, progress, budget)
+            step = steps[reference or 0]
+            earlier = Analyser(path).analyse(step.model, progress)
+            return compare_models(
+                analysis, earlier, inputs(), f"the step “{step.title}”", tolerance, progress, budget
+            )
+
+        self._start(document, "Compare", work, partial(self._show_comparison, document))
+
+    def _show_comparison(self, document: Controller, comparison: Comparison) -> None:
+        state, graph = document.state, comparison.run.analysis.model.graph
+        maker = graph.index.producer.get(comparison.first or "")
+        changed = (
+            comparison.structure.changed
+            if comparison.structure and comparison.first is None
+            else {}
+        )
+        suspect = maker or next(iter(changed), None)
+        self._window.docks.bring_forward("Tensors")
+        if suspect is not None:
+            state.go_to(graph.id, suspect.id)
+        document.take_results(comparison.run, comparison)
+        state.colour_by(Measure.ERROR)
+
+    def export_tensor(self, subject: Subject) -> None:
+        window = self._window
+        name = re.sub(r"[^\w.-]+", "_", subject.name).strip("_.") or "tensor"
+        path = window.documents.choose_target("Export the tensor", f"{name}.npy", _ARRAY_FILES)
+        if path is None:
+            return
+        is_text = path.suffix.lower() == ".csv"
+        window.tasks.start(
+            path.name,
+            lambda p: (
+                write_csv(path, subject.values, p) if is_text else write_npy(path, subject.values)
+            ),
+            lambda _: window.toast.say(f"Exported {path.name}."),
+            partial(window.report, "The tensor was not exported"),
+            can_cancel=is_text,
+        )

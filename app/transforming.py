@@ -1,0 +1,139 @@
+"""Passes and recipes in the window: dialogs, previews, and the way out when one is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QApplication, QFileDialog
+
+from stitchboard.app.controller import Controller
+from stitchboard.model.edits import RunPass
+from stitchboard.model.errors import Error, PassError
+from stitchboard.model.progress import Progress
+from stitchboard.model.wording import plural
+from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.catalogue import PASSES, build_pass
+from stitchboard.passes.editing import perform
+from stitchboard.passes.recipes.recipe import Recipe, read_recipe, record, write_recipe
+from stitchboard.views.changes_view import Changes
+from stitchboard.views.dialogs.changes import ChangesDialog, PassDialog
+from stitchboard.views.dialogs.messages import confirm, tell
+from stitchboard.views.state import Work
+
+if TYPE_CHECKING:
+    from stitchboard.app.window import MainWindow
+
+_RECIPES = "Recipes (*.json);;All files (*)"
+
+
+class Transforming:
+    def __init__(self, window: MainWindow) -> None:
+        self._window = window
+
+    def apply(self, document: Controller, name: str) -> None:
+        """At once, unless the pass cannot do without options."""
+        try:
+            chosen = build_pass(name, {})
+            if chosen.options() and document.state.analysis is not None:
+                chosen.explain(document.state.analysis)
+        except Error:
+            self.ask(document, name)
+        else:
+            document.edit(RunPass(name))
+
+    def ask(self, document: Controller, name: str) -> None:
+        state, workspace = document.state, document.workspace
+
+        def analysis() -> Analysis:
+            assert state.analysis is not None
+            return state.analysis
+
+        selection = tuple(item for item in state.selection if isinstance(item, int))
+        dialog = PassDialog(self._window, PASSES[name], analysis, selection)
+
+        def preview(edit: RunPass) -> None:
+            model, verifies, analyser = workspace.model, document.verifies(), workspace.analyser
+
+            def work(progress: Progress) -> Changes:
+                before = analyser.analyse(model, progress)
+                step = perform(edit, model, analyser, progress, verifies)
+                after = analyser.analyse(step.model, progress)
+                return Changes.between(before, after, step, document.sideways, progress)
+
+            show = partial(dialog.show_preview, edit)
+            state.work_requested.emit(Work(self, "Preview", work, show, show))
+
+        dialog.preview_wanted.connect(preview)
+        dialog.fix_wanted.connect(document.edit)
+        state.scene_changed.connect(dialog.changed)
+        dialog.accepted.connect(lambda: document.edit(dialog.edit))
+        dialog.finished.connect(lambda: state.work_withdrawn.emit(self))
+        dialog.open()
+
+    def explain_refusal(self, document: Controller, edit: RunPass | Recipe, fault: Error) -> None:
+        fix = fault.fix if isinstance(fault, PassError) else None
+        title = f"The {'pass' if isinstance(edit, RunPass) else 'recipe'} was not applied"
+        if fix is None:
+            tell(self._window, title, str(fault))
+        elif confirm(self._window, title, str(fault), f"{fix.label}, then retry"):
+            document.edit(fix.edit)
+            document.edit(edit)
+
+    def show_step(self, document: Controller, position: int) -> None:
+        state, path = document.state, document.workspace.path
+        earlier, step = state.history.steps[position - 1 : position + 1]
+        dialog = ChangesDialog(self._window, step.title)
+
+        def work(progress: Progress) -> Changes:
+            analyser = Analyser(path)
+            before, after = (analyser.analyse(item.model, progress) for item in (earlier, step))
+            return Changes.between(before, after, step, document.sideways, progress)
+
+        changes = dialog.changes
+        state.work_requested.emit(
+            Work(
+                self, step.title, work, changes.show_changes, lambda fault: changes.say(str(fault))
+            )
+        )
+        dialog.finished.connect(lambda: state.work_withdrawn.emit(self))
+        dialog.open()
+
+    def _guarded(self, title: str, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except Error as fault:
+            self._window.report(title, fault)
+
+    def save_recipe(self, document: Controller) -> None:
+        def save() -> None:
+            recipe = record(document.state.history)
+            path = self._window.documents.choose_target("Save the recipe", "recipe.json", _RECIPES)
+            if path is not None:
+                write_recipe(recipe, path)
+                self._window.toast.say(
+                    f"Saved {plural(len(recipe.entries), 'step')} to {path.name}."
+                )
+
+        document.after_pending(partial(self._guarded, "The recipe was not saved", save))
+
+    def replay_recipe(self, document: Controller) -> None:
+        folder = str(self._window.documents.folder())
+        name, _ = QFileDialog.getOpenFileName(self._window, "Replay a recipe", folder, _RECIPES)
+        if name:
+            self._guarded(
+                "The recipe was not applied", lambda: document.edit(read_recipe(Path(name)))
+            )
+
+    def copy_recipe(self, document: Controller, write: Callable[[Recipe, str], str]) -> None:
+        def copy() -> None:
+            workspace = document.workspace
+            QApplication.clipboard().setText(
+                write(record(workspace.history), str(workspace.origin or workspace.name))
+            )
+            self._window.toast.say("Copied the steps to the clipboard.")
+
+        document.after_pending(partial(self._guarded, "The steps were not copied", copy))

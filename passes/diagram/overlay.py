@@ -1,0 +1,128 @@
+"""Colour by: a figure for each node, on a scale."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from math import inf, isfinite, log
+
+from stitchboard.model.wording import number
+from stitchboard.passes.analysis.results import GraphAnalysis, NodeAnalysis, totals
+from stitchboard.passes.comparison.values import Comparison
+from stitchboard.passes.execution.program import Summary
+from stitchboard.passes.execution.running import Run
+
+
+class Measure(StrEnum):
+    FAMILY = "Op family"
+    BITS = "Bit width"
+    MACS = "MACs"
+    PARAMETERS = "Parameters"
+    RANGE = "Value range"
+    ZEROS = "Share of zeros"
+    ERROR = "Error"
+
+
+FROM_A_RUN = (Measure.RANGE, Measure.ZEROS, Measure.ERROR)
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A tone is a place on the scale from 0 to 1, or the name of a theme colour."""
+
+    title: str
+    tones: Mapping[int, float | str] = field(default_factory=dict)
+    texts: Mapping[int, str] = field(default_factory=dict)  # so that colour is not the only sign
+    ends: tuple[str, str] | None = None
+    keys: tuple[tuple[str, str], ...] = ()  # named colours, and what they stand for
+    note: str = ""
+
+
+def short(value: float) -> str:
+    for limit, suffix in ((1e9, " G"), (1e6, " M"), (1e4, " k")):
+        if limit <= abs(value) < 1e12:
+            return f"{value / (1e3 if suffix == ' k' else limit):.3g}{suffix}"
+    return (
+        number(value)
+        if isfinite(value) and value == round(value) and abs(value) < 1e4
+        else f"{value:.3g}"
+    )
+
+
+def _scaled(
+    title: str, values: Mapping[int, float], text: Callable[[float], str], logarithmic: bool = True
+) -> Overlay:
+    usable = [v for v in values.values() if isfinite(v) and (v > 0 or not logarithmic)]
+    low, high = min(usable, default=0), max(usable, default=0)
+    warp = log if logarithmic else float
+
+    def tone(value: float) -> float:
+        if value <= low or value >= high:
+            return float(value >= high and value > 0)
+        return (warp(value) - warp(low)) / (warp(high) - warp(low))
+
+    return Overlay(
+        title + (" (log scale)" if logarithmic and low < high else ""),
+        {node: tone(value) for node, value in values.items()},
+        {node: text(value) for node, value in values.items()},
+        (text(low), text(high)) if usable else None,
+        note="" if values else "No node has such a figure.",
+    )
+
+
+def build_overlay(
+    measure: Measure, found: GraphAnalysis, run: Run | None, comparison: Comparison | None
+) -> Overlay | None:
+    nodes = found.nodes.values()
+    match measure:
+        case Measure.FAMILY:
+            return None
+        case Measure.BITS:
+            bits = {
+                r.node.id: r.outputs[0].bits for r in nodes if r.outputs and r.outputs[0].type.known
+            }
+            return _scaled("Output bit width", bits, lambda value: f"{value:g}-bit")
+        case Measure.MACS | Measure.PARAMETERS:
+            counted = (
+                (r.node.id, totals(r.evaluation.counts)) for r in nodes if r.evaluation.counts
+            )
+            figures = {
+                key: t.macs if measure is Measure.MACS else t.parameters for key, t in counted
+            }
+            return _scaled(measure, {key: n for key, n in figures.items() if n}, short)
+        case Measure.ERROR:
+            return _errors(nodes, comparison)
+    if run is None:
+        return Overlay(measure, note="Run the model (F5) to see this.")
+    seen: dict[int, Summary] = {
+        r.node.id: run.summaries[r.node.outputs[0]]
+        for r in nodes
+        if r.node.outputs and r.node.outputs[0] in run.summaries
+    }
+    if measure is Measure.ZEROS:
+        shares = {key: summary.zeros / summary.size for key, summary in seen.items()}
+        return _scaled(measure, shares, lambda share: f"{share:.0%}", logarithmic=False)
+    spans = {key: s.maximum - s.minimum for key, s in seen.items() if isfinite(s.minimum)}
+    texts = {key: f"{short(seen[key].minimum)} to {short(seen[key].maximum)}" for key in spans}
+    return replace(_scaled("Width of the output's range", spans, short), texts=texts)
+
+
+def _errors(nodes: Iterable[NodeAnalysis], comparison: Comparison | None) -> Overlay:
+    if comparison is None:
+        return Overlay(Measure.ERROR, note="Choose Run > Compare values to see this.")
+    errors, agreeing = {}, []
+    for result in nodes:
+        gaps = [comparison.gaps[name] for name in result.node.outputs if name in comparison.gaps]
+        if any(gap.differing for gap in gaps):
+            errors[result.node.id] = max(gap.largest for gap in gaps)
+        elif gaps:
+            agreeing.append(result.node.id)
+    scale = _scaled(
+        "Largest error", errors, lambda error: "differs" if error == inf else f"±{short(error)}"
+    )
+    return replace(
+        scale,
+        tones={**scale.tones, **dict.fromkeys(agreeing, "agrees")},
+        texts={**scale.texts, **dict.fromkeys(agreeing, "agrees")},
+        keys=(("agrees", f"agrees with {comparison.against}"),),
+        note="",
+    )

@@ -1,0 +1,1 @@
+"""Recipes: the steps of a history, to be replayed on another model."""

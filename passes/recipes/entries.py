@@ -1,0 +1,107 @@
+"""Between an edit, which names nodes by id, and a recipe's entry, which names them by label."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stitchboard.model import edits
+from stitchboard.model.errors import RecipeError
+from stitchboard.model.ops.attribute_text import EDITABLE_KINDS
+from stitchboard.model.records import Model
+from stitchboard.passes.attribute_edits import locate
+from stitchboard.passes.lookup import Labels
+
+Entry = Mapping[str, Any]
+_KINDS = {kind.name.lower(): kind for kind in EDITABLE_KINDS}
+_FORMS = (
+    "pass, set, reset, rename, datatype, layout, import_opsets, stop_propagation or update_versions"
+)
+
+
+def to_entry(edit: edits.Edit, before: Model, after: Model) -> Entry:
+    labels = Labels(before)
+    match edit:
+        case edits.RunPass(name, options, selection):
+            given = {key: value for key, value in options.items() if value is not None}
+            parts = {"options": given, "selection": list(map(labels.of, selection))}
+            return {"pass": name, **{key: part for key, part in parts.items() if part}}
+        case edits.SetAttributes(assignments):
+            return {"set": [_assignment(item, labels, after) for item in assignments]}
+        case edits.RemoveAttribute(nodes, name):
+            return {"reset": name, "nodes": list(map(labels.of, nodes))}
+        case edits.RenameNode(node, name):
+            return {"rename": labels.of(node), "to": name}
+        case edits.SetDatatype(_, tensor, text):
+            return {"datatype": text, "tensor": tensor}
+        case edits.SetLayout(_, tensor, text):
+            return {"layout": text, "tensor": tensor}
+        case edits.ImportOpsets(versions):
+            return {"import_opsets": dict(versions)}
+        case edits.SetPropagation(nodes, stop):
+            return {"stop_propagation": stop, "nodes": list(map(labels.of, nodes))}
+        case edits.UpdateVersions():
+            return {"update_versions": True}
+
+
+def _assignment(item: edits.Assignment, labels: Labels, after: Model) -> Entry:
+    """With the value as it was stored, not as it was typed."""
+    value = locate(after, item.node)[1].get(item.name)
+    plain = list(value) if isinstance(value, tuple) else value
+    if any(isinstance(part, bytes) for part in (plain if isinstance(plain, list) else [plain])):
+        raise RecipeError(
+            f"{item.name} was set to bytes that are not text, which JSON cannot hold."
+        )
+    kind = {"kind": item.kind.name.lower()} if item.kind else {}
+    return {"node": labels.of(item.node), "attribute": item.name, "value": plain, **kind}
+
+
+def to_edit(entry: object, model: Model) -> edits.Edit:
+    """Raises EditError if a node is missing, and RecipeError if the entry is malformed."""
+    labels = Labels(model)
+
+    def ids(names: object) -> tuple[int, ...]:
+        if not isinstance(names, list):
+            raise RecipeError("Nodes are given as a list of names.")
+        return tuple(labels.find(str(name)).id for name in names)
+
+    def home(tensor: str) -> int:
+        for key, scope in model.scopes.items():
+            if scope.graph.index.defines(tensor):
+                return key
+        raise RecipeError(f"There is no tensor {tensor}.")
+
+    def assignment(item: object) -> edits.Assignment:
+        match item:
+            case {"node": str(node), "attribute": str(name), "value": value, **rest} if (
+                rest.keys() <= {"kind"} and str(rest.get("kind", "int")) in _KINDS
+            ):
+                return edits.Assignment(
+                    labels.find(node).id, name, value, _KINDS.get(str(rest.get("kind")))
+                )
+        raise RecipeError('Each item of "set" has a "node", an "attribute" and a "value".')
+
+    match entry:
+        case {"pass": str(name), **rest} if rest.keys() <= {"options", "selection"}:
+            if isinstance(options := rest.get("options", {}), dict):
+                return edits.RunPass(name, options, ids(rest.get("selection", [])))
+        case {"set": [_, *_] as items}:
+            return edits.SetAttributes(tuple(map(assignment, items)))
+        case {"reset": str(name), "nodes": [_, *_] as nodes}:
+            return edits.RemoveAttribute(ids(nodes), name)
+        case {"rename": str(label), "to": str(name)}:
+            return edits.RenameNode(labels.find(label).id, name)
+        case {"datatype": str(text), "tensor": str(tensor)}:
+            return edits.SetDatatype(home(tensor), tensor, text)
+        case {"layout": str(text), "tensor": str(tensor)}:
+            return edits.SetLayout(home(tensor), tensor, text)
+        case {"import_opsets": dict(versions)} if all(
+            isinstance(version, int) and 0 < version < 2**31 for version in versions.values()
+        ):
+            return edits.ImportOpsets(tuple(versions.items()))
+        case {"stop_propagation": bool(stop), "nodes": nodes}:
+            return edits.SetPropagation(ids(nodes), stop)
+        case {"update_versions": True}:
+            return edits.UpdateVersions()
+    raise RecipeError(
+        f'It is not a step, such as {{"pass": "tidy", "options": {{}}}}. '
+        f"A step has one of {_FORMS}."
+    )

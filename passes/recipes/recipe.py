@@ -1,0 +1,101 @@
+"""A recipe: recorded from a history, kept as JSON, replayed as one step."""
+
+import json
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from stitchboard.model.errors import Error, PassError, PassUsageError, RecipeError
+from stitchboard.model.formats.atomic import replacing
+from stitchboard.model.history import MAX_STEPS, History, Step
+from stitchboard.model.progress import Progress
+from stitchboard.model.records import Model
+from stitchboard.model.wording import plural
+from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.editing import perform
+from stitchboard.passes.recipes.entries import Entry, to_edit, to_entry
+
+FORMAT, VERSION = "stitchboard-recipe", 1
+_MOST_BYTES = 32_000_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    entries: tuple[Entry, ...]
+
+    @property
+    def document(self) -> dict[str, object]:
+        return {"format": FORMAT, "version": VERSION, "steps": list(self.entries)}
+
+
+@dataclass(frozen=True)
+class RecipeStep(Step):
+    entries: tuple[Entry, ...] = ()
+
+
+def record(history: History) -> Recipe:
+    """The steps up to the current one."""
+    entries: list[Entry] = []
+    if len(history.steps) >= MAX_STEPS:
+        raise RecipeError(f"A history keeps only {MAX_STEPS} steps, so this one may have gaps.")
+    for earlier, step in pairwise(history.steps[: history.position + 1]):
+        if isinstance(step, RecipeStep):
+            entries += step.entries
+        elif step.edit is not None:
+            entries.append(to_entry(step.edit, earlier.model, step.model))
+    return Recipe("history", tuple(entries))
+
+
+def write_recipe(recipe: Recipe, path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(recipe.document, indent=2) + "\n", "utf-8")
+
+
+def read_recipe(path: Path) -> Recipe:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise RecipeError(f"{path} is too large to be a recipe. Choose a recipe's .json file.")
+        document = json.loads(path.read_bytes())
+    except OSError as cause:
+        raise RecipeError(f"{path} cannot be read: {cause.strerror}.") from cause
+    except json.JSONDecodeError as cause:
+        raise RecipeError(
+            f"{path} is not valid JSON: line {cause.lineno}, column {cause.colno}: {cause.msg}. "
+            "JSON allows no comments and no comma after a last item."
+        ) from None
+    except (ValueError, RecursionError):
+        raise RecipeError(f"{path} is not a recipe: it is not JSON in UTF-8 or UTF-16.") from None
+    return from_document(document, path.name)
+
+
+def from_document(document: object, name: str) -> Recipe:
+    match document:
+        case {"format": form, "version": int(version)} if form == FORMAT and version > VERSION:
+            raise RecipeError(
+                f"{name} is a version {version} recipe. Update Stitchboard to use it."
+            )
+        case {"format": form, "version": 1, "steps": list(steps)} if form == FORMAT:
+            return Recipe(name, tuple(steps))
+    raise RecipeError(
+        f'{name} is not a recipe. One begins {{"format": "{FORMAT}", "version": 1, "steps": [.'
+    )
+
+
+def replay(
+    recipe: Recipe, model: Model, analyser: Analyser, progress: Progress, verify: bool = False
+) -> Step:
+    """All of the recipe, or an error and none of it."""
+    steps: list[Step] = []
+    for number, entry in enumerate(recipe.entries, start=1):
+        try:
+            steps.append(perform(to_edit(entry, model), model, analyser, progress, verify))
+        except Error as cause:
+            is_pass = isinstance(cause, PassError) and not isinstance(cause, PassUsageError)
+            message = f"Step {number} of {recipe.name} failed, so nothing was applied. {cause}"
+            raise (PassError if is_pass else RecipeError)(message) from cause
+        model = steps[-1].model
+    notes = (" ".join((f"{step.title}.", *step.notes)) for step in steps)
+    diagnostics = tuple(item for step in steps for item in step.diagnostics)
+    title = f"Recipe {recipe.name} ({plural(len(steps), 'step')})"
+    return RecipeStep(model, title, tuple(notes), diagnostics, entries=recipe.entries)

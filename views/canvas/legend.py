@@ -1,0 +1,67 @@
+"""What the colours on the canvas mean."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QLinearGradient, QMouseEvent, QPainter, QPixmap
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QWidget
+
+from stitchboard.model.ops.definition import Family
+from stitchboard.passes.diagram.overlay import Overlay
+from stitchboard.views.canvas.colours import SCALE
+from stitchboard.views.theme import theme
+from stitchboard.views.widgets import Elided, clear, column, configured, label, row
+
+_WIDTH = 190
+
+
+def _swatch(*colours: QColor, width: int = 11) -> QLabel:
+    pixmap, fill = QPixmap(width, 11), QLinearGradient(0, 0, width, 0)
+    for number, colour in enumerate(colours):
+        fill.setColorAt(number / max(len(colours) - 1, 1), colour)
+    with QPainter(pixmap) as painter:
+        painter.fillRect(pixmap.rect(), fill)
+    made = label()
+    made.setPixmap(pixmap)
+    made.setScaledContents(len(colours) > 1)
+    return made
+
+
+def _key(colour: QColor, text: str) -> QHBoxLayout:
+    return row(_swatch(colour), Elided(text, "muted"), None)
+
+
+class Legend(QFrame):
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        configured(self, objectName="legend", toolTip="Click to hide")
+        self._rows = column(gap=3)
+        self._rows.setContentsMargins(9, 7, 9, 8)
+        self.setLayout(self._rows)
+        self.setMaximumWidth(_WIDTH + 50)
+        self.move(10, 10)
+        self.hide()
+
+    def describe(self, overlay: Overlay | None, families: list[Family], is_stale: bool) -> None:
+        clear(self._rows)
+        self._rows.addWidget(label(overlay.title if overlay else "Op family", "strong"))
+        if overlay is None:
+            keys = [(theme().families[family], family.value) for family in families]
+        else:
+            keys = [(theme()[role], text) for role, text in overlay.keys]
+            if overlay.ends is not None:
+                self._rows.addWidget(_swatch(*(QColor(*stop) for stop in SCALE), width=_WIDTH))
+                low, high = (label(text, "muted") for text in overlay.ends)
+                self._rows.addLayout(row(low, None, high))
+            if overlay.note:
+                self._rows.addWidget(label(overlay.note, "muted"))
+        for colour, text in keys:
+            self._rows.addLayout(_key(colour, text))
+        if is_stale:
+            self._rows.addWidget(label("Stale: the model has changed.", "warning"))
+        for part in self.findChildren(QLabel):
+            part.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.hide()  # showing it anew lays the new rows out at once
+        self.show()
+        self.adjustSize()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.hide()

@@ -1,0 +1,179 @@
+"""What a past step changed; and a pass's options, with a preview of what it would."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtWidgets import QCheckBox, QDialog, QWidget
+
+from stitchboard.model.edits import RunPass
+from stitchboard.model.errors import Error, PassError
+from stitchboard.model.wording import plural, printable
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.catalogue import build_pass
+from stitchboard.passes.contract import Option, Pass
+from stitchboard.views.changes_view import Changes, ChangesView
+from stitchboard.views.widgets import (
+    Dropdown,
+    Field,
+    button,
+    clear,
+    column,
+    configured,
+    label,
+    row,
+    tooltip,
+)
+
+_SIDE_WIDTH = 340
+
+
+class ChangesDialog(QDialog):
+    def __init__(self, parent: QWidget, title: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(printable(title))
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.changes = ChangesView()
+        self.changes.say("Working…")
+        self.top = column(gap=7)
+        self.dismiss = button("Close", self.reject)
+        self.bottom = row(None, self.dismiss)
+        side = QWidget()
+        side.setFixedWidth(_SIDE_WIDTH)
+        parts = column(self.top, self.changes.side, self.bottom, gap=10)
+        parts.setStretch(1, 1)
+        side.setLayout(parts)
+        layout = row(side, self.changes.graph, gap=14)
+        layout.setContentsMargins(14, 14, 14, 14)
+        self.setLayout(layout)
+        self.resize(min(1120, parent.width() - 60), min(760, parent.height() - 60))
+
+
+class PassDialog(ChangesDialog):
+    """Made from the pass's declaration."""
+
+    preview_wanted = Signal(object)  # a RunPass
+    fix_wanted = Signal(object)  # an Edit
+
+    def __init__(
+        self,
+        parent: QWidget,
+        chosen: type[Pass],
+        analysis: Callable[[], Analysis],
+        selection: tuple[int, ...],
+    ) -> None:
+        super().__init__(parent, chosen.title)
+        self._pass, self._analysis, self._selection = chosen, analysis, selection
+        self._typing = QTimer(self, singleShot=True, interval=300)
+        self._typing.timeout.connect(lambda: self.preview_wanted.emit(self.edit))
+        self.top.addWidget(label(chosen.summary(), "muted", wrap=True))
+        self.editors = {option.name: self._editor(option) for option in chosen.options()}
+        scope = (
+            plural(len(selection), "selected node") if selection else "selection (there is none)"
+        )
+        self.selected_only = configured(QCheckBox(f"Only on the {scope}"), enabled=bool(selection))
+        self.selected_only.toggled.connect(self.changed)
+        self.explanation = label(wrap=True)
+        self._way_out = row()
+        for part in (self.selected_only, self.explanation):
+            self.top.addWidget(part)
+        self.selected_only.setVisible(chosen.takes_selection)
+        self.top.addLayout(self._way_out)
+        self.dismiss.setText("Cancel")
+        self.apply_button = button("Apply", self.accept, "primary")
+        self.apply_button.setDefault(True)
+        self.bottom.addWidget(self.apply_button)
+        fields = (editor for editor in self.editors.values() if isinstance(editor, Field))
+        next(fields, self.apply_button).setFocus()
+        self.changed()
+
+    def _editor(self, option: Option) -> QCheckBox | Dropdown | Field:
+        editor: QCheckBox | Dropdown | Field
+        if option.type is bool:
+            editor = configured(QCheckBox(), checked=bool(option.default))
+            editor.toggled.connect(self.changed)
+        elif option.choices:
+            editor = Dropdown()
+            editor.addItems([str(choice) for choice in option.choices])
+            editor.setCurrentIndex(editor.findText(str(option.default)))
+            editor.activated.connect(self.changed)
+        else:
+            unset = "required" if option.required else "not given"
+            editor = Field(
+                placeholderText=unset
+                if option.default in (None, "")
+                else f"{option.default} (default)"
+            )
+            editor.textChanged.connect(self.changed)
+        configured(editor, accessibleName=option.name, toolTip=tooltip(option.help))
+        name = label(option.name)
+        name.setMinimumWidth(96)
+        line = row(name, editor)
+        line.setStretch(1, 1)
+        self.top.addLayout(column(line, label(option.help, "help", wrap=True), gap=1))
+        return editor
+
+    @property
+    def edit(self) -> RunPass:
+        options: dict[str, object] = {}
+        for option in self._pass.options():
+            editor = self.editors[option.name]
+            if isinstance(editor, QCheckBox):
+                value: object = editor.isChecked()
+            else:
+                value = editor.text().strip() if isinstance(editor, Field) else editor.currentText()
+            if value != "" and str(value) != str(option.default):
+                options[option.name] = value
+        return RunPass(
+            self._pass.name, options, self._selection if self.selected_only.isChecked() else ()
+        )
+
+    def changed(self) -> None:
+        """The line follows each key; the preview, a pause."""
+        self._typing.stop()
+        clear(self._way_out)
+        missing = [
+            o.name for o in self._pass.options() if o.required and o.name not in self.edit.options
+        ]
+        if missing:
+            self._show_line("", "")
+            self._hold(f"Give {' and '.join(missing)} to see the preview.")
+            return
+        try:
+            self._show_line(
+                build_pass(self.edit.name, self.edit.options).explain(self._analysis()), "strong"
+            )
+        except Error as fault:
+            self.refuse(fault)
+            return
+        self.apply_button.setEnabled(True)
+        self.changes.say("Working…")
+        self._typing.start()
+
+    def _show_line(self, text: str, style: str) -> None:
+        self.explanation.setObjectName(style)
+        self.explanation.style().polish(self.explanation)
+        self.explanation.setText(printable(text))
+        self.explanation.setVisible(bool(text))
+
+    def _hold(self, text: str) -> None:
+        self.apply_button.setEnabled(False)
+        self.changes.say(text)
+
+    def refuse(self, fault: Error) -> None:
+        reason = str(fault).removeprefix(f"{self._pass.name}: ")
+        self._show_line(f"It cannot apply: {reason}", "error")
+        self._hold("There is nothing to preview.")
+        clear(self._way_out)
+        if isinstance(fault, PassError) and (fix := fault.fix) is not None:
+            self._way_out.addWidget(
+                button(fix.label, lambda: self.fix_wanted.emit(fix.edit), "small")
+            )
+            self._way_out.addStretch()
+
+    def show_preview(self, edit: RunPass, outcome: Changes | Error) -> None:
+        if edit != self.edit:
+            return
+        if isinstance(outcome, Error):
+            self.refuse(outcome)
+        else:
+            self.changes.show_changes(outcome)

@@ -1,0 +1,127 @@
+"""Run: where each input comes from, and how much may be kept."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtWidgets import QCheckBox, QScrollArea, QSpinBox, QWidget
+
+from stitchboard.model.facts import TensorFacts
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.execution.inputs import fed_inputs, open_sizes
+from stitchboard.passes.execution.request import (
+    PICTURE_LAYOUTS,
+    PICTURE_SUFFIXES,
+    RunRequest,
+    Scaling,
+    Source,
+    is_picture,
+    likely_source,
+)
+from stitchboard.views.dialogs.form import FormDialog, PathField
+from stitchboard.views.widgets import Dropdown, Elided, column, configured, label, row
+
+_FILTERS = f"Arrays and pictures (*.npy *.npz *.pb *{' *'.join(PICTURE_SUFFIXES)});;All files (*)"
+_MOST_UNSCROLLED = 4
+
+
+class InputRow(QWidget):
+    def __init__(
+        self, name: str, facts: TensorFacts, source: Source | None, folder: Callable[[], Path]
+    ) -> None:
+        super().__init__()
+        self._facts = facts
+        self.file = PathField(name, "Random values; or an array or picture file", _FILTERS, folder)
+        self.axes = configured(Dropdown(), accessibleName="Layout")
+        self.axes.addItems(PICTURE_LAYOUTS)
+        self.scaling = configured(Dropdown(), accessibleName="Scaling", minimumWidth=200)
+        self.scaling.addItems(list(Scaling))
+        self.is_bgr = QCheckBox("BGR")
+        self._picture = QWidget()
+        self._picture.setLayout(
+            row(
+                label("Layout", "muted"),
+                self.axes,
+                label("Scale to", "muted"),
+                self.scaling,
+                self.is_bgr,
+            )
+        )
+        self._picture.hide()
+        title = row(Elided(name, "strong"), Elided(facts.summary, "muted"), None, gap=10)
+        self.setLayout(column(title, self.file.with_button(), self._picture))
+        self.file.textChanged.connect(self._follow_file)
+        if source is not None:
+            self.file.setText(str(source.path))
+            self._show(source)
+
+    def _follow_file(self) -> None:
+        path = self.file.path
+        wanted = path is not None and is_picture(path)
+        if path is not None and wanted and self._picture.isHidden():
+            self._show(likely_source(path, self._facts))
+        self._picture.setVisible(wanted)
+
+    def _show(self, source: Source) -> None:
+        self.axes.setCurrentText(source.layout)
+        self.scaling.setCurrentText(source.scaling)
+        self.is_bgr.setChecked(source.is_bgr)
+
+    @property
+    def source(self) -> Source | None:
+        path, scaling = self.file.path, Scaling(self.scaling.currentText())
+        if path is None:
+            return None
+        return Source(path, self.axes.currentText(), scaling, self.is_bgr.isChecked())
+
+
+def _whole_number(name: str, value: int, least: int, suffix: str = "") -> QSpinBox:
+    box = QSpinBox(minimum=least, maximum=10**9, value=value, suffix=suffix)
+    return configured(box, accessibleName=name, maximumWidth=130, showGroupSeparator=True)
+
+
+class RunDialog(FormDialog):
+    def __init__(
+        self,
+        parent: QWidget,
+        analysis: Analysis,
+        last: RunRequest,
+        budget_mb: int,
+        folder: Callable[[], Path],
+    ) -> None:
+        super().__init__(parent, "Run the model", "Run")
+        self.inputs = {
+            name: InputRow(name, facts, last.sources.get(name), folder)
+            for name, facts in fed_inputs(analysis).items()
+        }
+        listed = QWidget()
+        listed.setLayout(column(*self.inputs.values(), gap=12))
+        if len(self.inputs) > _MOST_UNSCROLLED:
+            scroller = QScrollArea(widgetResizable=True)
+            scroller.setWidget(listed)
+            listed = scroller
+        self.body.insertWidget(0, listed)
+        self.seed = _whole_number("Seed", last.seed, 0)
+        self.form.addRow("Seed of random values", self.seed)
+        self.sizes = {
+            name: _whole_number(name, last.sizes.get(name, size), 1)
+            for name, size in open_sizes(analysis).items()
+        }
+        for name, box in self.sizes.items():
+            self.form.addRow(Elided(f"Random {name}"), box)
+        self.budget = _whole_number("Memory budget", budget_mb, 0, " MB")
+        self.form.addRow("Keep activations up to", self.budget)
+
+    @property
+    def request(self) -> RunRequest:
+        sources = {name: item.source for name, item in self.inputs.items() if item.source}
+        return RunRequest(
+            sources, self.seed.value(), {name: box.value() for name, box in self.sizes.items()}
+        )
+
+    def accept(self) -> None:
+        missing = [s.path for s in self.request.sources.values() if not os.path.isfile(s.path)]
+        if missing:
+            self.refuse(f"{missing[0]} is not a file. Correct it, or empty it for random values.")
+        else:
+            super().accept()

@@ -1,0 +1,1 @@
+"""The Tensors panel: the values of weights and activations."""

@@ -1,0 +1,237 @@
+"""Follows the selection, has the tensor measured in the background, and shows it."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal, SignalInstance
+from PySide6.QtWidgets import (
+    QButtonGroup,
+    QFormLayout,
+    QScrollArea,
+    QStackedWidget,
+    QToolButton,
+    QWidget,
+)
+
+from stitchboard.model.errors import Error
+from stitchboard.model.tensor_data import is_real
+from stitchboard.model.value_types import shape_text
+from stitchboard.model.wording import number, plural, printable
+from stitchboard.views.panels.panel import Panel, hint
+from stitchboard.views.panels.tensors.subject import (
+    Offer,
+    Subject,
+    loader,
+    measure,
+    offers,
+    staircase,
+)
+from stitchboard.views.panels.tensors.table import ValueTable
+from stitchboard.views.state import DocumentState, Work
+from stitchboard.views.widgets import (
+    Dropdown,
+    Elided,
+    button,
+    column,
+    configured,
+    label,
+    row,
+    tooltip,
+)
+
+HISTOGRAM, HEAT_MAP, TABLE, STAIRCASE, DIFFERENCE = VIEWS = (
+    "Histogram", "Heat map", "Table", "Staircase", "Difference",
+)  # fmt: skip
+
+
+class TensorsPanel(Panel):
+    export_requested = Signal(object)  # a Subject
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.subject: Subject | None = None
+        self.views: dict[str, Any] = {}
+        self._offers: list[Offer] = []
+        self._wanted_view = HISTOGRAM
+        self._compared: object = None
+        self.chooser = configured(Dropdown(), accessibleName="Tensor", maximumWidth=420)
+        self.switches = {name: self._switch(name) for name in VIEWS}
+        group = QButtonGroup(self)
+        for switch in self.switches.values():
+            group.addButton(switch)
+        self._export = button("Export…", lambda: self.export_requested.emit(self.subject), "small")
+        self.banner = Elided()
+        self._figures = QFormLayout(horizontalSpacing=10, verticalSpacing=2)
+        self._figures.setContentsMargins(0, 0, 0, 0)
+        figures = configured(QWidget(), objectName="page")
+        figures.setLayout(self._figures)
+        self._side = QScrollArea(widgetResizable=True)
+        self._side.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._side.setWidget(figures)
+        self._side.setFixedWidth(226)
+        self._side.setMinimumHeight(30)
+        self._stack = QStackedWidget()
+        self._stack.setMinimumSize(300, 30)
+        self._hint = hint()
+        self._stack.addWidget(self._hint)
+        top = row(self.chooser, *self.switches.values(), None, self._export, gap=3)
+        top.setStretch(0, 3)
+        layout = column(top, self.banner, row(self._side, self._stack, gap=10), gap=5)
+        layout.setStretch(2, 1)
+        layout.setContentsMargins(10, 6, 8, 4)
+        self.setLayout(layout)
+        self.chooser.activated.connect(self._load)
+
+    def _switch(self, name: str) -> QToolButton:
+        switch = configured(QToolButton(), text=name, checkable=True)
+        switch.clicked.connect(partial(self._choose_view, name))
+        return switch
+
+    def connections(self, state: DocumentState) -> list[tuple[SignalInstance, object]]:
+        signals = (state.scene_changed, state.selection_changed, state.results_changed)
+        return [(signal, self.refresh) for signal in signals]
+
+    def refresh(self) -> None:
+        state = self.state
+        if state is None or state.scene is None or not self.is_in_front:
+            self.subject = None
+            return
+        kept, listed = self.chooser.currentIndex(), offers(state)
+        is_same = [offer.name for offer in listed] == [offer.name for offer in self._offers]
+        self._offers = listed
+        self.chooser.clear()
+        self.chooser.addItems(
+            [printable(f"{o.role}: {o.name}" if o.role else o.name) for o in listed]
+        )
+        has_values = (n for n, offer in enumerate(listed) if callable(loader(state, offer)))
+        first = next(has_values, 0) if state.run is None else 0
+        if state.comparison is not self._compared:
+            self._compared, is_same = state.comparison, False
+            if state.comparison is not None and state.comparison.first is not None:
+                self._wanted_view = DIFFERENCE
+                names = [offer.name for offer in listed]
+                first = (
+                    names.index(state.comparison.first) if state.comparison.first in names else 0
+                )
+        self.chooser.setCurrentIndex(kept if is_same else first)
+        self._load()
+
+    def _load(self) -> None:
+        state = self.state
+        assert state is not None
+        offer = self._offers[self.chooser.currentIndex()] if self._offers else None
+        load = loader(state, offer) if offer else "Click a wire or a node to see its values."
+        self._announce(state, offer)
+        if offer is None or isinstance(load, str):
+            state.work_withdrawn.emit(self)
+            self._say(str(load))
+            return
+        gap = state.comparison.gaps.get(offer.name) if state.comparison else None
+        if self.subject is None or self.subject.name != offer.name:
+            self._say("Measuring…")
+        work = partial(measure, offer, load, gap)
+        state.work_requested.emit(
+            Work(self, offer.name, work, partial(self._take, state), self._refuse)
+        )
+
+    def _announce(self, state: DocumentState, offer: Offer | None) -> None:
+        text, style = state.comparison.verdict if state.comparison else "", "strong"
+        if state.is_stale and not (offer and offer.facts.data and not text):
+            text, style = (
+                "Stale: the model has changed since this run. F5 runs it again.",
+                "warning",
+            )
+        self.banner.setObjectName(style)
+        self.banner.style().polish(self.banner)
+        self.banner.setText(printable(text))
+        self.banner.setToolTip(tooltip(text, state.comparison.coverage if state.comparison else ""))
+        self.banner.setVisible(bool(text))
+
+    def _refuse(self, fault: Error) -> None:
+        self._say(f"The values cannot be read: {fault}.")
+
+    def _say(self, text: str) -> None:
+        self.subject = None
+        self._hint.setText(text)
+        self._stack.setCurrentWidget(self._hint)
+        self._side.hide()
+        for control in (*self.switches.values(), self._export):
+            control.setEnabled(False)
+        self.switches[DIFFERENCE].hide()
+        self.switches[STAIRCASE].hide()
+
+    def _take(self, state: DocumentState, subject: Subject) -> None:
+        if state is not self.state:
+            return
+        self.subject = subject
+        while self._figures.rowCount():
+            self._figures.removeRow(0)
+        for name, text in _figures(subject):
+            self._figures.addRow(label(name, "muted"), Elided(text))
+        self._side.show()
+        self._export.setEnabled(True)
+        is_drawable = is_real(subject.values) and subject.values.size > 0
+        usable = {
+            HISTOGRAM: is_drawable,
+            HEAT_MAP: is_drawable,
+            TABLE: True,
+            STAIRCASE: staircase(state, subject.name) is not None,
+            DIFFERENCE: is_drawable and subject.gap is not None and subject.gap.size > 0,
+        }
+        for name, switch in self.switches.items():
+            switch.setEnabled(usable[name])
+            switch.setVisible(usable[name] or name in VIEWS[:3])
+        self._show(next(name for name in (self._wanted_view, *VIEWS) if usable[name]))
+
+    def _choose_view(self, name: str) -> None:
+        self._wanted_view = name
+        self._show(name)
+
+    def _show(self, name: str) -> None:
+        assert self.subject is not None and self.state is not None
+        if name not in self.views:
+            self.views[name] = _make_view(name)
+            self._stack.addWidget(self.views[name])
+        self.switches[name].setChecked(True)
+        self._stack.setCurrentWidget(self.views[name])
+        if name == STAIRCASE:
+            self.views[name].show_steps(*staircase(self.state, self.subject.name) or ())
+        else:
+            self.views[name].show_subject(self.subject)
+
+
+def _make_view(name: str) -> QWidget:
+    if name == TABLE:
+        return ValueTable()
+    from stitchboard.views.panels.tensors import heat_map, plots
+
+    if name in (HEAT_MAP, DIFFERENCE):
+        return heat_map.HeatMap(compares=name == DIFFERENCE)
+    return plots.HistogramPlot() if name == HISTOGRAM else plots.StaircasePlot()
+
+
+def _figures(subject: Subject) -> Iterator[tuple[str, str]]:
+    facts, found, gap = subject.facts, subject.statistics, subject.gap
+    yield "Shape", f"{shape_text(subject.values.shape)} {''.join(facts.layout)}"
+    yield "Type", facts.type_text or str(subject.values.dtype)
+    if gap is not None:
+        yield (
+            "Differing",
+            f"{gap.differing:,} of {gap.size:,}" if gap.size >= 0 else "another shape",
+        )
+        if gap.worst is not None:
+            yield "Worst", f"{gap.largest:.4g} at {list(gap.worst)}"
+    if found is None:
+        return
+    yield "Range", f"{number(found.minimum)} to {number(found.maximum)}"
+    yield "Mean", f"{found.mean:.4g}, std {found.deviation:.4g}"
+    yield "Zeros", f"{found.zeros:,} ({found.zeros / found.size:.1%})"
+    if found.nans or found.infinities:
+        yield "Not finite", f"{found.nans:,} NaN, {found.infinities:,} infinite"
+    if found.needed is not None:
+        yield "Needs", f"{plural(found.needed.bits, 'bit')} ({found.needed})"
+    elif found.distinct is not None and found.distinct < found.size:
+        yield "Needs", f"{plural(max(1, (found.distinct - 1).bit_length()), 'bit')} as a code"
+    if found.distinct is not None:
+        yield "Distinct", plural(found.distinct, "value")

@@ -1,0 +1,104 @@
+"""Which tensors the selection offers, and where their values come from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.progress import Progress
+from stitchboard.model.tensor_data import Array, is_real
+from stitchboard.passes.comparison.values import Gap
+from stitchboard.passes.diagram.cards import input_names
+from stitchboard.passes.execution.planner import partition_prefix
+from stitchboard.passes.inspection.staircases import Steps, steps_of
+from stitchboard.passes.inspection.statistics import Statistics, statistics
+from stitchboard.views.state import DocumentState
+
+_MOST_OFFERED = 300
+
+
+class Offer(NamedTuple):
+    name: str
+    role: str
+    facts: TensorFacts
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A tensor, measured and ready to show."""
+
+    name: str
+    facts: TensorFacts
+    values: Array
+    statistics: Statistics | None
+    gap: Gap | None
+
+
+def offers(state: DocumentState) -> list[Offer]:
+    """The selected tensor; or a node's outputs, inputs and inner tensors; or the graph's ports."""
+    found, analysis = state.graph_analysis, state.analysis
+    assert analysis is not None
+    item = state.selection[-1] if state.selection else None
+    if isinstance(item, str):
+        return [Offer(item, "", found.tensor(item))]
+    if item is None:
+        graph = state.scope.graph
+        named = [(info.name, "output") for info in graph.outputs]
+        named += [(name, "input") for name in graph.index.fed_inputs]
+        return [Offer(name, role, found.tensor(name)) for name, role in named][:_MOST_OFFERED]
+    result = found.nodes[item]
+    named = [(name, "output") for name in result.node.outputs]
+    named += zip(result.node.inputs, input_names(analysis.model, result), strict=True)
+    listed = [Offer(name, role, found.tensor(name)) for name, role in named if name]
+    if (inner := result.evaluation.inner) is not None:
+        prefix, outputs = (
+            partition_prefix(state.scope, result.node),
+            inner.model.graph.index.output_names,
+        )
+        tensors = inner.main.tensors.items()
+        listed += [
+            Offer(prefix + name, "inside", facts) for name, facts in tensors if name not in outputs
+        ]
+    return listed[:_MOST_OFFERED]
+
+
+def loader(state: DocumentState, offer: Offer) -> Callable[[], Array] | str:
+    """How to get the values, or what to tell the user if there are none."""
+    if offer.facts.data is not None:
+        return offer.facts.data.array
+    run = state.run
+    if state.scope.parent is not None or state.scope.function is not None:
+        return "A run keeps the tensors of the main graph, not those inside bodies and functions."
+    if run is None:
+        return "Run the model to see these values: F5 uses random inputs, Ctrl+R lets you choose."
+    values = run.values.get(offer.name)
+    if isinstance(values, np.ndarray):
+        return lambda: values
+    if offer.name in run.values:
+        return "This value is a sequence or a map, or its shape differs from sample to sample."
+    if offer.name in run.summaries:
+        return "The memory budget had no room for this tensor. Choose Run > Run to this node."
+    return "The last run did not reach this tensor. F5 runs the whole model."
+
+
+def measure(
+    offer: Offer, load: Callable[[], Array], gap: Gap | None, progress: Progress
+) -> Subject:
+    values = load()
+    found = statistics(values, offer.facts.datatype, progress) if is_real(values) else None
+    return Subject(offer.name, offer.facts, values, found, gap)
+
+
+def staircase(state: DocumentState, name: str) -> tuple[Steps, Array] | None:
+    """That of the node which makes this tensor, or which reads it as its thresholds."""
+    found, index = state.graph_analysis, state.scope.graph.index
+    maker = index.producer.get(name)
+    for node in [*([maker] if maker else []), *index.consumers.get(name, [])[:1]]:
+        steps = steps_of(found.nodes[node.id])
+        if steps is not None and (node is maker or steps.tensor == name):
+            thresholds = found.tensor(steps.tensor).numbers()
+            if thresholds is not None and thresholds.ndim == 2 and thresholds.size:
+                return steps, thresholds
+    return None
