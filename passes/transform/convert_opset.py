@@ -22,8 +22,15 @@ from stitchboard.passes.transform.common import (
 )
 from stitchboard.passes.transform.inline_functions import InlineFunctions
 
-# From these opsets on, the ops only gained element types.
-_SETTLED = {"If": 1, "Loop": 1, "Scan": 9}
+# From these opsets on, the ops only gained element types, which the checks see to afterwards.
+# ONNX's converter lacks the way back for many of them.
+_SETTLED = {
+    "If": 1, "Loop": 1, "Scan": 9, "Identity": 1, "Transpose": 1, "Size": 1, "MatMul": 1,
+    "Relu": 6, "LeakyRelu": 6, "Sigmoid": 6, "Tanh": 6, "Sqrt": 6, "Exp": 6, "Log": 6, "Neg": 6,
+    "Abs": 6, "Tile": 6, "Add": 7, "Sub": 7, "Mul": 7, "Div": 7, "Pow": 7, "PRelu": 7, "Equal": 7,
+    "Less": 7, "Greater": 7, "Expand": 8, "Min": 8, "Max": 8, "Sum": 8, "Where": 9, "Erf": 9,
+    "ConstantOfShape": 9, "Dropout": 12,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -114,10 +121,10 @@ class _Changes:
         node = result.node
         for fault in (item for item in result.evaluation.diagnostics if item.is_error):
             raise NotConvertible(f"it has an error ({fault.message.rstrip('.')})")
-        if node.subgraphs:  # their nodes are converted where they stand
-            if min(old, new) < _SETTLED.get(node.op_type, 0):
-                raise NotConvertible("its body would have to change too")
-            return
+        if min(old, new) >= _SETTLED.get(node.op_type, NEWEST_OPSET):
+            return  # the nodes of a subgraph are converted where they stand
+        if node.subgraphs:
+            raise NotConvertible("its body would have to change too")
         if (data := constant_value(node)) is not None:
             if new < old and (new < 9 or not node.attribute("value")):
                 self.nodes[node.id], self.constants[node.outputs[0]] = [], data

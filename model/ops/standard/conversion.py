@@ -48,6 +48,8 @@ def convert_node(
     """The nodes and constants that do the same in opset `new`, under made-up names; and the
     node's own tensors by those names."""
     _refuse_changes_of_meaning(node, inputs, old, new)
+    if node.op_type == "Split" and new < 18 <= old:
+        node, old = _without_part_count(node, inputs[0]), 17
     # Hardmax changed just as Softmax did, but the converter does not know that.
     stand_in = "Softmax" if node.op_type == "Hardmax" else node.op_type
     anonymous = replace(
@@ -113,6 +115,15 @@ def _refuse_changes_of_meaning(
         axis, shape = node.get("axis", -1), inputs[0].shape
         if axis != -1 and (shape is None or axis != len(shape) - 1):
             raise NotConvertible("before opset 13 it cannot work along one inner axis alone")
+
+
+def _without_part_count(split: Node, data: TensorFacts) -> Node:
+    """The converter has no rule for this. Before opset 18, parts without sizes had to be equal."""
+    if split.attribute("num_outputs"):
+        size = data.shape[split.get("axis", 0)] if data.shape else None
+        if not isinstance(size, int) or size % len(split.outputs):
+            raise NotConvertible("its parts may differ in size, and it does not list the sizes")
+    return replace(split, attributes=tuple(i for i in split.attributes if i.name != "num_outputs"))
 
 
 def _mended(node: Node, inputs: Sequence[TensorFacts], old: int, new: int) -> Node:

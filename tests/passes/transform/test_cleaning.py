@@ -73,7 +73,7 @@ def test_nested_calls_with_branches_and_open_inputs_are_inlined():
     ]
     functions = [*calling().functions, function("Outer", "c p low", "x t", body, ["rate"])]
     nodes = [
-        node("Outer", "c x", "t", domain="local", rate=0.5),
+        node("Outer", "c x", "t s", domain="local", rate=0.5),
         node("Outer", "c t floor", "y z", domain="local", rate=0.1),
     ]
     inputs = {"x": [3], "c": (TensorProto.BOOL, [])}
