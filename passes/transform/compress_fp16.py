@@ -58,6 +58,7 @@ class CompressFp16(Pass):
 
     def _halves(self, bench: Workbench, scope: Scope) -> dict[str, TensorData]:
         constants, halves, inexact = stored_constants(scope), {}, []
+        rounded = set()
         for count, (name, data) in enumerate(constants.items()):
             bench.progress.report("Compressing", count / len(constants))
             values = data.numbers() if _is_weight(bench, scope, name, data) else None
@@ -83,6 +84,9 @@ class CompressFp16(Pass):
                     share = f"{lost.to_zero:,} of {data.size:,} values"
                     message = f"{name} is now float16: {share} were clipped to zero."
                     _warn(bench, scope, name, "cast.zero", message)
+                if not np.array_equal(values, half):
+                    rounded.add(name)
+        _warn_of_levels(bench, scope, rounded)
         if inexact:
             bench.notes.append(f"Left, as float16 cannot hold them exactly: {listing(inexact, 4)}.")
         return halves
@@ -122,6 +126,24 @@ def _is_weight(bench: Workbench, scope: Scope, name: str, data: TensorData) -> b
         if result.layer or (takes_scales and name in node.inputs[1:]):
             return False
     return any(map(bench.is_selected, users))
+
+
+def _warn_of_levels(bench: Workbench, scope: Scope, rounded: set[str]) -> None:
+    """Names the first quantiser or threshold that the rounding reaches."""
+    index, reached = scope.graph.index, set(rounded)
+    for node in index.order:
+        if reached.isdisjoint(index.reads(node)):
+            continue
+        reached.update(filter(None, node.outputs))
+        op = bench.analysis.graphs[scope.graph.id].nodes[node.id].evaluation.op
+        if isinstance(op, Quantiser | MultiThreshold) or standard_type(node) == "QuantizeLinear":
+            message = (
+                f"Rounded weights reach {scope.label(node)}, where a value can move to another "
+                "level. The outputs may then change by far more than the rounding; verify them."
+            )
+            found = warning("compress.levels", message)
+            bench.diagnostics.append(replace(found, graph=scope.graph.id, node=node.id))
+            return
 
 
 def _warn(bench: Workbench, scope: Scope, name: str, code: str, message: str) -> None:
