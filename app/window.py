@@ -22,8 +22,10 @@ from stitchboard.app.tasks import Tasks
 from stitchboard.app.transforming import Transforming
 from stitchboard.model.edits import Edit, RunPass, UpdateVersions
 from stitchboard.model.errors import Error
+from stitchboard.model.ops.plugins import load_ops
 from stitchboard.model.progress import Cancelled
 from stitchboard.model.wording import printable
+from stitchboard.passes.catalogue import PLUGIN_FAULTS
 from stitchboard.passes.recipes.recipe import Recipe
 from stitchboard.views.colour_chooser import ColourChooser
 from stitchboard.views.dialogs.controls import ControlsDialog
@@ -89,6 +91,8 @@ class MainWindow(QMainWindow):
         self._apply_theme()
         self._list_recent()
         self._follow_front()
+        if faults := [*PLUGIN_FAULTS, *load_ops()[1]]:
+            tell(self, "A plug-in was not loaded", "\n".join(faults))
 
     def _connect(self) -> None:
         documents = self.documents

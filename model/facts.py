@@ -82,6 +82,5 @@ UNKNOWN = TensorFacts(doubtful=True)
 
 
 def constant_facts(data: TensorData) -> TensorFacts:
-    numbers = data.numbers() if data.size <= SMALL else None
-    values = None if numbers is None else tuple(numbers.reshape(-1).tolist())
+    values = data.flat_values if data.size <= SMALL else None
     return TensorFacts(ValueType(data.element, data.shape), values=values, data=data, constant=True)

@@ -1,6 +1,7 @@
 """The one interface behind which all weights sit, wherever their bytes are."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -73,6 +74,12 @@ class TensorData(ABC):
         except DataError:
             return None
         return computable(values) if is_real(values) else None
+
+    @cached_property
+    def flat_values(self) -> tuple[int | float, ...] | None:
+        """For small tensors, which every analysis reads again."""
+        values = self.numbers()
+        return None if values is None else tuple(values.reshape(-1).tolist())
 
     def outliers(self, datatype: DataType) -> Outliers | None:
         """None if every value fits, or if the values cannot be read."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from stitchboard.model.formats.wire import Chunks, integer, nested, strings
+from stitchboard.model.records import Node, canonical_domain
 
 # Whatever the file says: a runtime refuses a newer stamp, even if nothing needs it.
 _IR_VERSION = 10
@@ -15,6 +16,16 @@ def tensor_type(element: int, shape: Sequence[int] | None) -> bytes:
 
 def sequence_type(element: int) -> bytes:
     return b"".join(nested(4, [nested(1, [[tensor_type(element, None)]])]))
+
+
+def bare_node(
+    node: Node, inputs: Sequence[str], outputs: Sequence[str], attributes: Iterable[Chunks]
+) -> bytes:
+    """Only what decides the node's meaning, with its tensors under other names."""
+    names = strings(1, inputs) + strings(2, outputs) + strings(4, [node.op_type])
+    origin = strings(7, [canonical_domain(node.domain)])
+    origin += strings(8, [node.overload]) if node.overload else []
+    return b"".join([*names, *nested(5, attributes), *origin])
 
 
 def preamble(opsets: Mapping[str, int], functions: Iterable[Chunks]) -> bytes:

@@ -21,6 +21,8 @@ class CutShort(Malformed):
 
 
 def _read_varint(buffer: Bytes, at: int) -> tuple[int, int]:
+    if at < len(buffer) and buffer[at] < 0x80:
+        return buffer[at], at + 1
     value = 0
     for shift in range(0, 70, 7):
         if at >= len(buffer):
@@ -71,6 +73,8 @@ def split(message: Bytes, wanted: Iterable[int]) -> tuple[dict[int, list[memoryv
 
 
 def _varint(value: int) -> bytes:
+    if value < 0x80:
+        return value.to_bytes()
     encoded = bytearray()
     while value >= 0x80:
         encoded.append(value & 0x7F | 0x80)
@@ -98,7 +102,9 @@ def integer(number: int, value: int) -> bytes:
 
 
 def strings(number: int, texts: Sequence[str]) -> Chunks:
-    return nested(number, ([text.encode("utf-8", "surrogateescape")] for text in texts))
+    tag = _varint(number << 3 | _DELIMITED)
+    encoded = (text.encode("utf-8", "surrogateescape") for text in texts)
+    return [tag + _varint(len(item)) + item for item in encoded]
 
 
 def text(field: str | bytes) -> str:

@@ -1,18 +1,21 @@
 """A graph as boxes and links in rows, before anything has a position."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Node
 from stitchboard.model.wording import plural
-from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.diagram.cards import Card, Item, Kind, node_card
 
 MAX_CONSUMERS = 8  # a tensor with more is shown as stubs
 MAX_SPAN = 40  # and so is a wire that would cross more rows
+
+
+DrawnBefore = Callable[[NodeAnalysis], Card | None]  # its card, if that cannot have changed
 
 
 class Link(NamedTuple):
@@ -36,9 +39,11 @@ class Outline:
         return len(self.cards) - 1
 
 
-def build_outline(analysis: Analysis, graph_id: int, progress: Progress) -> Outline:
+def build_outline(
+    analysis: Analysis, graph_id: int, progress: Progress, drawn_before: DrawnBefore
+) -> Outline:
     outline = Outline()
-    links = _connect(outline, analysis, graph_id, progress)
+    links = _connect(outline, analysis, graph_id, progress, drawn_before)
     ends = defaultdict(list)
     for link in links:
         ends[link.tensor].append(link)
@@ -55,7 +60,13 @@ def build_outline(analysis: Analysis, graph_id: int, progress: Progress) -> Outl
     return outline
 
 
-def _connect(outline: Outline, analysis: Analysis, graph_id: int, progress: Progress) -> list[Link]:
+def _connect(
+    outline: Outline,
+    analysis: Analysis,
+    graph_id: int,
+    progress: Progress,
+    drawn_before: DrawnBefore,
+) -> list[Link]:
     """Adds the cards, producers first, and returns every link between them."""
     model, found = analysis.model, analysis.graphs[graph_id]
     scope = model.scopes[graph_id]
@@ -85,9 +96,13 @@ def _connect(outline: Outline, analysis: Analysis, graph_id: int, progress: Prog
         if count % 1024 == 0:
             progress.report("Drawing", count / len(graph.nodes))
         if not is_inline(node):
-            ports = [port for port, name in enumerate(node.inputs) if name in inline]
+            result = found.nodes[node.id]
             label = node.name or f"#{index.position[node.id]}"
-            place = outline.add(node_card(model, found.nodes[node.id], label, ports))
+            card = drawn_before(result)
+            if card is None or card.subtitle != label:
+                ports = [port for port, name in enumerate(node.inputs) if name in inline]
+                card = node_card(model, result, label, ports)
+            place = outline.add(card)
             drawn.append((place, node))
             for name in filter(None, node.outputs):
                 sources.setdefault(name, place)

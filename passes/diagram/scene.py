@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stitchboard.model.progress import Progress
-from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.diagram.cards import Card, Item, Kind
 from stitchboard.passes.diagram.layout import LABEL_HEIGHT, LABEL_WIDTH, Point, lay_out
 from stitchboard.passes.diagram.outline import Outline, build_outline
@@ -118,7 +118,21 @@ def build_scene(
     progress: Progress,
     previous: Scene | None = None,
 ) -> Scene:
-    outline = build_outline(analysis, graph_id, progress)
+    earlier = previous.analysis.graphs[previous.graph_id].nodes if previous else {}
+
+    def drawn_before(result: NodeAnalysis) -> Card | None:
+        """Unless it reads a Constant node, which is a line or a card depending on other nodes."""
+        key = result.node.id
+        if previous is None or earlier.get(key) is not result or key not in previous.card_of:
+            return None
+        card, makers = (
+            previous.cards[previous.card_of[key]],
+            analysis.model.scopes[graph_id].graph.index.producer,
+        )
+        reads_node = any(makers[n].op_type == "Constant" for n in result.node.inputs if n in makers)
+        return card if card.item == key and not reads_node else None
+
+    outline = build_outline(analysis, graph_id, progress, drawn_before)
     sizes = [measure(card) for card in outline.cards]
     structure = (sideways, [card.key for card in outline.cards], sizes, _ends(outline))
     if previous is not None and previous.structure == structure:

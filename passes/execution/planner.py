@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -152,18 +151,16 @@ class _Planner:
             name: name if keeps_names or not name else f"t{number}"
             for number, name in enumerate(names)
         }
-        encoded = []
-        for node in nodes:
-            anonymous = replace(
+        encoded = tuple(
+            runtime_model.bare_node(
                 node,
-                source=node.source if node.overload else b"",  # only the source holds an overload
-                name="",
-                domain=canonical_domain(node.domain),
-                inputs=tuple(aliases[name] for name in node.inputs),
-                outputs=tuple(aliases[name] for name in node.outputs),
+                [aliases[name] for name in node.inputs],
+                [aliases[name] for name in node.outputs],
+                map(self._writer.attribute, node.attributes),
             )
-            encoded.append(b"".join(self._writer.node(anonymous)))
-        return Stretch(sites, tuple(encoded), aliases, self._preambles)
+            for node in nodes
+        )
+        return Stretch(sites, encoded, aliases, self._preambles)
 
     def _own_step(self, scope: Scope, node: Node, bindings: Mapping[str, Attribute] | None) -> Step:
         site, result = _site(scope, node), self._analysis.graphs[scope.graph.id].nodes[node.id]

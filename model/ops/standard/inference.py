@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,6 +11,7 @@ from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import SMALL, TensorFacts
 from stitchboard.model.formats.onnx_types import read_type, write_type
 from stitchboard.model.formats.onnx_writer import Writer
+from stitchboard.model.formats.runtime_model import bare_node
 from stitchboard.model.ops.standard.schemas import NEWEST_IR, PARAMETER, STANDARD_DOMAINS
 from stitchboard.model.records import Node
 from stitchboard.model.value_types import UNKNOWN_TYPE, ValueType
@@ -47,19 +47,14 @@ def infer_types(
     given = {f"i{port}": inputs[port] for port, name in enumerate(node.inputs) if name}
     if not all(tensor.type.known for tensor in given.values()):
         return [UNKNOWN_TYPE] * len(node.outputs)
-    anonymous = replace(
-        node,
-        source=b"",
-        name="",
-        domain=schema.domain,
-        inputs=tuple(name and f"i{port}" for port, name in enumerate(node.inputs)),
-        outputs=tuple(name and f"o{port}" for port, name in enumerate(node.outputs)),
-    )
+    names = [name and f"i{port}" for port, name in enumerate(node.inputs)]
+    outputs = [name and f"o{port}" for port, name in enumerate(node.outputs)]
+    encoded = bare_node(node, names, outputs, map(Writer().attribute, node.attributes))
     data = {name: _as_proto(tensor) for name, tensor in given.items()}
     try:
         found = shape_inference.infer_node_outputs(
             schema,
-            onnx.NodeProto.FromString(b"".join(Writer().node(anonymous))),
+            onnx.NodeProto.FromString(encoded),
             {name: write_type(tensor.type, onnx.TypeProto()) for name, tensor in given.items()},
             {name: proto for name, proto in data.items() if proto is not None},
             opset_imports=[
@@ -71,7 +66,7 @@ def infer_types(
         )
     except (*_FAILURES, *_ROUGH_FAILURES) as cause:
         return _rejection(node, list(given.values()), cause)
-    return [read_type(found[name]) if name in found else UNKNOWN_TYPE for name in anonymous.outputs]
+    return [read_type(found[name]) if name in found else UNKNOWN_TYPE for name in outputs]
 
 
 def _as_proto(tensor: TensorFacts) -> onnx.TensorProto | None:
