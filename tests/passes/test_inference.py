@@ -176,3 +176,11 @@ def test_an_edit_reuses_what_it_did_not_change_and_misses_nothing():
     assert next(iter(document._workspace.analyse().main.nodes.values())) is first
     document.set_attribute("first", "outputDataType", "UINT3")
     assert document.check() == stitchboard.open(document.to_onnx()).check() != []
+
+
+def test_a_signal_as_pytorch_exports_it_is_no_error():
+    constants = {"step": np.array(4), "window": [1] * 8}
+    found = only(
+        node("STFT", "x step window", "y", onesided=1), {"x": [1, 16]}, constants, opset=17
+    )
+    assert found.shape == (1, 3, 5, 2)

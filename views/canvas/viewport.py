@@ -24,6 +24,7 @@ from stitchboard.views.state import DocumentState
 
 _MOST_DRAWN = 2500  # beyond this many cards in view, they are drawn as one image
 _READABLE_ZOOM = 0.85
+_TALL = 700  # pixels; a canvas this high starts at 100%
 _EDGE = 24.0
 
 
@@ -132,7 +133,7 @@ class Viewport(QWidget):
             self.fit()
             return
         first = box_rect(self.scene, 0)
-        self.camera.zoom = _READABLE_ZOOM
+        self.camera.zoom = 1.0 if self.height() >= _TALL else _READABLE_ZOOM
         self.camera.put(self._bounds.center(), self.middle)
         visible = as_rect(self.camera.area(self.size()))
         if self.scene.sideways:

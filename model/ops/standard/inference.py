@@ -47,6 +47,10 @@ def infer_types(
     given = {f"i{port}": inputs[port] for port, name in enumerate(node.inputs) if name}
     if not all(tensor.type.known for tensor in given.values()):
         return [UNKNOWN_TYPE] * len(node.outputs)
+    signal = given.get("i0")
+    if node.op_type == "STFT" and signal and len(signal.shape or ()) == 2:
+        # PyTorch leaves out a real signal's last axis, and runtimes accept that.
+        given["i0"] = signal.derive((*(signal.shape or ()), 1))
     names = [name and f"i{port}" for port, name in enumerate(node.inputs)]
     outputs = [name and f"o{port}" for port, name in enumerate(node.outputs)]
     encoded = bare_node(node, names, outputs, map(Writer().attribute, node.attributes))

@@ -101,6 +101,7 @@ def _plain(value: object) -> object:
 
 
 def _first_sentence(doc: str) -> str:
-    text = re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", " ".join(doc.split())).replace("`", "")
+    paragraph = re.sub(":$", ".", doc.strip().partition("\n\n")[0])
+    text = re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", " ".join(paragraph.split())).replace("`", "")
     sentence = re.split(r"(?<=[\w)\]]{2}\.) (?=[A-Z])", text, maxsplit=1)[0]
     return sentence if len(sentence) <= 200 else sentence[:200].rsplit(" ", 1)[0] + "…"
