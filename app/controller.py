@@ -122,6 +122,7 @@ class Controller(QObject):
 
         def work(progress: Progress) -> Scene:
             analysis = workspace.analyser.analyse(model, progress).including(findings)
+            analysis.graphs[graph_id].summed_up()
             return build_scene(
                 analysis, graph_id, sideways, CardStyle().measure, progress, previous
             )

@@ -14,6 +14,7 @@ from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.facts import UNKNOWN, TensorFacts
 from stitchboard.model.ops.definition import Counts, Family, Op, OpDefinition
 from stitchboard.model.ops.finn.layer import Layer
+from stitchboard.model.ops.registry import NodeClass, classify
 from stitchboard.model.records import Model, Node
 
 
@@ -56,6 +57,12 @@ class NodeAnalysis(NamedTuple):
         return op if isinstance(op, Layer) else None
 
 
+class Census(NamedTuple):
+    classes: Counter[NodeClass]
+    by_op: dict[str, list[int]]  # node ids
+    uncounted: Counter[str]  # by op type: the nodes with no count of MACs
+
+
 @dataclass(frozen=True)
 class GraphAnalysis:
     tensors: Mapping[str, TensorFacts]  # those of enclosing graphs too
@@ -72,6 +79,20 @@ class GraphAnalysis:
             if node.evaluation.counts:
                 total.update(node.evaluation.counts)
         return dict(total)
+
+    @cached_property
+    def census(self) -> Census:
+        census = Census(Counter(), {}, Counter())
+        for key, result in self.nodes.items():
+            census.classes[classify(result.node)] += 1
+            census.by_op.setdefault(result.node.op_type, []).append(key)
+            if not any(name.startswith("op_") for name in result.evaluation.counts or ()):
+                census.uncounted[result.node.op_type] += 1
+        return census
+
+    def summed_up(self) -> None:
+        """Computes what is otherwise left until first asked for, so that no view waits for it."""
+        _ = self.census, self.counts, self.slowest
 
     @cached_property
     def cycles(self) -> dict[int, int]:

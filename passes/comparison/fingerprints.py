@@ -17,7 +17,11 @@ def fingerprint(data: TensorData) -> bytes:
         try:
             values = data.array()
             is_text = values.dtype.kind in "OSU"
-            digest.update(repr(values.tolist()).encode() if is_text else np.ascontiguousarray(values).tobytes())
+            digest.update(
+                repr(values.tolist()).encode()
+                if is_text
+                else np.ascontiguousarray(values).tobytes()
+            )
         except DataError:
             digest.update(data.storage.encode(errors="replace"))
         _known[data] = digest.digest()

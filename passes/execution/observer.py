@@ -69,26 +69,34 @@ class Watch:
         low, high = float(numbers.min()), float(numbers.max())
         datatype = self._program.datatypes.get(name)
         if not (np.isfinite(low) and np.isfinite(high)):
-            for code, word, test in (("run.nan", "NaN", np.isnan), ("run.infinity", "infinite", np.isinf)):
+            for code, word, test in (
+                ("run.nan", "NaN", np.isnan),
+                ("run.infinity", "infinite", np.isinf),
+            ):
                 if count := np.count_nonzero(test(numbers)):
                     message = f"{count:,} of the {value.size:,} values of {name} are {word}."
                     self._flag(code, site, name, message, is_checked)
             finite = numbers[np.isfinite(numbers)]
-            low, high = (float(finite.min()), float(finite.max())) if finite.size else (np.nan, np.nan)
+            low, high = (
+                (float(finite.min()), float(finite.max())) if finite.size else (np.nan, np.nan)
+            )
         elif datatype is not None:
             rounded, fits = _settled(numbers, datatype, low, high)
             value = value if rounded is numbers else rounded.astype(value.dtype)
             if not fits and (outliers := find_outliers(rounded, datatype)):
                 message = (
                     f"{outliers.total:,} of the {value.size:,} values of {name} lie outside its "
-                    f"datatype {datatype} ({datatype.range_text}), such as {number(outliers.example)}."
+                    f"datatype {datatype} ({datatype.range_text}), "
+                    f"such as {number(outliers.example)}."
                 )
                 self._flag("run.datatype", site, name, message, is_checked)
         zeros = value.size - int(np.count_nonzero(numbers != 0))
         self.observer.note(self.prefix + name, Summary(low, high, zeros, value.size))
         return value
 
-    def _flag(self, code: str, site: Site | None, name: str, message: str, is_checked: bool) -> None:
+    def _flag(
+        self, code: str, site: Site | None, name: str, message: str, is_checked: bool
+    ) -> None:
         """Reports a fault only where it first appears."""
         self.faulty.setdefault(name, set()).add(code)
         if not is_checked or (site and any(code in self.faulty.get(n, ()) for n in site.inputs)):
@@ -96,14 +104,18 @@ class Watch:
         if self.owner is not None:
             message = f"Inside the partition{f', at {site.label}' if site else ''}: {message}"
         blamed = self.owner or site
-        self.observer.find(Finding(code, blamed.node if blamed else None, self.prefix + name, message))
+        self.observer.find(
+            Finding(code, blamed.node if blamed else None, self.prefix + name, message)
+        )
 
 
 def _settled(numbers: Array, datatype: DataType, low: float, high: float) -> tuple[Array, bool]:
     """The values without rounding noise, and whether they are sure to fit."""
     if not datatype.is_integer:
         return numbers, False
-    in_range = datatype.kind is Kind.INTEGER and datatype.minimum <= low and high <= datatype.maximum
+    in_range = (
+        datatype.kind is Kind.INTEGER and datatype.minimum <= low and high <= datatype.maximum
+    )
     if numbers.dtype.kind != "f":
         return numbers, in_range
     rounded = np.asarray(np.rint(numbers))

@@ -92,7 +92,9 @@ def run_model(
             findings.setdefault((finding.code, finding.tensor), finding)
 
     failure = run_job(Job(program, batch.samples, budget / len(batch.samples)), take, progress)
-    values = {name: program.constants[name] for name in program.outputs if name in program.constants}
+    values = {
+        name: program.constants[name] for name in program.outputs if name in program.constants
+    }
     while parts:  # one at a time, so that the samples and their join are not all held twice
         name = next(iter(parts))
         values[name] = _joined(parts.pop(name), batch, analysis.main.tensor(name).constant)

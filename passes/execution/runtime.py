@@ -60,7 +60,10 @@ def _type_of(value: Value) -> bytes:
 
 
 def run_stretch(
-    stretch: Stretch, context: Mapping[str, Value], containers: Mapping[str, bytes], needed_later: Set[str]
+    stretch: Stretch,
+    context: Mapping[str, Value],
+    containers: Mapping[str, bytes],
+    needed_later: Set[str],
 ) -> dict[str, Value]:
     """Every output of every node. Constants are fed like inputs, so weights are never copied."""
     alias = stretch.aliases
@@ -106,7 +109,11 @@ def _is_random(stretch: Stretch) -> bool:
 
 def _run(session: Any, outputs: list[str], feeds: dict[str, Value]) -> Sequence[Value]:
     if not any(_EXOTIC_OUTPUT.match(output.type) for output in session.get_outputs()):
-        exotic = {n: _to_runtime(v) for n, v in feeds.items() if isinstance(v, np.ndarray) and is_exotic(v)}
+        exotic = {
+            n: _to_runtime(v)
+            for n, v in feeds.items()
+            if isinstance(v, np.ndarray) and is_exotic(v)
+        }
         return list(session.run(outputs, feeds | exotic))
     wrapped = {name: _to_runtime(value) for name, value in feeds.items()}
     return [_from_runtime(value) for value in session.run_with_ort_values(outputs, wrapped)]

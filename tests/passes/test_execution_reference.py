@@ -76,7 +76,9 @@ def compared(first, second, inputs):
 @needs_reference
 @pytest.mark.parametrize("other_stage", ["streamlined", "hw"])
 def test_one_changed_threshold_is_traced_to_its_node(other_stage):
-    changed, other = (onnx.load(CORPUS / f"cnv_w1a1.{s}.onnx") for s in ("streamlined", other_stage))
+    changed, other = (
+        onnx.load(CORPUS / f"cnv_w1a1.{s}.onnx") for s in ("streamlined", other_stage)
+    )
     inputs = {"global_in": np.load(CORPUS / "cnv_w1a1.io.npz")["streamlined.in"][0]}
     assert compared(changed, other, inputs).first is None
     target = next(node for node in changed.graph.node if node.name == "MultiThreshold_4")
@@ -102,7 +104,9 @@ def test_matching_sees_through_scrambled_names_and_plumbing(network):
 
 
 def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    return (
+        numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    )
 
 
 def agrees(case, found, expected):

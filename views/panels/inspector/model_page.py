@@ -1,10 +1,8 @@
 """The page for the model, shown while nothing is selected."""
 
-from collections import Counter
 from functools import partial
 
 from stitchboard.model.ops.definition import Family
-from stitchboard.model.ops.registry import classify
 from stitchboard.model.wording import byte_size, listing, plural
 from stitchboard.views.panels.inspector.page import MOST_LISTED, Page, Section, selectable
 from stitchboard.views.widgets import Elided, label, row
@@ -34,7 +32,7 @@ def _fill_graph(section: Section) -> None:
     for role, name in ports[:MOST_LISTED]:
         section.add_tensor(role.capitalize(), name)
     section.add_rest(len(ports))
-    classes = Counter(map(classify, graph.nodes))
+    classes = section.page.state.graph_analysis.census.classes
     section.add(
         "Nodes", "\n".join(f"{count:,} {name}" for name, count in classes.items()) or "none"
     )
@@ -74,14 +72,11 @@ def _fill_partitions(section: Section) -> None:
 def _fill_counts(section: Section) -> None:
     found = section.page.state.graph_analysis
     section.add_counts(found.counts)
-    skipped = Counter(
-        result.node.op_type
-        for result in found.nodes.values()
-        if not any(key.startswith("op_") for key in result.evaluation.counts or ())
-    )
+    skipped, by_op = found.census.uncounted, found.census.by_op
     if skipped:
-        heavy = {r.node.op_type for r in found.nodes.values() if r.family is Family.COMPUTE}
-        names = sorted(skipped, key=lambda name: name not in heavy)
+        names = sorted(
+            skipped, key=lambda op: found.nodes[by_op[op][0]].family is not Family.COMPUTE
+        )
         text = (
             f"Not counted: {plural(skipped.total(), 'node')} with no MACs or with symbolic "
             f"sizes ({listing(names, 4)})."
@@ -91,9 +86,7 @@ def _fill_counts(section: Section) -> None:
 
 def _fill_ops(section: Section) -> None:
     state = section.page.state
-    by_type: dict[str, list[int]] = {}
-    for node in state.scope.graph.nodes:
-        by_type.setdefault(node.op_type, []).append(node.id)
+    by_type = state.graph_analysis.census.by_op
     for name, ids in sorted(by_type.items(), key=lambda item: -len(item[1]))[:MOST_LISTED]:
         link = Elided(name, action=partial(state.select, ids))
         link.setToolTip("Select all of them")
