@@ -23,6 +23,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QLineEdit,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QStyle,
     QStyleOptionComboBox,
@@ -104,6 +105,14 @@ def column(*parts: QWidget | QLayout | None, gap: int = 6) -> QVBoxLayout:
     layout = QVBoxLayout()
     _filled(layout, parts, gap)
     return layout
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    """Gives `content` the height that it needs, with a scroll bar if there is less."""
+    area = QScrollArea(widgetResizable=True)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setWidget(content)
+    return area
 
 
 def clear(layout: QLayout) -> None:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from stitchboard.passes.comparison.structure import Difference
 from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.execution.running import Run
 
+_LONGEST_DETAIL = 160
 _STYLES = {"error": "bold red", "warning": "yellow"}
 
 
@@ -122,7 +124,7 @@ def print_new_problems(before: Analysis, after: Analysis) -> None:
 
 def print_step(step: Step, changed: bool) -> None:
     notes = step.notes if changed else ("Nothing to change.", *step.notes)
-    print(printable(" ".join((f"{step.title}.", *notes))))
+    print(*map(printable, (f"{step.title}.", *notes)), sep="\n  " if len(notes) > 1 else " ")
     warn(f"{item.severity}: {item.message}" for item in step.diagnostics)
 
 
@@ -208,7 +210,9 @@ def difference(structure: Difference | None, comparison: Comparison | None) -> d
 def print_difference(structure: Difference | None, comparison: Comparison | None) -> None:
     if structure is not None:
         for change in structure.entries():
-            print(printable(f"{change.verb:8}{change.label}: {change.detail}"))
+            detail = shorten(change.detail, _LONGEST_DETAIL, placeholder=" …")
+            print(printable(f"{change.verb:8}{change.label}: {detail}"))
         print(f"{structure.summary.capitalize()}.")
     if comparison is not None:
         print(printable(comparison.coverage), printable(comparison.verdict), sep="\n")
+        warn(comparison.doubts)

@@ -41,6 +41,8 @@ def run(
     """Execute the model, and write its outputs by name."""
     from stitchboard.app.cli import reports
 
+    if output.suffix.lower() != ".npz":  # so that a slip cannot replace a model
+        raise typer.BadParameter(f"{output.name} must end in .npz.", param_hint="--output")
     workspace = open_model(file)
     result = workspace.run(_inputs(workspace.analyse(), inputs, seed), every).succeeded()
     reports.write_run(result, output, every)

@@ -1,5 +1,6 @@
 """Array files: .npy, .npz, ONNX's .pb and CSV. Pickled data is never loaded or written."""
 
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -90,3 +91,14 @@ def write_csv(path: Path, values: Array, progress: Progress) -> None:
 def _quoted(text: str) -> str:
     guard = "'" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else ""  # not a formula
     return '"' + guard + text.replace('"', '""') + '"'
+
+
+def array_names(path: Path) -> list[str]:
+    """Those in a .npz file, without reading their values. None in any other file."""
+    if path.suffix.lower() != ".npz" or not os.path.isfile(path):
+        return []
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return [name.removesuffix(".npy") for name in archive.namelist()]
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return []

@@ -15,9 +15,15 @@ from stitchboard.model.tensor_data import Array, computable, is_real
 from stitchboard.model.value_types import shape_text, shapes_conflict
 from stitchboard.model.wording import listing, number, plural
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.comparison.rescaling import is_rescaled
 from stitchboard.passes.comparison.structure import Difference, compare_structure
 from stitchboard.passes.execution.inputs import fed_inputs
 from stitchboard.passes.execution.running import Run, run_model
+
+_OVER_BUDGET = (
+    "The memory budget had no room for some tensors, so the fault may be in an earlier node. "
+    "Run fewer samples, or raise the budget."
+)
 
 
 class Tolerance(NamedTuple):
@@ -57,6 +63,7 @@ class Comparison:
     first: str | None
     structure: Difference | None = None
     skipped: int = 0  # pairs that a run did not reach or keep
+    doubts: tuple[str, ...] = ()  # why `first` may not be where the fault is
 
     @property
     def coverage(self) -> str:
@@ -152,8 +159,43 @@ def compare_runs(
     suspects = (
         gaps.keys() if matching.same_computation or not complete else _reaching_outputs(ours, gaps)
     )
-    first = next((name for name, gap in gaps.items() if gap.differing and name in suspects), None)
-    return Comparison(ours, against, gaps, first, structure, skipped)
+    differing = [name for name, gap in gaps.items() if gap.differing and name in suspects]
+    if not differing:
+        return Comparison(ours, against, gaps, None, structure, skipped)
+    first, doubts = differing[0], list(_unlike_inputs(structure))
+    if not matching.same_computation:
+        unexplained = (
+            name
+            for name in differing
+            if not is_rescaled(
+                ours.values[name], gaps[name].reference, matching.one.found.tensor(name).layout
+            )
+        )
+        first = next(unexplained, first)
+        doubts.append(_between_stages(len(gaps), differing[: differing.index(first)]))
+    if skipped and (ours.dropped or theirs.dropped):
+        doubts.append(_OVER_BUDGET)
+    return Comparison(ours, against, gaps, first, structure, skipped, tuple(doubts))
+
+
+def _unlike_inputs(structure: Difference) -> Iterator[str]:
+    matching = structure.matching
+    for name, other_name in matching.inputs.items():
+        own = matching.one.found.tensor(name).datatype
+        other = matching.other.found.tensor(other_name).datatype
+        if own != other:
+            yield (
+                f"Both got the same values, but {name} is {own} here and {other} there. If one "
+                "model is a partition of the other, compare parents or children instead."
+            )
+
+
+def _between_stages(paired: int, rescaled: list[str]) -> str:
+    passed = f" Passed over as merely scaled or shifted: {listing(rescaled, 3)}." * bool(rescaled)
+    return (
+        f"The graphs compute differently and have {plural(paired, 'tensor')} in common, so the "
+        f"fault may be in an earlier node.{passed}"
+    )
 
 
 def _reaching_outputs(run: Run, gaps: Mapping[str, Gap]) -> set[str]:
@@ -232,4 +274,10 @@ def compare_with_arrays(
         )
     first = next((name for name, gap in gaps.items() if gap.differing), None)
     skipped = len(expected.keys() & (graph.index.producer.keys() - run.values.keys()))
-    return Comparison(run, against, gaps, first, None, skipped)
+    doubts = [_OVER_BUDGET] if skipped and run.dropped else []
+    if not expected.keys() >= set(graph.index.fed_inputs):
+        doubts.append(
+            f"{against} holds no inputs. The difference counts only if its tensors were made from "
+            "the inputs of this run, which are random unless you give a file."
+        )
+    return Comparison(run, against, gaps, first, None, skipped, tuple(doubts) if first else ())

@@ -51,7 +51,12 @@ def read_inputs(analysis: Analysis, path: Path) -> dict[str, Array]:
             message = f"{path.name} holds one array without a name. Give a .npz file with names."
             raise InputError(f"{message} {_expected(analysis)}")
         return {names[0]: arrays[UNNAMED]}
-    return {name: arrays[name] for name in names} if arrays.keys() >= set(names) else arrays
+    if missing := [name for name in names if name not in arrays]:
+        raise InputError(
+            f"{path.name} has no array called {listing(missing)}. It has {listing(arrays)}. "
+            f"{_expected(analysis)}"
+        )
+    return {name: arrays[name] for name in names}
 
 
 def prepare(analysis: Analysis, given: Mapping[str, Any]) -> Batch:
@@ -146,6 +151,8 @@ def random_inputs(
     but: Container[str] = (),
 ) -> dict[str, Array]:
     """Seeded values of each input's datatype, for all inputs `but` those named."""
+    if seed < 0:
+        raise InputError(f"The seed is {seed}, but it must be 0 or more.")
     sizes, generator = {**open_sizes(analysis), **(sizes or {})}, np.random.default_rng(seed)
     made = {}
     for name, facts in fed_inputs(analysis).items():

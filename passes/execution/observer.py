@@ -59,10 +59,13 @@ class Watch:
             if site is not None and shapes_conflict(recorded, value.shape):
                 shapes = f"{shape_text(value.shape)}, but is recorded as {shape_text(recorded)}"
                 self._flag("run.shape", site, name, f"{name} came out as {shapes}.", is_checked)
-        is_output = name in self._program.outputs
-        if not (is_output and self.prefix):
-            self.observer.keep(self.prefix + name, value, is_output)
+        if self._is_own(name):
+            self.observer.keep(self.prefix + name, value, name in self._program.outputs)
         return value
+
+    def _is_own(self, name: str) -> bool:
+        """A partition's outputs are reported by the graph around it, under their names there."""
+        return not (self.prefix and name in self._program.outputs)
 
     def _examine(self, site: Site | None, name: str, value: Array, is_checked: bool) -> Array:
         numbers = computable(value)
@@ -90,8 +93,9 @@ class Watch:
                     f"such as {number(outliers.example)}."
                 )
                 self._flag("run.datatype", site, name, message, is_checked)
-        zeros = value.size - int(np.count_nonzero(numbers != 0))
-        self.observer.note(self.prefix + name, Summary(low, high, zeros, value.size))
+        if self._is_own(name):
+            zeros = value.size - int(np.count_nonzero(numbers != 0))
+            self.observer.note(self.prefix + name, Summary(low, high, zeros, value.size))
         return value
 
     def _flag(

@@ -38,6 +38,7 @@ class Source:
     layout: str = "NCHW"  # these three are for pictures
     scaling: Scaling = Scaling.UNIT
     is_bgr: bool = False
+    array: str = ""  # which of several in the file, if not the one named after the input
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,11 @@ def gather(analysis: Analysis, request: RunRequest, read_picture: ReadPicture) -
         if is_picture(source.path):
             inputs[name] = _picture(name, wanted[name], source, read_picture)
             continue
-        arrays = read_arrays(source.path)
-        if name not in arrays and UNNAMED not in arrays and len(arrays) > 1:
-            message = f"{source.path.name} has no array called {name}. It has {listing(arrays)}."
+        arrays, key = read_arrays(source.path), source.array or name
+        if key not in arrays and UNNAMED not in arrays and len(arrays) > 1:
+            message = f"{source.path.name} has no array called {key}. It has {listing(arrays)}."
             raise InputError(message)
-        inputs[name] = arrays[name] if name in arrays else next(iter(arrays.values()))
+        inputs[name] = arrays[key] if key in arrays else next(iter(arrays.values()))
     return inputs
 
 

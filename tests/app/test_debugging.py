@@ -9,8 +9,9 @@ from PySide6.QtTest import QTest
 from stitchboard.passes.diagram.overlay import Measure
 from stitchboard.passes.execution import process
 from stitchboard.resources.examples import hardware_cnn
+from stitchboard.views.canvas.legend import Legend
 from stitchboard.views.panels.tensors.table import Cells
-from support import dense_pair, model, node
+from support import dense_pair, model, node, parent_and_child
 
 
 def shown(user):
@@ -120,3 +121,41 @@ def test_the_run_and_diff_commands(cli, tmp_path):
     assert "First difference: a, made by first" in cli("diff", b, out)[1]
     np.savez(given, y=np.zeros(3))
     assert cli("run", a, "--input", given, "-o", out)[0] == 2
+
+
+def test_an_array_is_picked_from_an_archive(user, tmp_path):
+    np.savez(tmp_path / "io.npz", first=np.zeros((1, 2), "f"), second=np.array([[3, -4]], "f"))
+    user.open(model([node("Relu", "x", "y")], {"x": [1, 2]}, {"y": [1, 2]}))
+    user.press("Ctrl+R")
+    user.dialog.inputs["x"].file.setText(str(tmp_path / "io.npz"))
+    user.dialog.inputs["x"].array.setCurrentText("second")
+    user.click(user.dialog.go)
+    assert user.document.state.run.values["y"].tolist() == [[3, 0]]
+
+
+def test_a_partition_drops_no_tensor_within_the_budget(user, tmp_path):
+    user.open(parent_and_child(tmp_path))
+    user.press("F5")
+    assert user.document.state.run.dropped == 0
+
+
+def test_a_tensor_without_a_finite_value_is_counted(user):
+    user.open(model([node("Div", "x zero", "y")], {"x": [1, 6]}, {"y": None}, {"zero": 0}))
+    user.press("F5")
+    assert "0 NaN, 6 infinite" in shown(user)
+
+
+def test_the_legend_keeps_its_size_when_it_is_filled_again(user):
+    user.open(hardware_cnn())
+    for measure in ("colour by bit width", "colour by macs"):
+        user.run_from_palette(measure)
+        legend = user.window.findChild(Legend)
+        assert legend.height() >= 2 * legend.fontMetrics().height()
+
+
+def test_run_does_not_write_over_a_model_and_diff_doubts_a_file_without_inputs(cli, tmp_path):
+    onnx.save(dense_pair(), path := tmp_path / "m.onnx")
+    assert cli("run", path, "-o", path)[0] == 2 and onnx.load(path) == dense_pair()
+    np.savez(tmp_path / "o.npz", y=np.full((1, 4), 12345, "f"))
+    status, _, complaint = cli("diff", path, tmp_path / "o.npz")
+    assert status == 1 and "holds no inputs" in complaint

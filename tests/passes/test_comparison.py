@@ -3,6 +3,7 @@ import pytest
 
 from stitchboard.model.datatypes import FLOAT32, parse_datatype
 from stitchboard.model.progress import Progress
+from stitchboard.passes.comparison.rescaling import is_rescaled
 from stitchboard.passes.comparison.structure import compare_structure
 from stitchboard.passes.comparison.values import Tolerance, compare_models
 from stitchboard.passes.execution.inputs import random_inputs
@@ -68,6 +69,39 @@ def test_a_change_of_layout_is_no_difference(shape):
     turned += [node("Transpose", "r", "u", perm=[0, 3, 1, 2]), node("Neg", "u", "y")]
     found = compared(*(model(nodes, {"x": shape}, {"y": None}) for nodes in (plain, turned)))
     assert (found.first, found.gaps["a"].counterpart) == (None, "r")
+
+
+def stages(offset, limit):
+    """Relu of a shifted input, then Min against `limit`. With no offset, the Add is left out."""
+    shift = [node("Add", "a k", "s")] if offset else []
+    nodes = [node("Abs", "x", "a"), *shift, node("Relu", "s" if offset else "a", "r")]
+    nodes += [node("Sub", "r k", "u")] if offset else []
+    nodes += [node("Min", f"{'u' if offset else 'r'} limit", "m"), node("Neg", "m", "y")]
+    return model(nodes, {"x": [1, 32]}, {"y": None}, {"k": offset, "limit": limit})
+
+
+def test_a_tensor_that_is_only_shifted_between_stages_is_not_blamed():
+    found = compared(stages(0, 0.3), stages(128, 0.6), Tolerance(1e-3, 0))
+    assert found.gaps["r"].differing == 32 and found.first == "m"
+    assert "merely scaled or shifted: r" in found.doubts[0]
+    assert compared(stages(0, 0.3), stages(0, 0.6)).doubts == ()
+
+
+def test_rescaling_by_tensor_and_by_channel():
+    bits = np.random.default_rng(0).integers(0, 2, (1, 3, 4, 4)).astype(np.float32)
+    scaled, stuck = bits * np.array([2, -1, 5]).reshape(3, 1, 1), bits.copy()
+    stuck[:, 1] = 0
+    assert is_rescaled(bits, 2 * bits - 1, ()) and is_rescaled(bits, scaled, tuple("NCHW"))
+    assert not is_rescaled(bits, scaled, ()) and not is_rescaled(stuck, bits, tuple("NCHW"))
+
+
+def test_doubts_about_unlike_inputs_and_the_budget():
+    one, other = analysed(adders([1, 2, 3], "abc"), adders([5, 2, 3], "abc"))
+    found = compare_models(one, other, random_inputs(one), "B", Tolerance(), Progress(), 1)
+    assert found.first == "y" and "memory budget" in found.doubts[0]
+    typed = model([node("Neg", "x", "y")], {"x": [1, 4]}, {"y": None}, {}, {"x": "INT4"})
+    plain = model([node("Abs", "x", "y")], {"x": [1, 4]}, {"y": None})
+    assert "x is FLOAT32 here and INT4 there" in compared(plain, typed).doubts[0]
 
 
 def test_statistics_by_hand():

@@ -41,6 +41,7 @@ class Legend(QFrame):
         self.hide()
 
     def describe(self, overlay: Overlay | None, families: list[Family], is_stale: bool) -> None:
+        self.hide()  # rows added to a visible frame stay hidden, and take no room, until later
         clear(self._rows)
         self._rows.addWidget(label(overlay.title if overlay else "Op family", "strong"))
         if overlay is None:
@@ -59,9 +60,9 @@ class Legend(QFrame):
             self._rows.addWidget(label("Stale: the model has changed.", "warning"))
         for part in self.findChildren(QLabel):
             part.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        self.hide()  # showing it anew lays the new rows out at once
         self.show()
-        self.adjustSize()
+        self._rows.invalidate()
+        self.resize(self._rows.sizeHint())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.hide()

@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QCheckBox, QScrollArea, QSpinBox, QWidget
 
 from stitchboard.model.facts import TensorFacts
+from stitchboard.model.formats.arrays import array_names
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.execution.inputs import fed_inputs, open_sizes
 from stitchboard.passes.execution.request import (
@@ -30,7 +31,7 @@ class InputRow(QWidget):
         self, name: str, facts: TensorFacts, source: Source | None, folder: Callable[[], Path]
     ) -> None:
         super().__init__()
-        self._facts = facts
+        self._name, self._facts = name, facts
         self.file = PathField(name, "Random values; or an array or picture file", _FILTERS, folder)
         self.axes = configured(Dropdown(), accessibleName="Layout")
         self.axes.addItems(PICTURE_LAYOUTS)
@@ -48,8 +49,12 @@ class InputRow(QWidget):
             )
         )
         self._picture.hide()
+        self.array = configured(Dropdown(), accessibleName="Array", minimumWidth=260)
+        self._archive = QWidget()
+        self._archive.setLayout(row(label("Array", "muted"), self.array, None))
+        self._archive.hide()
         title = row(Elided(name, "strong"), Elided(facts.summary, "muted"), None, gap=10)
-        self.setLayout(column(title, self.file.with_button(), self._picture))
+        self.setLayout(column(title, self.file.with_button(), self._picture, self._archive))
         self.file.textChanged.connect(self._follow_file)
         if source is not None:
             self.file.setText(str(source.path))
@@ -61,18 +66,25 @@ class InputRow(QWidget):
         if path is not None and wanted and self._picture.isHidden():
             self._show(likely_source(path, self._facts))
         self._picture.setVisible(wanted)
+        names = array_names(path) if path else []
+        self.array.clear()
+        self.array.addItems(names)
+        self.array.setCurrentText(self._name)
+        self._archive.setVisible(len(names) > 1)
 
     def _show(self, source: Source) -> None:
         self.axes.setCurrentText(source.layout)
         self.scaling.setCurrentText(source.scaling)
         self.is_bgr.setChecked(source.is_bgr)
+        self.array.setCurrentText(source.array)
 
     @property
     def source(self) -> Source | None:
         path, scaling = self.file.path, Scaling(self.scaling.currentText())
         if path is None:
             return None
-        return Source(path, self.axes.currentText(), scaling, self.is_bgr.isChecked())
+        layout, array = self.axes.currentText(), self.array.currentText()
+        return Source(path, layout, scaling, self.is_bgr.isChecked(), array)
 
 
 def _whole_number(name: str, value: int, least: int, suffix: str = "") -> QSpinBox:
@@ -111,6 +123,8 @@ class RunDialog(FormDialog):
             self.form.addRow(Elided(f"Random {name}"), box)
         self.budget = _whole_number("Memory budget", budget_mb, 0, " MB")
         self.form.addRow("Keep activations up to", self.budget)
+        if self.inputs:
+            next(iter(self.inputs.values())).file.setFocus()
 
     @property
     def request(self) -> RunRequest:

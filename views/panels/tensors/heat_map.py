@@ -34,6 +34,7 @@ class HeatMap(QWidget):
         self.mosaics: list[Mosaic] = []
         self.pickers = {role: configured(Dropdown(), accessibleName=role) for role in _ROLES}
         self._indices: dict[int, QSpinBox] = {}
+        self._places: dict[str, int] = {}  # of the pickers, so that two can swap their axes
         self._index_row = row()
         self.caption = Elided(style="muted")
         controls = row(gap=5)
@@ -82,7 +83,7 @@ class HeatMap(QWidget):
     def _picked(self, role: str) -> None:
         for other, picker in self.pickers.items():
             if other != role and picker.currentIndex() == self.pickers[role].currentIndex():
-                picker.setCurrentIndex(0)
+                picker.setCurrentIndex(self._places[role] if picker.currentIndex() else 0)
         self._offer_indices()
         self._draw()
 
@@ -91,6 +92,7 @@ class HeatMap(QWidget):
         shape = self._subject.values.shape
         clear(self._index_row)
         self._indices = {}
+        self._places = {role: picker.currentIndex() for role, picker in self.pickers.items()}
         for axis, name in enumerate(_axis_names(shape, self._subject.facts.layout)):
             if axis not in self._chosen() and shape[axis] > 1:
                 box = self._indices[axis] = QSpinBox(maximum=shape[axis] - 1)
@@ -122,7 +124,8 @@ class HeatMap(QWidget):
                 difference = pictures[0] - pictures[1]
             self._add("Difference", difference, _levels([difference], True), _DIVERGING, True)
         thinned = "Thinned out. " if self.mosaics[0].is_partial else ""
-        self.caption.setText(f"{thinned}Point to read a value.")
+        blank = "NaN is left blank. " if subject.nans else ""
+        self.caption.setText(f"{thinned}{blank}Point to read a value.")
 
     def _add(
         self, title: str, pixels: Array, levels: tuple[float, float], stops: Any, has_bar: bool

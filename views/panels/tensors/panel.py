@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal, SignalInstance
+from PySide6.QtCore import Signal, SignalInstance
 from PySide6.QtWidgets import (
     QButtonGroup,
     QFormLayout,
-    QScrollArea,
     QStackedWidget,
     QToolButton,
     QWidget,
@@ -37,6 +36,7 @@ from stitchboard.views.widgets import (
     configured,
     label,
     row,
+    scrolling,
     tooltip,
 )
 
@@ -62,13 +62,13 @@ class TensorsPanel(Panel):
             group.addButton(switch)
         self._export = button("Export…", lambda: self.export_requested.emit(self.subject), "small")
         self.banner = Elided()
+        self.doubts = label(style="warning", wrap=True)
+        self.doubts.hide()
         self._figures = QFormLayout(horizontalSpacing=10, verticalSpacing=2)
         self._figures.setContentsMargins(0, 0, 0, 0)
         figures = configured(QWidget(), objectName="page")
         figures.setLayout(self._figures)
-        self._side = QScrollArea(widgetResizable=True)
-        self._side.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._side.setWidget(figures)
+        self._side = scrolling(figures)
         self._side.setFixedWidth(226)
         self._side.setMinimumHeight(30)
         self._stack = QStackedWidget()
@@ -77,8 +77,8 @@ class TensorsPanel(Panel):
         self._stack.addWidget(self._hint)
         top = row(self.chooser, *self.switches.values(), None, self._export, gap=3)
         top.setStretch(0, 3)
-        layout = column(top, self.banner, row(self._side, self._stack, gap=10), gap=5)
-        layout.setStretch(2, 1)
+        layout = column(top, self.banner, self.doubts, row(self._side, self._stack, gap=10), gap=5)
+        layout.setStretch(3, 1)
         layout.setContentsMargins(10, 6, 8, 4)
         self.setLayout(layout)
         self.chooser.activated.connect(self._load)
@@ -147,6 +147,10 @@ class TensorsPanel(Panel):
         self.banner.setText(printable(text))
         self.banner.setToolTip(tooltip(text, state.comparison.coverage if state.comparison else ""))
         self.banner.setVisible(bool(text))
+        doubts = state.comparison.doubts if state.comparison and not state.is_stale else ()
+        self.doubts.setText(printable(" ".join(doubts[:1])))
+        self.doubts.setToolTip(tooltip(*doubts) if doubts else "")
+        self.doubts.setVisible(bool(doubts))
 
     def _refuse(self, fault: Error) -> None:
         self._say(f"The values cannot be read: {fault}.")
@@ -196,7 +200,8 @@ class TensorsPanel(Panel):
         self.switches[name].setChecked(True)
         self._stack.setCurrentWidget(self.views[name])
         if name == STAIRCASE:
-            self.views[name].show_steps(*staircase(self.state, self.subject.name) or ())
+            steps = staircase(self.state, self.subject.name) or ()
+            self.views[name].show_steps(*steps, self.subject.worst_channel)
         else:
             self.views[name].show_subject(self.subject)
 
@@ -223,6 +228,11 @@ def _figures(subject: Subject) -> Iterator[tuple[str, str]]:
         if gap.worst is not None:
             yield "Worst", f"{gap.largest:.4g} at {list(gap.worst)}"
     if found is None:
+        if is_real(subject.values) and subject.values.size:
+            yield (
+                "Not finite",
+                f"{subject.nans:,} NaN, {subject.values.size - subject.nans:,} infinite",
+            )
         return
     yield "Range", f"{number(found.minimum)} to {number(found.maximum)}"
     yield "Mean", f"{found.mean:.4g}, std {found.deviation:.4g}"

@@ -38,7 +38,9 @@ class Plot(QWidget):
             axis.setTicks(None)
 
     def tick_each(self, side: str, values: Array) -> None:
-        if len(values) <= _MOST_TICKS:
+        levels = np.unique(values)
+        is_spread = len(levels) < 2 or np.diff(levels).min() * _MOST_TICKS >= np.ptp(levels)
+        if len(values) <= _MOST_TICKS and is_spread:
             self.plot.getAxis(side).setTicks([[(float(v), f"{v:.4g}") for v in values]])
 
 
@@ -52,6 +54,7 @@ class HistogramPlot(Plot):
     def show_subject(self, subject: Subject) -> None:
         self.reset()
         self.histogram = found = subject.statistics.histogram if subject.statistics else None
+        self.plot.getPlotItem().setVisible(found is not None)
         if found is None:
             self.caption.setText("There is no finite number to count.")
             return
@@ -91,9 +94,11 @@ class StaircasePlot(Plot):
         self._shown: tuple[Steps, Array] | None = None
         self.channel.valueChanged.connect(self._draw)
 
-    def show_steps(self, steps: Steps, thresholds: Array) -> None:
+    def show_steps(self, steps: Steps, thresholds: Array, channel: int | None) -> None:
         self._shown = steps, thresholds
         self.channel.setMaximum(len(thresholds) - 1)
+        if channel is not None:
+            self.channel.setValue(channel)
         self._draw()
 
     def _draw(self) -> None:

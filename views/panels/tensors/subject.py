@@ -8,7 +8,7 @@ import numpy as np
 
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.progress import Progress
-from stitchboard.model.tensor_data import Array, is_real
+from stitchboard.model.tensor_data import Array, computable, is_real
 from stitchboard.passes.comparison.values import Gap
 from stitchboard.passes.diagram.cards import input_names
 from stitchboard.passes.execution.planner import partition_prefix
@@ -34,6 +34,14 @@ class Subject:
     values: Array
     statistics: Statistics | None
     gap: Gap | None
+    nans: int = 0
+
+    @property
+    def worst_channel(self) -> int | None:
+        layout, worst = self.facts.layout, self.gap.worst if self.gap else None
+        if not worst or "C" not in layout or len(layout) > len(worst):
+            return None
+        return worst[layout.index("C") - len(layout)]
 
 
 def offers(state: DocumentState) -> list[Offer]:
@@ -57,7 +65,7 @@ def offers(state: DocumentState) -> list[Offer]:
             partition_prefix(state.scope, result.node),
             inner.model.graph.index.output_names,
         )
-        tensors = inner.main.tensors.items()
+        tensors = sorted(inner.main.tensors.items(), key=lambda item: item[1].data is not None)
         listed += [
             Offer(prefix + name, "inside", facts) for name, facts in tensors if name not in outputs
         ]
@@ -80,6 +88,8 @@ def loader(state: DocumentState, offer: Offer) -> Callable[[], Array] | str:
         return "This value is a sequence or a map, or its shape differs from sample to sample."
     if offer.name in run.summaries:
         return "The memory budget had no room for this tensor. Choose Run > Run to this node."
+    if run.failure is not None:
+        return "The last run failed before it made this tensor. Problems says why."
     return "The last run did not reach this tensor. F5 runs the whole model."
 
 
@@ -88,7 +98,10 @@ def measure(
 ) -> Subject:
     values = load()
     found = statistics(values, offer.facts.datatype, progress) if is_real(values) else None
-    return Subject(offer.name, offer.facts, values, found, gap)
+    nans = (
+        found.nans if found else int(np.isnan(computable(values)).sum()) if is_real(values) else 0
+    )
+    return Subject(offer.name, offer.facts, values, found, gap, nans)
 
 
 def staircase(state: DocumentState, name: str) -> tuple[Steps, Array] | None:

@@ -160,5 +160,7 @@ class ValueTable(QWidget):
             index = tuple(i % n for i, n in zip(index, shape, strict=True))
             self.cells.go_to(index)
             self._answer.setText(f"= {cell_text(self._values, index)}")
+        elif len(index) == len(shape):
+            self._answer.setText(f"That lies outside {shape_text(shape)}. Indices start at 0.")
         else:
             self._answer.setText(f"Give one index for each axis of {shape_text(shape)}.")
