@@ -120,6 +120,8 @@ def _edit(window: MainWindow) -> Iterator[Group]:
         ),
         Command("copy-name", "Copy name", selecting.copy_names, when=lambda d: d.state.selection),
     ]
+    title = "Stop or allow propagation at these Casts"
+    yield [Command("stop", title, selecting.toggle_propagation, when=selecting.selected_casts)]
 
 
 def _view(window: MainWindow) -> Iterator[Group]:

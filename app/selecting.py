@@ -3,6 +3,9 @@
 from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.controller import Controller
+from stitchboard.model.edits import SetPropagation
+from stitchboard.model.records import Node
+from stitchboard.passes.propagation import is_cast, stops_propagation
 
 
 def one_node(document: Controller) -> int | None:
@@ -49,3 +52,17 @@ def slowest(document: Controller) -> int | None:
 def go_to_slowest(document: Controller) -> None:
     if (node := slowest(document)) is not None:
         document.state.go_to(document.state.graph_id, node)
+
+
+def selected_casts(document: Controller) -> list[Node]:
+    state = document.state
+    if state.scene is None or state.read_only is not None:
+        return []
+    nodes = (state.graph_analysis.nodes[i].node for i in state.selection if isinstance(i, int))
+    return list(filter(is_cast, nodes))
+
+
+def toggle_propagation(document: Controller) -> None:
+    casts = selected_casts(document)
+    stop = not all(map(stops_propagation, casts))
+    document.edit(SetPropagation(tuple(node.id for node in casts), stop))

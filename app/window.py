@@ -45,6 +45,7 @@ from stitchboard.views.toast import Toast
 from stitchboard.views.welcome import Welcome
 from stitchboard.views.widgets import configured, literal
 
+_FRAME = QSize(8, 40)  # what the window manager adds around it
 _FIRST_SIZE = QSize(1500, 940)
 
 
@@ -87,7 +88,7 @@ class MainWindow(QMainWindow):
         self.history.set_recipe_actions(self.menus.recipe_actions())
         self._connect()
         if not self.restoreGeometry(settings.window("geometry")):
-            self.resize(self.screen().availableSize().boundedTo(_FIRST_SIZE))
+            self.resize((self.screen().availableSize() - _FRAME).boundedTo(_FIRST_SIZE))
         self._apply_theme()
         self._list_recent()
         self._follow_front()

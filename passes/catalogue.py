@@ -1,5 +1,6 @@
 """Every pass by name, and a pass built from a user's options."""
 
+import re
 from collections.abc import Mapping
 
 from stitchboard.model.errors import PassUsageError
@@ -105,7 +106,8 @@ def _chosen(name: str, option: Option, value: object) -> object:
 
 
 def parse_pass(text: str) -> tuple[str, dict[str, object]]:
-    """Splits `name:option=value,...`. An option without a value is switched on."""
+    """Splits `name:option=value,...`. An option without a value is switched on. A comma before
+    a number belongs to the value."""
     name, _, rest = text.partition(":")
-    pairs = (part.partition("=") for part in rest.split(",") if part)
+    pairs = (part.partition("=") for part in re.split(r",(?!\s*[-\d])", rest) if part)
     return name, {key.strip(): value if equals else True for key, equals, value in pairs}

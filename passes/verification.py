@@ -16,13 +16,34 @@ from stitchboard.passes.execution.inputs import fed_inputs, prepare, random_inpu
 from stitchboard.passes.execution.program import Value
 from stitchboard.passes.execution.running import run_model
 
+_SAMPLES = 4  # a classifier that gives only a label often agrees on one by chance
 _BUDGET = 512e6  # bytes of inner tensors for each run; they only serve to name the first difference
 
 
 def verify(chosen: Pass, before: Analysis, after: Analysis, progress: Progress) -> str:
     """A line for the step's notes. Raises PassError if the outputs changed."""
+    trials = [_trial(chosen, before, after, seed, progress) for seed in range(_SAMPLES)]
+    if not all(trials):
+        return "Not verified: the result runs, but the two models take no input in common."
+    largest, left = max(filter(None, trials))
+    agreement = f"within {number(largest)}" if largest else "exactly"
+    allowed = (
+        f" The pass allows {chosen.tolerance:.2%} of the largest output."
+        if chosen.tolerance
+        else ""
+    )
+    unchecked = f" Not compared: {plural(left, 'output')} that is no tensor." if left else ""
+    return (
+        f"Verified on {_SAMPLES} random inputs: the outputs agree {agreement}.{allowed}{unchecked}"
+    )
+
+
+def _trial(
+    chosen: Pass, before: Analysis, after: Analysis, seed: int, progress: Progress
+) -> tuple[float, int] | None:
+    """The largest change, and how many outputs were not compared. None if no input suits both."""
     try:
-        feeds, later_feeds = chosen.comparable_inputs(before, random_inputs(before))
+        feeds, later_feeds = chosen.comparable_inputs(before, random_inputs(before, seed))
         reshaped = any(
             later_feeds.get(n, values).shape != values.shape for n, values in feeds.items()
         )
@@ -41,7 +62,7 @@ def verify(chosen: Pass, before: Analysis, after: Analysis, progress: Progress) 
             f"{chosen.name} was not applied: the model no longer runs. {cause}"
         ) from cause
     if reshaped:
-        return "Not verified: the result runs, but the two models take no input in common."
+        return None
     tolerance = Tolerance()
     if chosen.tolerance:
         tolerance = Tolerance(tolerance.absolute + chosen.tolerance * _largest(old.outputs))
@@ -50,16 +71,7 @@ def verify(chosen: Pass, before: Analysis, after: Analysis, progress: Progress) 
     for name, gap in gaps.items():
         if gap.differing or gap.reference.shape != np.shape(new.values[gap.counterpart]):
             raise PassError(_complaint(chosen, name, comparison, before))
-    largest = max((gap.largest for gap in gaps.values()), default=0)
-    agreement = f"within {number(largest)}" if largest else "exactly"
-    allowed = (
-        f" The pass allows {chosen.tolerance:.2%} of the largest output."
-        if chosen.tolerance
-        else ""
-    )
-    left = len(old.outputs) - len(gaps)
-    unchecked = f" Not compared: {plural(left, 'output')} that is no tensor." if left else ""
-    return f"Verified on random inputs: the outputs agree {agreement}.{allowed}{unchecked}"
+    return max((gap.largest for gap in gaps.values()), default=0), len(old.outputs) - len(gaps)
 
 
 def _can_take(analysis: Analysis, feeds: Feeds) -> bool:

@@ -28,6 +28,13 @@ def save(model: Model, path: Path, companions: Mapping[Path, Path] | None = None
     No existing file but `path` is ever replaced, and `path` is replaced last, so the old
     model stays whole whenever this fails.
     """
+    kind, wrong = (
+        ("a TFLite", ".onnx") if isinstance(model, TfliteModel) else ("an ONNX", ".tflite")
+    )
+    if path.suffix.lower() == wrong:
+        raise SaveError(
+            f"This is {kind} model, and saving does not convert it. Do not name it {wrong}."
+        )
     if isinstance(model, TfliteModel):
         with replacing(path) as temporary:
             temporary.write_bytes(model.source)

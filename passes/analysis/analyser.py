@@ -1,12 +1,12 @@
 """One sweep gives shapes, datatypes, layouts, counts and problems."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from stitchboard.model.diagnostics import Diagnostic, Fix, error
-from stitchboard.model.edits import Assignment, SetAttributes
+from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
+from stitchboard.model.edits import Assignment, SetAttributes, UpdateVersions
 from stitchboard.model.facts import UNKNOWN, TensorFacts
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ops.attribute_text import value_text
@@ -75,6 +75,7 @@ class _Sweep:
             found = [
                 item for item in found if item.code not in ("graph.unused", "graph.no-outputs")
             ]
+            found += _stale_versions(model)
         for key, called in self._first_calls.items():  # a body shows the shapes of its first call
             self._graphs[key] = replace(called, diagnostics=self._graphs[key].diagnostics)
         ordered = tuple(sorted(found, key=lambda item: not item.is_error))
@@ -257,3 +258,14 @@ def _on_reader(graph: Graph, diagnostic: Diagnostic) -> Diagnostic:
         return diagnostic
     node = index.producer.get(name) or next(iter(index.consumers.get(name, ())), None)
     return replace(diagnostic, node=node.id) if node else diagnostic
+
+
+def _stale_versions(model: TfliteModel) -> Iterator[Diagnostic]:
+    from stitchboard.passes.versions.tflite_report import tflite_report
+
+    fix = Fix("Update versions", UpdateVersions())
+    for need in tflite_report(model).stale:
+        message = f"{need.op} is stored as version {need.stored}, but needs {need.required}."
+        found = warning("tflite.version", f"{message} {need.reason}", fix=fix)
+        place = model.find(need.nodes[0])
+        yield replace(found, graph=place[0].graph.id if place else None, node=need.nodes[0])

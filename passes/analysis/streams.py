@@ -12,7 +12,7 @@ from stitchboard.model.ops.finn.plumbing import Conduit, ShellBlock, WidthConver
 from stitchboard.model.ops.finn.pools import Pool
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.records import Node, Scope
-from stitchboard.model.wording import listing
+from stitchboard.model.wording import listing, plural
 from stitchboard.passes.analysis.results import NodeAnalysis
 
 
@@ -71,7 +71,7 @@ class _Wires:
                 yield warning(
                     "stream.width",
                     f"inWidth={stream.width}, but the stream from {self._scope.label(producer)} "
-                    f"is {incoming.width:,} bits wide.",
+                    f"is {plural(incoming.width, 'bit')} wide.",
                     attribute="inWidth",
                     fix=_set(node, "inWidth", incoming.width),
                 )

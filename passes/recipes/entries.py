@@ -8,6 +8,7 @@ from stitchboard.model.errors import RecipeError
 from stitchboard.model.ops.attribute_text import EDITABLE_KINDS
 from stitchboard.model.records import Model
 from stitchboard.passes.attribute_edits import locate
+from stitchboard.passes.catalogue import build_pass
 from stitchboard.passes.lookup import Labels
 
 Entry = Mapping[str, Any]
@@ -21,7 +22,9 @@ def to_entry(edit: edits.Edit, before: Model, after: Model) -> Entry:
     labels = Labels(before)
     match edit:
         case edits.RunPass(name, options, selection):
-            given = {key: value for key, value in options.items() if value is not None}
+            built = build_pass(name, options)  # which gives each option its declared type
+            keys = (key.replace("-", "_") for key, value in options.items() if value is not None)
+            given = {key: getattr(built, key) for key in keys}
             parts = {"options": given, "selection": list(map(labels.of, selection))}
             return {"pass": name, **{key: part for key, part in parts.items() if part}}
         case edits.SetAttributes(assignments):

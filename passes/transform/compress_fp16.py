@@ -34,7 +34,8 @@ _TO_FLOAT = Attribute("to", AttributeKind.INT, FLOAT)
 class CompressFp16(Pass):
     """Stores float32 weights as float16, each behind a Cast back to float32 that folding leaves
     alone. Quantiser parameters, thresholds, scales, the constants of hardware layers and tensors
-    that would overflow stay as they are."""
+    that would overflow stay as they are. In a quantised network a rounded weight can land on
+    another level, and change the outputs by more than verification allows."""
 
     name = "compress-fp16"
     title = "Compress weights to float16"

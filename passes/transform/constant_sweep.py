@@ -67,6 +67,7 @@ class Sweep:
         self.values.update(own_constants(scope))
         self.folded: list[Node] = []
         self.too_large: list[Node] = []
+        self.restoring: list[Node] = []  # the Casts of compressed weights
         self.diagnostics: list[Diagnostic] = []
 
     def run(self) -> None:
@@ -125,7 +126,9 @@ class Sweep:
             # Compressed weights, whose mark another tool may have dropped.
             value = self.values.get(node.inputs[0])
             element = value.element if isinstance(value, TensorData) else FLOAT
-            return element_name(element) == "float16" and not self._bench.selection
+            stays = element_name(element) == "float16" and not self._bench.selection
+            self.restoring += [node] * stays
+            return stays
         return (
             result.definition is None
             or result.layer is not None

@@ -1,5 +1,6 @@
 from dataclasses import dataclass, replace
 
+from stitchboard.model.diagnostics import warning
 from stitchboard.model.errors import PassError
 from stitchboard.model.names import fresh_name, node_names, tensor_names
 from stitchboard.model.ops.standard.conversion import (
@@ -8,6 +9,7 @@ from stitchboard.model.ops.standard.conversion import (
     lowest_ir_version,
     schema_version,
 )
+from stitchboard.model.ops.standard.runtime_support import reads_opset
 from stitchboard.model.ops.standard.schemas import NEWEST_OPSET
 from stitchboard.model.records import Attribute, Model, Node, Scope
 from stitchboard.model.tensor_data import TensorData
@@ -22,6 +24,7 @@ from stitchboard.passes.transform.common import (
 )
 from stitchboard.passes.transform.inline_functions import InlineFunctions
 
+_OLDEST_THAT_RUNS = 7
 # From these opsets on, the ops only gained element types, which the checks see to afterwards.
 # ONNX's converter lacks the way back for many of them.
 _SETTLED = {
@@ -82,6 +85,11 @@ class ConvertOpset(Pass):
             self._set_imports(bench)
             rewritten = plural(sum(len(change.nodes) for change in changes.values()), "node")
             bench.notes.append(f"Went from opset {old} to {self.version}, and rewrote {rewritten}.")
+            if self.version < _OLDEST_THAT_RUNS or not reads_opset(self.version):
+                message = (
+                    f"onnxruntime does not run opset {self.version}, so Run may refuse this model."
+                )
+                bench.diagnostics.append(warning("opset.runtime", message))
         advance_without_orphans(bench)
 
     def _check(self, model: Model) -> None:

@@ -60,6 +60,10 @@ class FoldConstants(Pass):
                 f"Left {plural(len(left), 'node')} with a result over "
                 f"{byte_size(self.max_bytes)}: {listing(left, 4)}."
             )
+        if casts := {node.id for sweep in sweeps.values() for node in sweep.restoring}:
+            bench.notes.append(
+                f"Left {plural(len(casts), 'Cast')} of float16 weights to decompress-fp16."
+            )
 
 
 def _store(bench: Workbench, scope: Scope, sweep: Sweep) -> int:

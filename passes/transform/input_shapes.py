@@ -1,14 +1,17 @@
 """Gives graph inputs new shapes, and brings the recorded shapes after them up to date."""
 
 from collections.abc import Mapping
+from math import prod
 
 import numpy as np
 
+from stitchboard.model.errors import InputError
 from stitchboard.model.records import Model, Scope
 from stitchboard.model.value_types import Dim, Shape, ValueType, shape_text, shapes_conflict
 from stitchboard.passes.contract import Feeds, Workbench
 
 Shapes = Mapping[str, Shape]
+_MOST_VERIFIED = 2**26  # values of one input
 
 
 def input_shapes(model: Model) -> dict[str, Shape | None]:
@@ -110,6 +113,8 @@ def refitted(model: Model, shapes: Shapes, feeds: Feeds) -> tuple[Feeds, Feeds]:
         sizes = [
             new if isinstance(new, int) else size for new, size in zip(shape, known, strict=True)
         ]
+        if prod(sizes) > _MOST_VERIFIED:
+            raise InputError(f"The input {name}, {shape_text(sizes)}, is too large to make up.")
         after[name] = np.resize(feeds[name], sizes)
     if not any(shapes_conflict(old[name], after[name].shape) for name in shapes):
         before = after

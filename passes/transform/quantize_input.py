@@ -73,11 +73,18 @@ class QuantizeInput(Pass):
         bench.editor.graph(bench.model.graph).splice({}, added)
         for node in added:
             bench.notes.append(f"{node.inputs[0]} is now {self.type}, and feeds {node.name}.")
-        bench.notes.append(str(encoding))
+        bench.notes.append(self._told(encoding))
 
     def explain(self, analysis: Analysis) -> str:
         self._inputs(analysis.model)
-        return str(self.encoding())
+        return self._told(self.encoding())
+
+    def _told(self, encoding: Encoding) -> str:
+        if self.min is not None and (self.mean, self.std) != (None, None):
+            return f"{encoding} min and max are given, so mean and std are not used."
+        if self.mean is not None and self.mean % 1:
+            return f"{encoding} The zero point is whole, so it cannot be {number(self.mean)}."
+        return str(encoding)
 
     def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
         encoding, floats, integers = self.encoding(), dict(feeds), dict(feeds)

@@ -146,3 +146,12 @@ def test_the_manuals_commands_and_python_run(cli, qapp, tmp_path, monkeypatch):
     assert lines and [line for line in lines if cli(*shlex.split(line)[1:])[0]] == []
     for code in re.findall(r"```python\n(.*?)```", text, re.S):
         exec(code, {})
+
+
+def test_a_shape_may_be_given_with_commas_and_a_name_must_suit_the_format(cli, tmp_path):
+    onnx.save(
+        model([node("Relu", "x", "y")], {"x": [1, 4]}, {"y": None}), path := tmp_path / "m.onnx"
+    )
+    assert cli("apply", path, "-o", path, "set-input-shape:input=x,shape=2,6")[0] == 0
+    assert json.loads(cli("info", path, "--json")[1])["tensors"]["y"]["shape"] == [2, 6]
+    assert "does not convert" in cli("apply", path, "-o", tmp_path / "m.tflite", "sort")[2]

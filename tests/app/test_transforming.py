@@ -88,14 +88,13 @@ def test_the_switch_that_stops_folding_at_a_cast(user):
 def test_a_tflite_file_is_read_only_but_its_versions_update(user, tmp_path, cli):
     path = shutil.copyfile(STALE_TFLITE, tmp_path / "m.tflite")
     user.open(path)
-    assert (
-        "read-only" in user.text_of(user.window.inspector) and user.window.problems.problems == []
-    )
+    assert "read-only" in user.text_of(user.window.inspector)
+    assert {item.code for item in user.window.problems.problems} == {"tflite.version"}
     assert not user.window.menus.actions["passes.sort"].isEnabled()
     user.run_from_palette("versions panel")
     user.click(user.window.versions.update_button)
     user.press("Ctrl+S")
-    assert not user.window.versions.update_button.isEnabled()
+    assert not user.window.versions.update_button.isEnabled() and not user.window.problems.problems
     assert cli("versions", STALE_TFLITE, "-o", tmp_path / "o.tflite")[0] == 0
     assert path.read_bytes() == (tmp_path / "o.tflite").read_bytes()
     assert json.loads(cli("versions", path, "--json")[1])["min_runtime_version"] == "2.15.0"

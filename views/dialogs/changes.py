@@ -21,6 +21,7 @@ from stitchboard.views.widgets import (
     configured,
     label,
     row,
+    scrolling,
     tooltip,
 )
 
@@ -39,9 +40,11 @@ class ChangesDialog(QDialog):
         self.bottom = row(None, self.dismiss)
         side = QWidget()
         side.setFixedWidth(_SIDE_WIDTH)
-        parts = column(self.top, self.changes.side, self.bottom, gap=10)
-        parts.setStretch(1, 1)
-        side.setLayout(parts)
+        parts = configured(QWidget(), objectName="page")
+        stacked = column(self.top, self.changes.side, gap=10)
+        stacked.setStretch(1, 1)
+        parts.setLayout(stacked)
+        side.setLayout(column(scrolling(parts), self.bottom, gap=10))
         layout = row(side, self.changes.graph, gap=14)
         layout.setContentsMargins(14, 14, 14, 14)
         self.setLayout(layout)
@@ -161,6 +164,7 @@ class PassDialog(ChangesDialog):
 
     def refuse(self, fault: Error) -> None:
         reason = str(fault).removeprefix(f"{self._pass.name}: ")
+        reason = reason.removeprefix(f"{self._pass.name} was not applied, because ")
         self._show_line(f"It cannot apply: {reason}", "error")
         self._hold("There is nothing to preview.")
         clear(self._way_out)

@@ -8,7 +8,16 @@ from stitchboard.model.wording import printable
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.state import DocumentState
 from stitchboard.views.theme import theme
-from stitchboard.views.widgets import button, column, configured, icon, label, row, tooltip
+from stitchboard.views.widgets import (
+    button,
+    column,
+    configured,
+    icon,
+    label,
+    row,
+    scrolling,
+    tooltip,
+)
 
 
 class HistoryPanel(Panel):
@@ -21,7 +30,7 @@ class HistoryPanel(Panel):
         self.steps.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.steps.setResizeMode(QListWidget.ResizeMode.Adjust)
         self._notes = label(style="help", wrap=True)
-        self._notes.setMaximumHeight(130)
+        self._notes_area = configured(scrolling(self._notes), maximumHeight=110)
         self._notes.setAlignment(Qt.AlignmentFlag.AlignTop)
         self._notes.setMargin(10)
         self._hint = hint("Each edit and pass appears here. Click a step to return to it.")
@@ -31,7 +40,7 @@ class HistoryPanel(Panel):
         self._recipe = QPushButton("Recipe")
         buttons = row(self._changes, self._recipe)
         buttons.setContentsMargins(10, 2, 10, 8)
-        layout = column(self.steps, self._notes, self._hint, buttons, gap=0)
+        layout = column(self.steps, self._notes_area, self._hint, buttons, gap=0)
         layout.setContentsMargins(0, 6, 0, 0)
         self.setLayout(layout)
         self.steps.currentRowChanged.connect(self._jump)
@@ -67,8 +76,8 @@ class HistoryPanel(Panel):
         step = history.steps[history.position]
         notes = [*(item.message for item in step.diagnostics), *step.notes]
         self._changes.setEnabled(history.can_undo)
-        self._notes.setText("\n".join(map(printable, notes[:6])))
-        self._notes.setVisible(bool(notes))
+        self._notes.setText("\n".join(map(printable, notes[:100])))
+        self._notes_area.setVisible(bool(notes))
         self._hint.setVisible(len(history.steps) == 1)
 
     def _jump(self, position: int) -> None:

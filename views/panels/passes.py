@@ -6,7 +6,16 @@ from PySide6.QtWidgets import QCheckBox, QTreeWidget, QTreeWidgetItem
 from stitchboard.passes.catalogue import PASSES
 from stitchboard.passes.contract import Pass
 from stitchboard.views.panels.panel import Panel
-from stitchboard.views.widgets import Field, button, column, configured, label, row, tooltip
+from stitchboard.views.widgets import (
+    Field,
+    button,
+    column,
+    configured,
+    label,
+    row,
+    scrolling,
+    tooltip,
+)
 
 _NAME = Qt.ItemDataRole.UserRole
 
@@ -35,9 +44,10 @@ class PassesPanel(Panel):
         self.apply_button = button("Apply", lambda: self._request(self.apply_requested), "primary")
         self._summary = label(style="help", wrap=True)
         self._summary.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self._summary.setMaximumHeight(80)
+        summary = scrolling(self._summary)
+        summary.setFixedHeight(80)
         top = column(self.filter)
-        bottom = column(self._summary, self.verify, row(self.preview_button, self.apply_button))
+        bottom = column(summary, self.verify, row(self.preview_button, self.apply_button))
         top.setContentsMargins(8, 8, 8, 4)
         bottom.setContentsMargins(10, 6, 10, 8)
         self.setLayout(column(top, self.tree, bottom, gap=0))

@@ -48,7 +48,7 @@ def runtime_verdict(use: Use, imported: int, is_sound: bool) -> Verdict:
     schema = schema_of(domain, node.op_type, imported)
     if schema is None and (domain, node.op_type) not in _kernels():
         return Verdict(Support.NO, "onnxruntime has no such op")
-    if not domain and not _reads_opset(imported):
+    if not domain and not reads_opset(imported):
         return Verdict(Support.NO, f"onnxruntime does not read opset {imported}")
     if (domain, node.op_type) == ("", "Constant"):  # becomes an initializer
         return Verdict(Support.YES)
@@ -94,7 +94,7 @@ def _has_kernel(use: Use, schema: defs.OpSchema) -> bool:
 
 
 @cache
-def _reads_opset(version: int) -> bool:
+def reads_opset(version: int) -> bool:
     types = (ValueType(FLOAT),)
     return _loads(Use(Node(0, "", "Identity", "", ("x",), ("y",)), types, types), version)
 
