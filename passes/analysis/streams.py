@@ -77,9 +77,9 @@ class _Wires:
                 )
             elif not fits:
                 message = (
-                    f"The stream from {self._scope.label(producer)} is {incoming.width:,} bits "
-                    f"wide, but this layer reads {stream.width:,}. It needs a width converter, "
-                    "which FINN inserts before stitching."
+                    f"The stream from {self._scope.label(producer)} is "
+                    f"{plural(incoming.width, 'bit')} wide, but this layer reads {stream.width:,}. "
+                    "It needs a width converter, which FINN inserts before stitching."
                 )
                 yield warning("stream.width", message, tensor=node.inputs[stream.port])
 

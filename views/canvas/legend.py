@@ -8,7 +8,7 @@ from stitchboard.model.ops.definition import Family
 from stitchboard.passes.diagram.overlay import Overlay
 from stitchboard.views.canvas.colours import SCALE
 from stitchboard.views.theme import theme
-from stitchboard.views.widgets import Elided, clear, column, configured, label, row
+from stitchboard.views.widgets import clear, column, configured, label, row
 
 _WIDTH = 190
 
@@ -26,7 +26,9 @@ def _swatch(*colours: QColor, width: int = 11) -> QLabel:
 
 
 def _key(colour: QColor, text: str) -> QHBoxLayout:
-    return row(_swatch(colour), Elided(text, "muted"), None)
+    name = label(style="muted")
+    name.setText(name.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, _WIDTH))
+    return row(_swatch(colour), name, None)
 
 
 class Legend(QFrame):

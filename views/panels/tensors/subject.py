@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stitchboard.model.facts import TensorFacts
+from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.progress import Progress
 from stitchboard.model.tensor_data import Array, computable, is_real
 from stitchboard.passes.comparison.values import Gap
@@ -79,6 +80,8 @@ def loader(state: DocumentState, offer: Offer) -> Callable[[], Array] | str:
     run = state.run
     if state.scope.parent is not None or state.scope.function is not None:
         return "A run keeps the tensors of the main graph, not those inside bodies and functions."
+    if state.analysis is not None and isinstance(state.analysis.model, TfliteModel):
+        return "A TFLite model cannot be run here. Click a node to see its weights."
     if run is None:
         return "Run the model to see these values: F5 uses random inputs, Ctrl+R lets you choose."
     values = run.values.get(offer.name)
