@@ -8,7 +8,7 @@ from pathlib import Path
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("QT_SCALE_FACTOR", "1.5")
 
-from PySide6.QtCore import QSettings
+from PySide6.QtCore import QEvent, QSettings
 from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.controller import Controller
@@ -27,6 +27,7 @@ def settle(window: MainWindow, seconds: float = 0.3) -> None:
     quiet_since = time.monotonic()
     while time.monotonic() - quiet_since < seconds:
         QApplication.processEvents()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # else old tab bars linger
         time.sleep(0.005)
         if window.tasks.running:
             quiet_since = time.monotonic()
