@@ -85,6 +85,14 @@ def test_the_switch_that_stops_folding_at_a_cast(user):
     assert user.node("cast").metadata
 
 
+def test_the_palette_stops_and_allows_propagation(user):
+    user.open(model([node("Cast", "x", "y", "cast", to=1)], {"x": [2]}, {"y": [2]}))
+    user.click_node("cast")
+    for is_stopped in (True, False):
+        user.run_from_palette("allow propagation")
+        assert bool(user.node("cast").metadata) == is_stopped
+
+
 def test_a_tflite_file_is_read_only_but_its_versions_update(user, tmp_path, cli):
     path = shutil.copyfile(STALE_TFLITE, tmp_path / "m.tflite")
     user.open(path)

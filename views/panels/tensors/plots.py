@@ -16,6 +16,7 @@ from stitchboard.views.theme import theme
 from stitchboard.views.widgets import Elided, column, configured, label, row
 
 _MOST_TICKS = 17
+_AXIS_CHARACTERS = 64  # what fits along the axis of a small panel
 
 
 class Plot(QWidget):
@@ -39,7 +40,8 @@ class Plot(QWidget):
 
     def tick_each(self, side: str, values: Array) -> None:
         levels = np.unique(values)
-        is_spread = len(levels) < 2 or np.diff(levels).min() * _MOST_TICKS >= np.ptp(levels)
+        fitting = _AXIS_CHARACTERS / (max((len(f"{v:.4g}") for v in levels), default=0) + 1)
+        is_spread = len(levels) < 2 or np.diff(levels).min() * fitting >= np.ptp(levels)
         if len(values) <= _MOST_TICKS and is_spread:
             self.plot.getAxis(side).setTicks([[(float(v), f"{v:.4g}") for v in values]])
 
