@@ -23,5 +23,10 @@ def parse_layout(text: str) -> Layout | None:
     return tuple(letter for letter in text if letter.isalpha())
 
 
+def channel_axis(layout: Layout, rank: int) -> int | None:
+    """Counted from the end, since samples may lie along an extra first axis."""
+    return layout.index("C") - len(layout) if "C" in layout and len(layout) <= rank else None
+
+
 def stored_layout(layout: Layout) -> str:
     return str(list(layout))

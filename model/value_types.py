@@ -20,6 +20,7 @@ _ELEMENTS = {
     25: ("uint2", 2), 26: ("int2", 2), 27: ("float6e2m3", 6), 28: ("float6e3m2", 6),
 }  # fmt: skip
 ELEMENT_NAMES = {code: name for code, (name, _) in _ELEMENTS.items()}
+ELEMENT_CODES = {name: code for code, name in ELEMENT_NAMES.items()}
 
 
 def element_name(code: int) -> str:

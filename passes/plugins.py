@@ -1,10 +1,10 @@
 """Passes that other installed packages add, through an entry point each."""
 
 from collections.abc import Collection
-from importlib.metadata import entry_points
 from inspect import isabstract
 from typing import Any
 
+from stitchboard.model.plugins import load_plugins
 from stitchboard.passes.contract import Pass
 
 GROUP = "stitchboard.passes"
@@ -13,17 +13,12 @@ GROUP = "stitchboard.passes"
 def load_passes(taken: Collection[str]) -> tuple[dict[str, type[Pass]], list[str]]:
     """The passes by name, and a message for each plug-in that could not be used."""
     passes: dict[str, type[Pass]] = {}
-    faults = []
-    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
-        try:
-            found = _checked(entry.load(), {*taken, *passes})
-            passes[found.name] = found
-        except (Exception, SystemExit) as cause:  # importing runs another package's code
-            faults.append(
-                f"The pass plug-in {entry.name} ({entry.value}) was not loaded: "
-                f"{type(cause).__name__}: {cause}"
-            )
-    return passes, faults
+
+    def adopt(found: Any) -> None:
+        checked = _checked(found, {*taken, *passes})
+        passes[checked.name] = checked
+
+    return passes, load_plugins(GROUP, "pass", adopt)
 
 
 def _checked(found: Any, taken: set[str]) -> type[Pass]:

@@ -9,12 +9,13 @@ from stitchboard.model.progress import Progress
 from stitchboard.model.tensor_data import computable, is_real
 from stitchboard.model.wording import number, plural
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.comparison.structure import compare_structure
+from stitchboard.passes.comparison.structure import Difference, compare_structure
 from stitchboard.passes.comparison.values import Comparison, Tolerance, compare_runs
 from stitchboard.passes.contract import Feeds, Pass
 from stitchboard.passes.execution.inputs import fed_inputs, prepare, random_inputs
 from stitchboard.passes.execution.program import Value
 from stitchboard.passes.execution.running import run_model
+from stitchboard.passes.transform.common import RANDOM_OPS
 
 _SAMPLES = 4  # a classifier that gives only a label often agrees on one by chance
 _BUDGET = 512e6  # bytes of inner tensors for each run; they only serve to name the first difference
@@ -22,7 +23,8 @@ _BUDGET = 512e6  # bytes of inner tensors for each run; they only serve to name 
 
 def verify(chosen: Pass, before: Analysis, after: Analysis, progress: Progress) -> str:
     """A line for the step's notes. Raises PassError if the outputs changed."""
-    trials = [_trial(chosen, before, after, seed, progress) for seed in range(_SAMPLES)]
+    structure = compare_structure(before, after)
+    trials = [_trial(chosen, before, after, structure, seed, progress) for seed in range(_SAMPLES)]
     if not all(trials):
         return "Not verified: the result runs, but the two models take no input in common."
     largest, left = max(filter(None, trials))
@@ -39,7 +41,12 @@ def verify(chosen: Pass, before: Analysis, after: Analysis, progress: Progress) 
 
 
 def _trial(
-    chosen: Pass, before: Analysis, after: Analysis, seed: int, progress: Progress
+    chosen: Pass,
+    before: Analysis,
+    after: Analysis,
+    structure: Difference,
+    seed: int,
+    progress: Progress,
 ) -> tuple[float, int] | None:
     """The largest change, and how many outputs were not compared. None if no input suits both."""
     try:
@@ -66,7 +73,7 @@ def _trial(
     tolerance = Tolerance()
     if chosen.tolerance:
         tolerance = Tolerance(tolerance.absolute + chosen.tolerance * _largest(old.outputs))
-    comparison = compare_runs(old, new, "the result", tolerance, compare_structure(before, after))
+    comparison = compare_runs(old, new, "the result", tolerance, structure)
     gaps = {name: comparison.gaps[name] for name in old.outputs if name in comparison.gaps}
     for name, gap in gaps.items():
         if gap.differing or gap.reference.shape != np.shape(new.values[gap.counterpart]):
@@ -92,10 +99,7 @@ def _complaint(chosen: Pass, output: str, comparison: Comparison, before: Analys
     gap = comparison.gaps[output]
     change = gap.text if gap.differing else "its shape changes"
     first = f" The first tensor that differs is {comparison.first}." if comparison.first else ""
-    is_random = any(
-        node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial")
-        for _, node in before.model.all_nodes()
-    )
+    is_random = any(node.op_type in RANDOM_OPS for _, node in before.model.all_nodes())
     hint = " The model has random ops, so no two runs agree; apply without verifying." * is_random
     return (
         f"{chosen.name} was not applied, because it changes the output {output}: "

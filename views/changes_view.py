@@ -110,8 +110,7 @@ class ChangesView:
 
     def _item(self, row: int) -> int:
         assert self._difference is not None
-        verb, node, *_ = self.rows.changes[row]
-        return (self._difference.matching.one.partner[node.id] if verb == "changed" else node).id
+        return self._difference.drawn_id(self.rows.changes[row])
 
     def _go(self) -> None:
         for row in self.rows.chosen():

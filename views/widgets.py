@@ -76,6 +76,14 @@ def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
     return made
 
 
+def show_line(line: QLabel, text: str, style: str) -> None:
+    """For a label whose style changes with its text. Without text it takes no room."""
+    line.setObjectName(style)
+    line.style().polish(line)
+    line.setText(printable(text))
+    line.setVisible(bool(text))
+
+
 def button(text: str, action: Callable[[], object], style: str = "") -> QPushButton:
     made = configured(QPushButton(literal(text)), objectName=style, autoDefault=False)
     made.clicked.connect(lambda: action())

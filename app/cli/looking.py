@@ -3,14 +3,11 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from stitchboard.app.cli.common import PROBLEMS_FOUND, AsJson, File, app, open_model, print_json
-
-if TYPE_CHECKING:
-    pass
 
 
 class ThemeName(StrEnum):

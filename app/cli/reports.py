@@ -37,6 +37,14 @@ def make_console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
+def print_trimmed(*parts: object) -> None:
+    """Without the spaces that pad a table's last column."""
+    console = make_console()
+    with console.capture() as captured:
+        console.print(*parts, sep="\n")
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
 def info(analysis: Analysis) -> dict[str, Any]:
     model, found = analysis.model, analysis.main
     graph, scope = model.graph, model.scopes[model.graph.id]
@@ -174,10 +182,7 @@ def print_passes() -> None:
             table.add_row(
                 f"  {option.name}{default}", option.help + legal + " Required." * option.required
             )
-    console = make_console()
-    with console.capture() as captured:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print_trimmed(table)
     warn([*PLUGIN_FAULTS, *load_ops()[1]])
 
 

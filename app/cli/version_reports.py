@@ -5,7 +5,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from stitchboard.app.cli.reports import make_console
+from stitchboard.app.cli.reports import print_trimmed
 from stitchboard.model.wording import listing, printable
 from stitchboard.passes.versions.onnx_report import OnnxReport, OpRow
 from stitchboard.passes.versions.report import VersionReport
@@ -59,15 +59,13 @@ def _op(row: OpRow) -> dict[str, Any]:
 
 
 def print_versions(report: VersionReport) -> None:
-    shown, console = version_table(report), make_console()
+    shown = version_table(report)
     table = Table("", box=None, pad_edge=False)
     for heading in shown.headings:
         table.add_column(heading, overflow="fold")
     for line in shown.lines:
         mark = Text("!" if line.needs_attention else "", "yellow")
         table.add_row(mark, *map(printable, line.cells))
-    with console.capture() as captured:
-        console.print(table, "", printable(shown.summary), sep="\n")
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print_trimmed(table, "", printable(shown.summary))
     if isinstance(report, OnnxReport) and report.floor_labels:
         print(printable(f"{floor_text(report)}: {listing(report.floor_labels)}"))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stitchboard.model.layouts import Layout
+from stitchboard.model.layouts import Layout, channel_axis
 from stitchboard.model.tensor_data import Array, computable, is_real
 
 _LEAST_TELLING = 8  # a line through fewer points than this fits by chance
@@ -16,9 +16,9 @@ def is_rescaled(ours: Array, reference: Array, layout: Layout) -> bool:
     pair = [computable(values).astype(np.float64) for values in (ours, reference)]
     if _on_lines(*(values.reshape(1, -1) for values in pair)):
         return True
-    if "C" not in layout or len(layout) > ours.ndim:
+    axis = channel_axis(layout, ours.ndim)
+    if axis is None:
         return False
-    axis = layout.index("C") - len(layout)
     return _on_lines(*(np.moveaxis(v, axis, 0).reshape(v.shape[axis], -1) for v in pair))
 
 

@@ -42,6 +42,11 @@ class Difference:
             ),
         ]
 
+    def drawn_id(self, change: Change) -> int:
+        """A changed node is drawn as it is in the second model."""
+        node = change.node
+        return (self.matching.one.partner[node.id] if change.verb == "changed" else node).id
+
     @property
     def summary(self) -> str:
         counts = {"added": self.added, "removed": self.removed, "changed": self.changed}

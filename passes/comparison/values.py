@@ -155,10 +155,7 @@ def compare_runs(
             gaps[name] = measure(pair[0], pair[1], counterpart, tolerance, layouts)
         else:
             skipped += 1
-    complete = ours.failure is None and theirs.failure is None
-    suspects = (
-        gaps.keys() if matching.same_computation or not complete else _reaching_outputs(ours, gaps)
-    )
+    suspects = gaps.keys() if matching.same_computation else _reaching_outputs(ours, gaps)
     differing = [name for name, gap in gaps.items() if gap.differing and name in suspects]
     if not differing:
         return Comparison(ours, against, gaps, None, structure, skipped)

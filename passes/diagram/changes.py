@@ -11,11 +11,7 @@ _VERBS = ("added", "removed", "changed")
 
 
 def changes_overlay(difference: Difference) -> Overlay:
-    partner = difference.matching.one.partner
-    verbs = {
-        (partner[change.node.id] if change.verb == "changed" else change.node).id: change.verb
-        for change in difference.entries()
-    }
+    verbs = {difference.drawn_id(change): change.verb for change in difference.entries()}
     return Overlay("Changes", verbs, verbs, keys=tuple((verb, verb) for verb in _VERBS))
 
 

@@ -29,7 +29,6 @@ from stitchboard.passes.execution.program import (
 @dataclass(frozen=True, eq=False)
 class Run:
     analysis: Analysis
-    inputs: Mapping[str, Any]
     samples: int
     values: Mapping[str, Value]  # inputs and computed tensors, as far as the budget went
     summaries: Mapping[str, Summary]
@@ -99,7 +98,7 @@ def run_model(
         name = next(iter(parts))
         values[name] = _joined(parts.pop(name), batch, analysis.main.tensor(name).constant)
     diagnostics = _diagnostics(analysis, list(findings.values()), failure)
-    return Run(analysis, inputs, len(batch.samples), values, summaries, diagnostics, failure)
+    return Run(analysis, len(batch.samples), values, summaries, diagnostics, failure)
 
 
 def _merged(one: Summary, other: Summary) -> Summary:

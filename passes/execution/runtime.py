@@ -11,10 +11,9 @@ import onnxruntime
 
 from stitchboard.model.formats import runtime_model
 from stitchboard.model.tensor_data import Array, is_exotic
-from stitchboard.model.value_types import ELEMENT_NAMES, FLOAT, STRING
+from stitchboard.model.value_types import ELEMENT_CODES, FLOAT, STRING
 from stitchboard.passes.execution.program import Stretch, Value
 
-_ELEMENTS = {name: code for code, name in ELEMENT_NAMES.items()}
 _EXOTIC_OUTPUT = re.compile(r"tensor\((bfloat16|float[468]e|u?int[24]\))")
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code.*?Status Message: "
@@ -50,7 +49,7 @@ def _element(values: Array) -> int:
         from stitchboard.model.formats.onnx_tensors import element_of  # imports onnx, which is slow
 
         return element_of(values)
-    return STRING if values.dtype.kind in "OSU" else _ELEMENTS[values.dtype.name]
+    return STRING if values.dtype.kind in "OSU" else ELEMENT_CODES[values.dtype.name]
 
 
 def _type_of(value: Value) -> bytes:

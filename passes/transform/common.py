@@ -1,7 +1,7 @@
 """What several passes need to know about nodes, and how they clear up after themselves."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from stitchboard.model.formats.onnx_tensors import tensor_from_array
 from stitchboard.model.ops.standard.schemas import NEWEST_OPSET
 from stitchboard.model.records import Model, Node, Scope, canonical_domain
 from stitchboard.model.tensor_data import TensorData
+from stitchboard.model.wording import nearest
 from stitchboard.passes.contract import Workbench
 
-_RANDOM = {
+RANDOM_OPS = {
     "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial",
     "Bernoulli",
 }  # fmt: skip
@@ -32,7 +33,7 @@ def standard_type(node: Node) -> str:
 
 def is_random(node: Node, inputs: tuple[TensorFacts, ...], opset: int) -> bool:
     if standard_type(node) != "Dropout":
-        return standard_type(node) in _RANDOM
+        return standard_type(node) in RANDOM_OPS
     if opset < 7:
         return not node.get("is_test")
     return len(node.inputs) > 2 and bool(node.inputs[2]) and inputs[2].scalar() != 0
@@ -70,6 +71,11 @@ def readers(scope: Scope, name: str, model: Model) -> Iterator[Node]:
         for _, graph in node.subgraphs:
             if not graph.index.defines(name):
                 yield from readers(model.scopes[graph.id], name, model)
+
+
+def require_input(name: str, inputs: Collection[str]) -> None:
+    if name not in inputs:
+        raise PassError(f"the model has no input {name}. {nearest(name, inputs, 'The inputs are')}")
 
 
 def require_known_opset(model: Model) -> None:

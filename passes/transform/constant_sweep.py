@@ -11,7 +11,7 @@ from stitchboard.model.formats.onnx_tensors import element_of, numpy_type
 from stitchboard.model.ops.definition import NoKernel
 from stitchboard.model.ops.qonnx.general import DebugMarker
 from stitchboard.model.ops.qonnx.quantisers import Quantiser
-from stitchboard.model.ops.standard.casting import is_number_element, losses
+from stitchboard.model.ops.standard.casting import FLOAT16, is_number_element, losses
 from stitchboard.model.ops.standard.kernels import compute
 from stitchboard.model.records import Node, Scope
 from stitchboard.model.tensor_data import Array, TensorData
@@ -126,8 +126,9 @@ class Sweep:
             # Compressed weights, whose mark another tool may have dropped.
             value = self.values.get(node.inputs[0])
             element = value.element if isinstance(value, TensorData) else FLOAT
-            stays = element_name(element) == "float16" and not self._bench.selection
-            self.restoring += [node] * stays
+            stays = element == FLOAT16 and not self._bench.selection
+            if stays:
+                self.restoring.append(node)
             return stays
         return (
             result.definition is None

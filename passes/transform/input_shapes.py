@@ -1,5 +1,6 @@
 """Gives graph inputs new shapes, and brings the recorded shapes after them up to date."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from math import prod
 
@@ -8,10 +9,23 @@ import numpy as np
 from stitchboard.model.errors import InputError
 from stitchboard.model.records import Model, Scope
 from stitchboard.model.value_types import Dim, Shape, ValueType, shape_text, shapes_conflict
-from stitchboard.passes.contract import Feeds, Workbench
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.contract import Feeds, Pass, Workbench
 
 Shapes = Mapping[str, Shape]
 _MOST_VERIFIED = 2**26  # values of one input
+
+
+class InputShapePass(Pass):
+    @abstractmethod
+    def new_shapes(self, model: Model) -> dict[str, Shape]:
+        """Of the inputs that change. Raises PassError for bad options."""
+
+    def explain(self, analysis: Analysis) -> str:
+        return _describe(self.new_shapes(analysis.model))
+
+    def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
+        return _refitted(before.model, self.new_shapes(before.model), feeds)
 
 
 def input_shapes(model: Model) -> dict[str, Shape | None]:
@@ -40,7 +54,7 @@ def with_shared_symbols(model: Model, shapes: Shapes) -> dict[str, Shape]:
     return {name: shape for name, shape in {**new, **shapes}.items() if shape != old[name]}
 
 
-def describe(shapes: Shapes) -> str:
+def _describe(shapes: Shapes) -> str:
     parts = [f"{name} becomes {shape_text(shape)}" for name, shape in shapes.items()]
     return f"{', '.join(parts)}." if parts else "The inputs already have these shapes."
 
@@ -87,7 +101,7 @@ def set_input_shapes(bench: Workbench, shapes: Shapes) -> None:
         graph, tensors = bench.model.scopes[key].graph, bench.analysis.graphs[key]
         computed = names.keys() - graph.index.input_names
         bench.editor.graph(graph).set_types({name: tensors.tensor(name).type for name in computed})
-    bench.notes.insert(0, describe(shapes))
+    bench.notes.insert(0, _describe(shapes))
 
 
 def _stale(scope: Scope, reached: set[str]) -> dict[str, ValueType]:
@@ -104,7 +118,7 @@ def _stale(scope: Scope, reached: set[str]) -> dict[str, ValueType]:
     return {name: found for name, found in index.declared.items() if name not in index.constants}
 
 
-def refitted(model: Model, shapes: Shapes, feeds: Feeds) -> tuple[Feeds, Feeds]:
+def _refitted(model: Model, shapes: Shapes, feeds: Feeds) -> tuple[Feeds, Feeds]:
     """Feeds in the new shapes, made by repeating the old values or cutting them short. The old
     model gets the same if it can take them."""
     before, after, old = dict(feeds), dict(feeds), input_shapes(model)

@@ -1,12 +1,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
-from hashlib import sha256
 
 from stitchboard.model.formats.onnx_tensors import SparseTensor
 from stitchboard.model.records import Node, Scope, canonical_domain
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import STRING
 from stitchboard.model.wording import plural
+from stitchboard.passes.comparison.fingerprints import fingerprint
 from stitchboard.passes.contract import Pass, Workbench, option
 from stitchboard.passes.propagation import stops_propagation
 from stitchboard.passes.transform.common import (
@@ -115,4 +115,4 @@ def _fingerprint(value: object) -> object:
         return repr(value)
     if isinstance(value, SparseTensor) or value.element == STRING or value.fault():
         return value
-    return value.element, value.shape, sha256(value.array().tobytes()).digest()
+    return fingerprint(value)

@@ -12,10 +12,10 @@ from stitchboard.model.names import fresh_name, node_names, tensor_names
 from stitchboard.model.records import DATATYPE_KEY, Model, Node, new_id
 from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import FLOAT, UNKNOWN_TYPE
-from stitchboard.model.wording import nearest, number
+from stitchboard.model.wording import number
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.contract import Feeds, Pass, Workbench, option
-from stitchboard.passes.transform.common import require_opset
+from stitchboard.passes.transform.common import require_input, require_opset
 
 _FIRST_OPSET = {"uint8": 10, "int8": 10, "uint16": 21, "int16": 21}
 
@@ -128,9 +128,8 @@ class QuantizeInput(Pass):
 
     def _inputs(self, model: Model) -> list[str]:
         index = model.graph.index
-        if self.input and self.input not in index.fed_inputs:
-            hint = nearest(self.input, index.fed_inputs, "The inputs are")
-            raise PassError(f"the model has no input {self.input}. {hint}")
+        if self.input:
+            require_input(self.input, index.fed_inputs)
         floats = [
             name
             for name in ([self.input] if self.input else index.fed_inputs)

@@ -5,14 +5,12 @@ from stitchboard.model.names import tensor_names
 from stitchboard.model.records import Model
 from stitchboard.model.value_types import Shape
 from stitchboard.model.wording import plural
-from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.contract import Feeds, Pass, Workbench, required_option
+from stitchboard.passes.contract import Workbench, required_option
 from stitchboard.passes.transform.common import advance_without_orphans, standard_type
 from stitchboard.passes.transform.input_shapes import (
-    describe,
+    InputShapePass,
     downstream,
     input_shapes,
-    refitted,
     set_input_shapes,
     with_shared_symbols,
 )
@@ -20,7 +18,7 @@ from stitchboard.passes.transform.shape_operands import give_shape
 
 
 @dataclass(frozen=True)
-class SetBatchSize(Pass):
+class SetBatchSize(InputShapePass):
     """Sets the first size of the graph's inputs, and updates the recorded shapes and the Reshape
     nodes that spell out the old batch size."""
 
@@ -31,7 +29,7 @@ class SetBatchSize(Pass):
     size: int = required_option("The number of samples in one run.")
 
     def run(self, bench: Workbench) -> None:
-        shapes = self._shapes(bench.model)
+        shapes = self.new_shapes(bench.model)
         if not shapes:
             return
         old = (input_shapes(bench.model)[next(iter(shapes))] or (None,))[0]
@@ -40,13 +38,7 @@ class SetBatchSize(Pass):
             advance_without_orphans(bench)
         set_input_shapes(bench, shapes)
 
-    def explain(self, analysis: Analysis) -> str:
-        return describe(self._shapes(analysis.model))
-
-    def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
-        return refitted(before.model, self._shapes(before.model), feeds)
-
-    def _shapes(self, model: Model) -> dict[str, Shape]:
+    def new_shapes(self, model: Model) -> dict[str, Shape]:
         if not 1 <= self.size < 2**31:
             raise PassError(f"size must be from 1 to {2**31 - 1:,}, not {self.size:,}.")
         shapes = {name: shape for name, shape in input_shapes(model).items() if shape}

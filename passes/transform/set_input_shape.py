@@ -4,20 +4,19 @@ from dataclasses import dataclass
 from stitchboard.model.errors import PassError
 from stitchboard.model.records import Model
 from stitchboard.model.value_types import Dim, Shape
-from stitchboard.model.wording import listing, nearest
-from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.contract import Feeds, Pass, Workbench, option, required_option
+from stitchboard.model.wording import listing
+from stitchboard.passes.contract import Workbench, option, required_option
+from stitchboard.passes.transform.common import require_input
 from stitchboard.passes.transform.input_shapes import (
-    describe,
+    InputShapePass,
     input_shapes,
-    refitted,
     set_input_shapes,
     with_shared_symbols,
 )
 
 
 @dataclass(frozen=True)
-class SetInputShape(Pass):
+class SetInputShape(InputShapePass):
     """Gives one graph input another shape, and updates the recorded shapes after it. A symbol
     that gets a size gets it in the other inputs too."""
 
@@ -29,24 +28,17 @@ class SetInputShape(Pass):
     input: str | None = option(None, "The input to change, if the model has several.")
 
     def run(self, bench: Workbench) -> None:
-        if shapes := self._shapes(bench.model):
+        if shapes := self.new_shapes(bench.model):
             set_input_shapes(bench, shapes)
 
-    def explain(self, analysis: Analysis) -> str:
-        return describe(self._shapes(analysis.model))
-
-    def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
-        return refitted(before.model, self._shapes(before.model), feeds)
-
-    def _shapes(self, model: Model) -> dict[str, Shape]:
+    def new_shapes(self, model: Model) -> dict[str, Shape]:
         names = list(input_shapes(model))
         if not self.input and len(names) != 1:
             raise PassError(
                 f"set the option input to one of the inputs: {listing(names) or 'none'}."
             )
-        if self.input and self.input not in names:
-            hint = nearest(self.input, names, "The inputs are")
-            raise PassError(f"the model has no input {self.input}. {hint}")
+        if self.input:
+            require_input(self.input, names)
         return with_shared_symbols(model, {self.input or names[0]: _parse_shape(self.shape)})
 
 

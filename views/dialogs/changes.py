@@ -22,6 +22,7 @@ from stitchboard.views.widgets import (
     label,
     row,
     scrolling,
+    show_line,
     tooltip,
 )
 
@@ -139,12 +140,14 @@ class PassDialog(ChangesDialog):
             o.name for o in self._pass.options() if o.required and o.name not in self.edit.options
         ]
         if missing:
-            self._show_line("", "")
+            show_line(self.explanation, "", "")
             self._hold(f"Give {' and '.join(missing)} to see the preview.")
             return
         try:
-            self._show_line(
-                build_pass(self.edit.name, self.edit.options).explain(self._analysis()), "strong"
+            show_line(
+                self.explanation,
+                build_pass(self.edit.name, self.edit.options).explain(self._analysis()),
+                "strong",
             )
         except Error as fault:
             self.refuse(fault)
@@ -153,12 +156,6 @@ class PassDialog(ChangesDialog):
         self.changes.say("Working…")
         self._typing.start()
 
-    def _show_line(self, text: str, style: str) -> None:
-        self.explanation.setObjectName(style)
-        self.explanation.style().polish(self.explanation)
-        self.explanation.setText(printable(text))
-        self.explanation.setVisible(bool(text))
-
     def _hold(self, text: str) -> None:
         self.apply_button.setEnabled(False)
         self.changes.say(text)
@@ -166,7 +163,7 @@ class PassDialog(ChangesDialog):
     def refuse(self, fault: Error) -> None:
         reason = str(fault).removeprefix(f"{self._pass.name}: ")
         reason = reason.removeprefix(f"{self._pass.name} was not applied, because ")
-        self._show_line(f"It cannot apply: {reason}", "error")
+        show_line(self.explanation, f"It cannot apply: {reason}", "error")
         self._hold("There is nothing to preview.")
         clear(self._way_out)
         if isinstance(fault, PassError) and (fix := fault.fix) is not None:

@@ -10,7 +10,7 @@ from stitchboard.model.formats.tflite.slots import QuantisationSlot, TensorSlot
 from stitchboard.model.formats.tflite.weights import BufferTensor, OpaqueTensor
 from stitchboard.model.names import fresh_name
 from stitchboard.model.tensor_data import Array, TensorData
-from stitchboard.model.value_types import ELEMENT_NAMES, UNDEFINED, Container, ValueType
+from stitchboard.model.value_types import ELEMENT_CODES, UNDEFINED, Container, ValueType
 from stitchboard.model.wording import byte_size, number
 
 # By TFLite's number. The tflite package lacks the last four.
@@ -19,7 +19,6 @@ TYPE_NAMES = dict(enumerate((
     "float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4",
     "bfloat16", "int2", "uint4", "float8e4m3fn", "float8e5m2",
 )))  # fmt: skip
-_ELEMENTS = {name: code for code, name in ELEMENT_NAMES.items()}
 _MOST_AXES = 64
 _MOST_SHOWN = 4
 _PARAMETERS = (
@@ -48,7 +47,7 @@ def read_tensor(table: Table, buffers: list[Table], spare_name: str, taken: set[
         raise Damaged(f"one of its tensors has more than {_MOST_AXES} axes")
     code = table.number(TensorSlot.TYPE, "b")
     type_name = TYPE_NAMES.get(code, f"TFLite type {code}")
-    element = _ELEMENTS.get(type_name, UNDEFINED)
+    element = ELEMENT_CODES.get(type_name, UNDEFINED)
     declared = ValueType(
         element,
         tuple(None if size < 0 else size for size in signature),

@@ -17,6 +17,7 @@ from stitchboard.model.facts import SMALL, TensorFacts
 from stitchboard.model.formats.onnx_reader import read_model
 from stitchboard.model.formats.onnx_types import write_type
 from stitchboard.model.formats.onnx_writer import Writer
+from stitchboard.model.ops.standard.lone_node import by_port
 from stitchboard.model.ops.standard.schemas import schema_of
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Attribute, AttributeKind, Graph, Node
@@ -59,8 +60,8 @@ def convert_node(
         op_type=stand_in,
         domain="",
         metadata=(),
-        inputs=tuple(name and f"in.{port}" for port, name in enumerate(node.inputs)),
-        outputs=tuple(name and f"out.{port}" for port, name in enumerate(node.outputs)),
+        inputs=tuple(by_port("in.", node.inputs)),
+        outputs=tuple(by_port("out.", node.outputs)),
     )
     content = _converted(_alone(anonymous, inputs, outputs, old), new)
     graph = read_model(content, None, Progress()).graph

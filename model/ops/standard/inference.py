@@ -10,8 +10,7 @@ from onnx import defs, helper, numpy_helper, shape_inference
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import SMALL, TensorFacts
 from stitchboard.model.formats.onnx_types import read_type, write_type
-from stitchboard.model.formats.onnx_writer import Writer
-from stitchboard.model.formats.runtime_model import bare_node
+from stitchboard.model.ops.standard.lone_node import by_port, lone_node
 from stitchboard.model.ops.standard.schemas import NEWEST_IR, PARAMETER, STANDARD_DOMAINS
 from stitchboard.model.records import Node
 from stitchboard.model.value_types import UNKNOWN_TYPE, ValueType
@@ -51,14 +50,13 @@ def infer_types(
     if node.op_type == "STFT" and signal and len(signal.shape or ()) == 2:
         # PyTorch leaves out a real signal's last axis, and runtimes accept that.
         given["i0"] = signal.derive((*(signal.shape or ()), 1))
-    names = [name and f"i{port}" for port, name in enumerate(node.inputs)]
-    outputs = [name and f"o{port}" for port, name in enumerate(node.outputs)]
-    encoded = bare_node(node, names, outputs, map(Writer().attribute, node.attributes))
+    outputs = by_port("o", node.outputs)
+    alone = lone_node(node, by_port("i", node.inputs), outputs)
     data = {name: _as_proto(tensor) for name, tensor in given.items()}
     try:
         found = shape_inference.infer_node_outputs(
             schema,
-            onnx.NodeProto.FromString(encoded),
+            alone,
             {name: write_type(tensor.type, onnx.TypeProto()) for name, tensor in given.items()},
             {name: proto for name, proto in data.items() if proto is not None},
             opset_imports=[

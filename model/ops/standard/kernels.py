@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from stitchboard.model.formats.onnx_writer import Writer
 from stitchboard.model.ops.definition import NoKernel
+from stitchboard.model.ops.standard.lone_node import by_port, lone_node
 from stitchboard.model.records import Node, canonical_domain
 from stitchboard.model.tensor_data import Array
 
@@ -47,20 +47,13 @@ def _by_reference(
 ) -> list[Array]:
     from onnx.reference import ReferenceEvaluator  # slow to import
 
-    anonymous = replace(
-        node,
-        source=b"",
-        name="",
-        domain=canonical_domain(node.domain),
-        inputs=tuple(name and f"i{port}" for port, name in enumerate(node.inputs)),
-        outputs=tuple(f"o{port}" for port in range(len(node.outputs))),
-    )
+    outputs = [f"o{port}" for port in range(len(node.outputs))]
     # Copies, since some of the reference ops write into their operands.
     feeds = {f"i{port}": array.copy() for port, array in enumerate(inputs) if array is not None}
     graph = onnx.GraphProto(
-        node=[onnx.NodeProto.FromString(b"".join(Writer().node(anonymous)))],
+        node=[lone_node(node, by_port("i", node.inputs), outputs)],
         input=[onnx.ValueInfoProto(name=name) for name in feeds],
-        output=[onnx.ValueInfoProto(name=name) for name in anonymous.outputs],
+        output=[onnx.ValueInfoProto(name=name) for name in outputs],
     )
     try:
         results = ReferenceEvaluator(graph, opsets=dict(opsets)).run(None, feeds)

@@ -1,7 +1,6 @@
 """Whether the installed onnxruntime can run a node on the CPU. Nothing is executed."""
 
 from collections import defaultdict
-from dataclasses import replace
 from enum import StrEnum
 from functools import cache
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import onnx
 from onnx import defs, helper
 
 from stitchboard.model.formats.onnx_types import write_type
-from stitchboard.model.formats.onnx_writer import Writer
+from stitchboard.model.ops.standard.lone_node import by_port, lone_node
 from stitchboard.model.ops.standard.schemas import schema_of
 from stitchboard.model.ops.standard.versions import Use, refused_type, type_name, typed_ports
 from stitchboard.model.records import Node, canonical_domain
@@ -103,23 +102,15 @@ def _loads(use: Use, imported: int) -> bool:
     """Whether onnxruntime accepts a model of this node alone."""
     import onnxruntime
 
-    node = replace(
-        use.node,
-        source=b"",
-        name="",
-        domain=canonical_domain(use.node.domain),
-        inputs=tuple(name and f"i{port}" for port, name in enumerate(use.node.inputs)),
-        outputs=tuple(name and f"o{port}" for port, name in enumerate(use.node.outputs)),
-    )
+    node = lone_node(use.node, by_port("i", use.node.inputs), by_port("o", use.node.outputs))
     inputs = [
         helper.make_value_info(name, write_type(found._replace(shape=None), onnx.TypeProto()))
-        for name, found in zip(node.inputs, use.inputs, strict=True)
+        for name, found in zip(node.input, use.inputs, strict=True)
         if name
     ]
-    outputs = [onnx.ValueInfoProto(name=name) for name in node.outputs if name]
-    proto = onnx.NodeProto.FromString(b"".join(Writer().node(node)))
+    outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
     model = helper.make_model(
-        helper.make_graph([proto], "probe", inputs, outputs),
+        helper.make_graph([node], "probe", inputs, outputs),
         opset_imports=[helper.make_opsetid(node.domain, imported)],
         ir_version=_PROBE_IR,
     )

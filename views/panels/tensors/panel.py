@@ -37,6 +37,7 @@ from stitchboard.views.widgets import (
     label,
     row,
     scrolling,
+    show_line,
     tooltip,
 )
 
@@ -142,15 +143,11 @@ class TensorsPanel(Panel):
                 "Stale: the model has changed since this run. F5 runs it again.",
                 "warning",
             )
-        self.banner.setObjectName(style)
-        self.banner.style().polish(self.banner)
-        self.banner.setText(printable(text))
+        show_line(self.banner, text, style)
         self.banner.setToolTip(tooltip(text, state.comparison.coverage if state.comparison else ""))
-        self.banner.setVisible(bool(text))
         doubts = state.comparison.doubts if state.comparison and not state.is_stale else ()
-        self.doubts.setText(printable(" ".join(doubts[:1])))
-        self.doubts.setToolTip(tooltip(*doubts) if doubts else "")
-        self.doubts.setVisible(bool(doubts))
+        show_line(self.doubts, doubts[0] if doubts else "", "warning")
+        self.doubts.setToolTip(tooltip(*doubts))
 
     def _refuse(self, fault: Error) -> None:
         self._say(f"The values cannot be read: {fault}.")

@@ -120,7 +120,8 @@ class StaircasePlot(Plot):
                 symbolBrush=colour,
                 symbolPen=None,
             )
-        self.tick_each("left", levels if len(levels) <= 8 else np.zeros(_MOST_TICKS + 1))
+        if len(levels) <= 8:
+            self.tick_each("left", levels)
         shown = ", ".join(number(float(edge)) for edge in edges[1:-1][:16])
         self.caption.setText(
             f"Output against input. It rises at {shown}{', …' if len(levels) > 17 else ''}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.formats.tflite.records import TfliteModel
+from stitchboard.model.layouts import channel_axis
 from stitchboard.model.progress import Progress
 from stitchboard.model.tensor_data import Array, computable, is_real
 from stitchboard.passes.comparison.values import Gap
@@ -39,10 +40,9 @@ class Subject:
 
     @property
     def worst_channel(self) -> int | None:
-        layout, worst = self.facts.layout, self.gap.worst if self.gap else None
-        if not worst or "C" not in layout or len(layout) > len(worst):
-            return None
-        return worst[layout.index("C") - len(layout)]
+        worst = self.gap.worst if self.gap and self.gap.worst else ()
+        axis = channel_axis(self.facts.layout, len(worst))
+        return None if axis is None else worst[axis]
 
 
 def offers(state: DocumentState) -> list[Offer]:

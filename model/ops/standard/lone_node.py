@@ -1,0 +1,19 @@
+"""One node by itself, as onnx and onnxruntime are given it."""
+
+from collections.abc import Sequence
+
+from onnx import NodeProto
+
+from stitchboard.model.formats.onnx_writer import Writer
+from stitchboard.model.formats.runtime_model import bare_node
+from stitchboard.model.records import Node
+
+
+def by_port(prefix: str, names: Sequence[str]) -> list[str]:
+    """Names such as i0 and i1. A tensor that is left out stays so."""
+    return [name and f"{prefix}{port}" for port, name in enumerate(names)]
+
+
+def lone_node(node: Node, inputs: Sequence[str], outputs: Sequence[str]) -> NodeProto:
+    attributes = map(Writer().attribute, node.attributes)
+    return NodeProto.FromString(bare_node(node, inputs, outputs, attributes))
