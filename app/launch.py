@@ -1,6 +1,5 @@
 """Starts Qt: for the window, or without a display to draw a picture."""
 
-import gc
 import os
 import signal
 import sys
@@ -8,9 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, QObject, Qt, QThread, QTimer
+from PySide6.QtCore import QEventLoop, Qt, QThread
 from PySide6.QtWidgets import QApplication
 
+from stitchboard.app.housekeeping import Housekeeping
 from stitchboard.app.settings import Settings
 from stitchboard.app.window import MainWindow
 from stitchboard.app.workspace import Workspace
@@ -31,34 +31,6 @@ _BROKEN_DISPLAY = (
     "installed (on Debian and Ubuntu: libxcb-cursor0 and libxkbcommon-x11-0)."
 )
 _shown: list[MainWindow] = []  # windows that outlive the call that opened them
-
-
-class Housekeeping(QObject):
-    """Keeps the window responsive while Python work runs on other threads.
-
-    Garbage is collected here, on the GUI thread: a collection that a worker set off could
-    destroy a widget there, and a full one stalls everything once a large model is open.
-    """
-
-    def __init__(self, window: MainWindow) -> None:
-        super().__init__(window)
-        self._was_collecting, self._interval = gc.isenabled(), sys.getswitchinterval()
-        self._window = window
-        gc.disable()
-        sys.setswitchinterval(0.0005)
-        timer = QTimer(self, interval=2000)
-        timer.timeout.connect(self._collect)
-        timer.start()
-        window.closed.connect(self._restore)
-
-    def _collect(self) -> None:
-        if not self._window.tasks.running:
-            gc.collect(0 if self._window.documents.controllers else 2)
-
-    def _restore(self) -> None:
-        sys.setswitchinterval(self._interval)
-        if self._was_collecting:
-            gc.enable()
 
 
 def application(needs_display: bool) -> QApplication:
