@@ -1,6 +1,5 @@
 """Finds the models that a FINN build saved, and the order in which it made them."""
 
-import json
 import os
 import re
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from stitchboard.model.errors import LoadError
 from stitchboard.model.formats.stamps import stamp_of
+from stitchboard.model.formats.text_files import Unreadable, read_json, read_lines
 
 MODELS_FOLDER = "intermediate_models"
 PARENT = "dataflow_parent"  # saved along the way by the step that partitions
@@ -21,7 +21,7 @@ _STANDARD = (
     "out_of_context", "bitfile", "driver", "deployment",
 )  # fmt: skip
 _AGREED = 6
-_STARTED = re.compile(rb"Running step: (\w+)")
+_STARTED = re.compile(r"Running step: (\w+)")
 _NUMBERED = re.compile(r"([0-9]{1,4})_")
 
 
@@ -36,7 +36,7 @@ def find_steps(folder: Path) -> list[Path]:
     folder = folder.absolute()
     try:
         folder = folder / MODELS_FOLDER if (folder / MODELS_FOLDER).is_dir() else folder
-        found = [item for item in folder.iterdir() if item.suffix == ".onnx" and item.is_file()]
+        found = [i for i in folder.iterdir() if i.suffix.lower() == ".onnx" and i.is_file()]
     except OSError as cause:
         raise LoadError(f"{folder} cannot be read: {cause.strerror}.") from cause
     if not found:
@@ -46,7 +46,7 @@ def find_steps(folder: Path) -> list[Path]:
         )
     files = {item.stem: item for item in sorted(found)}
     names = [name for name in files if name != PARENT]
-    recorded = [name for name in _recorded_order(folder.parent, names) if name in names]
+    recorded = _recorded_order(folder.parent, names)
     in_turn = iter(recorded)
     order = [next(in_turn) if name in recorded else name for name in _likely_order(names, files)]
     if PARENT in files:
@@ -73,13 +73,13 @@ def _recorded_order(build: Path, names: list[str]) -> list[str]:
     if numbers:  # as early releases name them
         return sorted(numbers, key=numbers.__getitem__)
     started: list[str] = []
-    log, times = build / "build_dataflow.log", build / "time_per_step.json"
-    with suppress(OSError):
-        if log.is_file():
-            started += (name.decode() for name in _STARTED.findall(log.read_bytes()))
-    with suppress(OSError, ValueError, RecursionError):
-        if times.is_file() and isinstance(timed := json.loads(times.read_bytes()), dict):
-            started += timed
+    known = set(names)
+    with suppress(Unreadable):
+        for line in read_lines(build / "build_dataflow.log"):
+            started += filter(known.__contains__, _STARTED.findall(line))
+    with suppress(Unreadable):
+        if isinstance(timed := read_json(build / "time_per_step.json"), dict):
+            started += filter(known.__contains__, timed)
     return _as_one_flow(started)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stitchboard.model.formats.atomic import replacing, save_error
+from stitchboard.model.formats.text_files import Unreadable, read_json
 from stitchboard.model.records import Model, Scope
 from stitchboard.model.user_folders import data_folder
 from stitchboard.passes.diagram.arrangement import Arrangement
@@ -59,8 +60,8 @@ def read_arrangement(model: Model, model_path: Path) -> Arrangement:
     """What cannot be read is left to the automatic layout."""
     arrangement = Arrangement()
     try:
-        document = json.loads(arrangement_path(model_path).read_bytes())
-    except (OSError, ValueError, RecursionError):
+        document = read_json(arrangement_path(model_path))
+    except Unreadable:
         return arrangement
     match document:
         case {"format": form, "version": 1, "graphs": dict(graphs)} if form == FORMAT:

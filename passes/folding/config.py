@@ -5,10 +5,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stitchboard.model.errors import UsageError
 from stitchboard.model.formats.atomic import replacing
+from stitchboard.model.formats.text_files import Unreadable, read_json
 from stitchboard.model.ops.finn.plumbing import Fifo
-from stitchboard.model.wording import printable
 from stitchboard.passes.folding.design import Design, Stage
 from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS, SHALLOW
 from stitchboard.passes.folding.tuning import is_tunable
@@ -32,42 +31,11 @@ class Config(NamedTuple):
 
 
 def read_config(path: Path) -> Config:
+    stored = read_json(path)
     try:
-        stored = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
         return _checked(stored)
-    except json.JSONDecodeError as cause:
-        reason = _syntax_fault(cause)
-    except UnicodeDecodeError as cause:
-        line = cause.object.count(b"\n", 0, cause.start) + 1
-        reason = f"line {line} is not UTF-8 text. Save it as UTF-8"
-    except OSError as cause:
-        reason = str(cause.strerror or cause).lower()
-    except RecursionError:
-        reason = "it is nested too deeply to be a folding config"
     except ValueError as cause:
-        reason = str(cause)
-    raise UsageError(f"{path} cannot be read: {reason}.")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for name, count in Counter(name for name, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f"{name} is given {count} times in one place. Keep one")
-    return dict(pairs)
-
-
-def _syntax_fault(fault: json.JSONDecodeError) -> str:
-    before, rest = fault.doc[: fault.pos].rstrip(), fault.doc[fault.pos :]
-    if not fault.doc.strip():
-        return "it is empty"
-    if rest.startswith(("//", "/*", "#")):
-        return f"line {fault.lineno} has a comment, which JSON does not allow. Remove it"
-    # Python points at the bracket, and since 3.13 at the comma.
-    if (before.endswith(",") and rest[:1] in ("}", "]")) or "trailing comma" in fault.msg:
-        line = fault.lineno if rest.startswith(",") else before.count("\n") + 1
-        return f"line {line} has a trailing comma, which JSON does not allow. Remove it"
-    place = f"at {printable(rest.split()[0][:20])}" if rest.strip() else "where the file ends"
-    return f"line {fault.lineno}, column {fault.colno}, {place}, is not JSON: {fault.msg}"
+        raise Unreadable(path, str(cause)) from None
 
 
 def _checked(stored: object) -> Config:

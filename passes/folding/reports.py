@@ -37,6 +37,7 @@ def summary(estimate: Estimate, clock_ns: float) -> dict[str, Any]:
         "max_cycles": estimate.max_cycles,
         "bottleneck": estimate.bottleneck.label if estimate.bottleneck else None,
         "fps": estimate.fps(clock_ns),
+        "fps_is_upper_bound": not estimate.is_timed_fully,
         "critical_path_cycles": estimate.critical_path,
     }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stitchboard.model.errors import Error, PassError, PassUsageError, RecipeError
 from stitchboard.model.formats.atomic import replacing
+from stitchboard.model.formats.text_files import Unreadable, read_json
 from stitchboard.model.history import MAX_STEPS, History, Step
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model
@@ -19,7 +20,6 @@ from stitchboard.passes.partitioning.steps import ChildStep, in_partition
 from stitchboard.passes.recipes.entries import Entry, to_edit, to_entry
 
 FORMAT, VERSION = "stitchboard-recipe", 1
-_MOST_BYTES = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -63,19 +63,9 @@ def write_recipe(recipe: Recipe, path: Path) -> None:
 
 def read_recipe(path: Path) -> Recipe:
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise RecipeError(f"{path} is too large to be a recipe. Choose a recipe's .json file.")
-        document = json.loads(path.read_bytes())
-    except OSError as cause:
-        raise RecipeError(f"{path} cannot be read: {cause.strerror}.") from cause
-    except json.JSONDecodeError as cause:
-        raise RecipeError(
-            f"{path} is not valid JSON: line {cause.lineno}, column {cause.colno}: {cause.msg}. "
-            "JSON allows no comments and no comma after a last item."
-        ) from None
-    except (ValueError, RecursionError):
-        raise RecipeError(f"{path} is not a recipe: it is not JSON in UTF-8 or UTF-16.") from None
-    return from_document(document, path.name)
+        return from_document(read_json(path), path.name)
+    except Unreadable as cause:
+        raise RecipeError(str(cause)) from None
 
 
 def from_document(document: object, name: str) -> Recipe:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stitchboard.model.errors import UsageError
-from stitchboard.model.wording import byte_size, plural
+from stitchboard.model.formats.text_files import read_text
+from stitchboard.model.wording import plural
 from stitchboard.passes.stitching.messages import NodeNames
 
 Usage = dict[str, float]  # by the names in RESOURCES
 
-_LARGEST_REPORT = 200_000_000
 _BUILT_IN_PREFIX = re.compile(r"^[a-z]\d+_")
 _NUMBER = r"-?\d{1,12}(?:\.\d{1,6})?"
 # A heading or a site type, the resource that it counts, and how many of that each one is.
@@ -63,7 +63,7 @@ def read_reports(files: Sequence[Path], layers: Mapping[str, int]) -> Report:
 
 
 def add_to_report(report: Report, file: Path, layers: Mapping[str, int]) -> None:
-    lines = _read(file).splitlines()
+    lines = read_text(file).splitlines()
     found = [_take_usage(report, lines, layers), _take_timing(report, lines, NodeNames(layers))]
     if not any(found):
         raise UsageError(
@@ -71,18 +71,6 @@ def add_to_report(report: Report, file: Path, layers: Mapping[str, int]) -> None
             "report_utilization or report_timing_summary writes; timing needs a clock."
         )
     report.files.append(file)
-
-
-def _read(file: Path) -> str:
-    try:
-        if not file.is_file():
-            raise UsageError(f"{file} is not a file. Choose a report, such as a .rpt file.")
-        if (size := file.stat().st_size) > _LARGEST_REPORT:
-            limit = byte_size(_LARGEST_REPORT)
-            raise UsageError(f"{file} has {byte_size(size)}; a report may have {limit}.")
-        return file.read_text("utf-8-sig", "replace")
-    except OSError as cause:
-        raise UsageError(f"{file} cannot be read: {cause.strerror}.") from cause
 
 
 def _rows(lines: Sequence[str]) -> Iterator[dict[str, str]]:

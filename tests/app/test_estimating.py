@@ -26,6 +26,13 @@ def test_estimate(cli, path):
     assert "LUT: 792 of 53,200 (1%)" in text and "1 converter still to insert" in text
 
 
+@pytest.mark.parametrize(("pe", "is_bound"), [(4, False), (5, True)])
+def test_an_illegal_folding_makes_the_rate_a_bound(cli, path, pe, is_bound):
+    onnx.save(dense_pair({"PE": pe}), path)
+    report = json.loads(cli("estimate", path, "--part", "U50", "--json")[1])
+    assert (report["fps"], report["fps_is_upper_bound"]) == (1e8 / 48, is_bound)
+
+
 def test_other_faults_do_not_block_it(cli, path):
     proto = dense_pair()
     del proto.graph.initializer[:]
