@@ -13,14 +13,13 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
+from stitchboard.model.formats.outline import Source
 from stitchboard.model.index import GraphIndex
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import ValueType
 
 DATATYPE_KEY = "finn_datatype"
 LAYOUT_KEY = "tensor_layout"
-
-Bytes = bytes | memoryview
 
 # Ids tell nodes and graphs apart, since real files leave names out or repeat them.
 # They are never reused and never written to a file.
@@ -33,7 +32,7 @@ def canonical_domain(domain: str) -> str:
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Record:
-    source: Bytes = field(default=b"", repr=False)
+    source: Source = field(default=b"", repr=False)
     untouched: bool = field(default_factory=bool, init=False, repr=False)
 
 

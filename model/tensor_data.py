@@ -1,6 +1,7 @@
 """The one interface behind which all weights sit, wherever their bytes are."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
@@ -42,7 +43,7 @@ class Outliers(NamedTuple):
 class TensorData(ABC):
     """Constant values, decoded only when asked for."""
 
-    is_external = False
+    is_external = False  # its values are in a file, which may fail all its tensors at once
 
     def __init__(self, element: int, shape: tuple[int, ...]) -> None:
         self.element = element
@@ -81,13 +82,20 @@ class TensorData(ABC):
         values = self.numbers()
         return None if values is None else tuple(values.reshape(-1).tolist())
 
+    def blocks(self) -> Iterator[Array]:
+        """The values in flat pieces, so that they need not all be in memory. Raises DataError."""
+        yield self.array().reshape(-1)
+
     def outliers(self, datatype: DataType) -> Outliers | None:
         """None if every value fits, or if the values cannot be read."""
         if datatype not in self._outliers:
-            values = self.numbers()
-            if values is None:
+            real = map(computable, filter(is_real, self.blocks()))
+            try:
+                found = [item for block in real if (item := find_outliers(block, datatype))]
+            except DataError:
                 return None
-            self._outliers[datatype] = find_outliers(values, datatype)
+            total = sum(item.total for item in found)
+            self._outliers[datatype] = Outliers(total, found[0].example) if found else None
         return self._outliers[datatype]
 
 

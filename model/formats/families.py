@@ -17,6 +17,7 @@ from stitchboard.model.children import (
 )
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import LoadError
+from stitchboard.model.formats.lazy import joined
 from stitchboard.model.formats.loading import load
 from stitchboard.model.formats.onnx_writer import Writer
 from stitchboard.model.formats.wire import size_of
@@ -130,7 +131,7 @@ class _Planner:
         """Whether `file`, with the files that it names, is this child already."""
         chunks = Writer().model(child.model)
         try:
-            if file.stat().st_size != size_of(chunks) or file.read_bytes() != b"".join(chunks):
+            if file.stat().st_size != size_of(chunks) or file.read_bytes() != joined(chunks):
                 return False
         except OSError:
             return False

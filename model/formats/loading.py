@@ -1,12 +1,16 @@
 """Opens a model file, or says exactly what the file is instead."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from stitchboard.model.errors import LoadError
+from stitchboard.model.errors import DataError, LoadError
 from stitchboard.model.formats import wire
+from stitchboard.model.formats.lazy import CAN_HOLD, HeldFile
 from stitchboard.model.formats.onnx_reader import NoGraph, read_model
+from stitchboard.model.formats.outline import Source
+from stitchboard.model.formats.skimming import skim
 from stitchboard.model.formats.tflite.flat import CutShort, Damaged
 from stitchboard.model.formats.tflite.records import IDENTIFIER
 from stitchboard.model.progress import Progress
@@ -25,6 +29,9 @@ _SIGNATURES = (
     (b"<!DOCTYPE", "a web page, as a failed download leaves"),
     (b"<html", "a web page, as a failed download leaves"),
 )
+# A smaller file is read whole, because FINN rewrites its files in place.
+LARGE_FILE = 32 << 20
+_HEAD = 1 << 16  # bytes that tell what a file is
 _MAX_IR_VERSION = 100  # a first field above this is not an IR version
 
 
@@ -34,12 +41,23 @@ def load(path: Path, progress: Progress | None = None) -> Model:
             raise LoadError(f"{path} is a folder, not a model. Choose an .onnx file inside it.")
         if path.exists() and not path.is_file():
             raise LoadError(f"{path} is a device or pipe, not a model. Choose an .onnx file.")
-        content = path.read_bytes()
+        file = HeldFile(path.absolute())
     except (FileNotFoundError, NotADirectoryError):
         raise LoadError(f"{path} does not exist. Check the name and the folder.") from None
     except OSError as cause:
         raise LoadError(f"{path} cannot be read: {cause.strerror}.") from cause
-    return load_bytes(content, str(path), path.absolute(), progress)
+    progress = progress or Progress()
+    try:
+        head = bytes(file.read(0, min(file.size, _HEAD)))
+        if file.size > LARGE_FILE and CAN_HOLD and head[4:8] != IDENTIFIER:
+            return _load_onnx(
+                lambda: skim(file, progress), head, file.size, str(path), file.path, progress
+            )
+        return load_bytes(bytes(file.read(0, file.size)), str(path), file.path, progress)
+    except DataError:
+        raise LoadError(
+            f"{path} changed while it was being read. Open it again once it has been written."
+        ) from None
 
 
 def load_bytes(
@@ -54,12 +72,27 @@ def load_bytes(
         )
     if content[4:8] == IDENTIFIER:
         return _load_tflite(content, name, progress or Progress())
+    return _load_onnx(
+        lambda: content, content[:_HEAD], len(content), name, path, progress or Progress()
+    )
+
+
+def _load_onnx(
+    read: Callable[[], Source],
+    head: bytes,
+    size: int,
+    name: str,
+    path: Path | None,
+    progress: Progress,
+) -> Model:
     try:
-        return read_model(content, path, progress or Progress())
-    except RecursionError:
+        return read_model(read(), path, progress)
+    except wire.TooDeep:
         raise LoadError(f"{name} nests its subgraphs too deeply to be opened.") from None
+    except wire.TooMany:
+        raise LoadError(f"{name} has too many nodes.") from None
     except (wire.Malformed, DecodeError, NoGraph) as cause:
-        raise LoadError(f"{name} {_what_it_is(content, cause, name)}") from None
+        raise LoadError(f"{name} {_what_it_is(head, size, cause, name)}") from None
 
 
 def _load_tflite(content: bytes, name: str, progress: Progress) -> Model:
@@ -75,7 +108,7 @@ def _load_tflite(content: bytes, name: str, progress: Progress) -> Model:
         ) from None
 
 
-def _what_it_is(content: bytes, cause: Exception, name: str) -> str:
+def _what_it_is(content: bytes, size: int, cause: Exception, name: str) -> str:
     for signature, kind in _SIGNATURES:
         if content[: len(signature)].upper() == signature.upper():
             return f"is not an ONNX model: it is {kind}. Choose a model exported to ONNX."
@@ -91,17 +124,19 @@ def _what_it_is(content: bytes, cause: Exception, name: str) -> str:
         return f"is not an ONNX model{detail}. Choose a model exported to ONNX."
     if isinstance(cause, NoGraph):
         return "holds no graph: it is cut short, or not an ONNX model. Export or download it again."
-    if _ends_early(content):
+    if _ends_early(content, size):
         return (
-            f"is cut short: the model is truncated after {byte_size(len(content))}. "
+            f"is cut short: the model is truncated after {byte_size(size)}. "
             "Copy or download it again."
         )
     return "is damaged: it begins as an ONNX model but cannot be decoded. Export or copy it again."
 
 
-def _ends_early(content: bytes) -> bool:
+def _ends_early(head: bytes, size: int) -> bool:
+    at = 0
     try:
-        wire.split(content, ())
+        while at < len(head):
+            at = wire.field_at(head, at)[2]
     except wire.Malformed as cause:
-        return isinstance(cause, wire.CutShort)
-    return False
+        return isinstance(cause, wire.CutShort) and len(head) == size
+    return at > size

@@ -1,23 +1,24 @@
 """ONNX bytes to records. Nothing is renamed, sorted, added or dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import onnx
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from stitchboard.model.formats import wire
 from stitchboard.model.formats.onnx_tensors import SparseTensor, read_tensor
 from stitchboard.model.formats.onnx_types import read_type
+from stitchboard.model.formats.outline import Source
 from stitchboard.model.formats.side_files import SideFiles
 from stitchboard.model.formats.wire import text
+from stitchboard.model.limits import MOST_NESTING, MOST_NODES
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import (
     Annotation,
     Attribute,
     AttributeKind,
-    Bytes,
     Function,
     Graph,
     Initializer,
@@ -50,6 +51,12 @@ VALUE_FIELDS = {
     AttributeKind.TYPE_PROTOS: "type_protos",
 }
 _KIND_OF_FIELD = {name: kind for kind, name in VALUE_FIELDS.items()}
+MESSAGE_FIELDS = {
+    AttributeProto.DESCRIPTOR.fields_by_name[name].number: kind
+    for kind, name in VALUE_FIELDS.items()
+    if "TENSOR" in kind.name or "GRAPH" in kind.name
+}
+_MESSAGE_NUMBERS = {kind: number for number, kind in MESSAGE_FIELDS.items()}
 _GRAPH_PARTS = (
     GraphProto.NODE_FIELD_NUMBER,
     GraphProto.INPUT_FIELD_NUMBER,
@@ -65,7 +72,7 @@ class NoGraph(Exception):
     """The bytes are a valid message, but hold no graph."""
 
 
-def read_model(content: Bytes, path: Path | None, progress: Progress) -> Model:
+def read_model(content: Source, path: Path | None, progress: Progress) -> Model:
     return _Reader(SideFiles(path), progress).model(content)
 
 
@@ -78,11 +85,13 @@ def _as_read(record: R) -> R:
     return record
 
 
-def _string_value(value: bytes) -> str | bytes:
+def _plain_value(stored: Any) -> Any:
+    if isinstance(stored, onnx.TypeProto):
+        return read_type(stored)
     try:
-        return value.decode()
+        return stored.decode() if isinstance(stored, bytes) else stored
     except UnicodeDecodeError:
-        return value
+        return stored
 
 
 class _Reader:
@@ -91,8 +100,9 @@ class _Reader:
         self._progress = progress
         # Equal attributes share one record, which also lets analyses recognise equal nodes.
         self._attributes: dict[bytes, Attribute] = {}
+        self._depth = self._node_count = 0
 
-    def model(self, source: Bytes) -> Model:
+    def model(self, source: Source) -> Model:
         numbers = (
             ModelProto.GRAPH_FIELD_NUMBER,
             ModelProto.FUNCTIONS_FIELD_NUMBER,
@@ -104,8 +114,7 @@ class _Reader:
         if not graphs:
             raise NoGraph
         model = Model(
-            # Protobuf merges a message that is stored in several pieces.
-            self.graph(graphs[0] if len(graphs) == 1 else b"".join(graphs)),
+            self.graph(wire.merged(graphs)),
             header.ir_version,
             tuple(self.opset_import(item) for item in opsets),
             tuple(self.function(item) for item in functions),
@@ -116,11 +125,14 @@ class _Reader:
         )
         return _as_read(model)
 
-    def opset_import(self, source: Bytes) -> OpsetImport:
+    def opset_import(self, source: Source) -> OpsetImport:
         proto = onnx.OperatorSetIdProto.FromString(bytes(source))
         return _as_read(OpsetImport(text(proto.domain), proto.version, source=source))
 
-    def graph(self, source: Bytes) -> Graph:
+    def graph(self, source: Source) -> Graph:
+        if self._depth > MOST_NESTING:
+            raise wire.TooDeep
+        self._depth += 1
         parts, rest = wire.split(source, _GRAPH_PARTS)
         nodes, inputs, outputs, value_info, dense, sparse, annotations = parts.values()
         tensors = [read_tensor(item, self._side_files) for item in dense]
@@ -140,12 +152,17 @@ class _Reader:
             read_entries(header.metadata_props),
             source=source,
         )
+        self._depth -= 1
         return _as_read(graph)
 
-    def function(self, source: Bytes) -> Function:
-        numbers = (FunctionProto.NODE_FIELD_NUMBER, FunctionProto.VALUE_INFO_FIELD_NUMBER)
+    def function(self, source: Source) -> Function:
+        numbers = (
+            FunctionProto.NODE_FIELD_NUMBER,
+            FunctionProto.VALUE_INFO_FIELD_NUMBER,
+            FunctionProto.ATTRIBUTE_PROTO_FIELD_NUMBER,
+        )
         parts, rest = wire.split(source, numbers)
-        nodes, value_info = parts.values()
+        nodes, value_info, defaults = parts.values()
         header = FunctionProto.FromString(rest)
         body = Graph(
             new_id(),
@@ -164,17 +181,21 @@ class _Reader:
             body,
             {canonical_domain(text(item.domain)): item.version for item in header.opset_import},
             tuple(map(text, header.attribute)),
-            tuple(map(self.attribute, header.attribute_proto)),
+            tuple(map(self.attribute, defaults)),
             source=source,
         )
         return _as_read(function)
 
-    def nodes(self, sources: list[memoryview]) -> tuple[Node, ...]:
+    def nodes(self, sources: list[Source]) -> tuple[Node, ...]:
+        self._node_count += len(sources)
+        if self._node_count > MOST_NODES:
+            raise wire.TooMany
         nodes = []
         for position, source in enumerate(sources):
             if position % 1024 == 0:
                 self._progress.report("Reading", position / len(sources))
-            proto = onnx.NodeProto.FromString(bytes(source))
+            parts, rest = wire.split(source, (NodeProto.ATTRIBUTE_FIELD_NUMBER,))
+            proto = NodeProto.FromString(rest)
             node = Node(
                 new_id(),
                 text(proto.name),
@@ -182,7 +203,7 @@ class _Reader:
                 text(proto.domain),
                 tuple(map(text, proto.input)),
                 tuple(map(text, proto.output)),
-                tuple(map(self.attribute, proto.attribute)),
+                tuple(map(self.attribute, *parts.values())),
                 text(proto.overload),
                 text(proto.doc_string),
                 read_entries(proto.metadata_props),
@@ -191,44 +212,44 @@ class _Reader:
             nodes.append(_as_read(node))
         return tuple(nodes)
 
-    def attribute(self, proto: AttributeProto) -> Attribute:
-        source = proto.SerializeToString()
-        if source in self._attributes:
+    def attribute(self, source: Source) -> Attribute:
+        if isinstance(source, bytes) and source in self._attributes:
             return self._attributes[source]
+        messages, rest = wire.split(source, MESSAGE_FIELDS)
+        proto = AttributeProto.FromString(rest)
         kind = AttributeKind(proto.type)
         if kind is AttributeKind.UNDEFINED:  # early files leave the type out
-            filled = (_KIND_OF_FIELD.get(field.name) for field, _ in proto.ListFields())
+            filled = [_KIND_OF_FIELD.get(field.name) for field, _ in proto.ListFields()]
+            filled += (MESSAGE_FIELDS[number] for number in messages if messages[number])
             kind = next(filter(None, filled), kind)
         value = None
         if kind is not AttributeKind.UNDEFINED and not proto.ref_attr_name:
-            stored = getattr(proto, VALUE_FIELDS[kind])
             is_list = kind.name.endswith("S")
-            value = tuple(map(self._value, stored)) if is_list else self._value(stored)
+            stored: Any
+            if kind in _MESSAGE_NUMBERS:
+                found = messages[_MESSAGE_NUMBERS[kind]]
+                stored, read = found if is_list else wire.merged(found), self._reader_of(kind)
+            else:
+                stored, read = getattr(proto, VALUE_FIELDS[kind]), _plain_value
+            value = tuple(map(read, stored)) if is_list else read(stored)
         reference = text(proto.ref_attr_name)
         attribute = _as_read(Attribute(text(proto.name), kind, value, reference, source=source))
-        if not attribute.graphs:  # graphs have ids, so each needs a record of its own
+        # Graphs have ids, so each needs a record of its own.
+        if isinstance(source, bytes) and not attribute.graphs:
             self._attributes[source] = attribute
         return attribute
 
-    def _value(self, stored: Any) -> Any:
-        match stored:
-            case int() | float():
-                return stored
-            case bytes():
-                return _string_value(stored)
-            case onnx.TensorProto():
-                return read_tensor(stored.SerializeToString(), self._side_files)
-            case onnx.SparseTensorProto():
-                return SparseTensor(stored.SerializeToString(), self._side_files)
-            case GraphProto():
-                return self.graph(stored.SerializeToString())
-        return read_type(stored)
+    def _reader_of(self, kind: AttributeKind) -> Callable[[Any], Any]:
+        if kind in (AttributeKind.GRAPH, AttributeKind.GRAPHS):
+            return self.graph
+        read = SparseTensor if "SPARSE" in kind.name else read_tensor
+        return lambda source: read(source, self._side_files)
 
-    def value_info(self, source: Bytes) -> ValueInfo:
+    def value_info(self, source: Source) -> ValueInfo:
         proto = onnx.ValueInfoProto.FromString(bytes(source))
         return _as_read(ValueInfo(text(proto.name), read_type(proto.type), source=source))
 
-    def annotation(self, source: Bytes) -> Annotation:
+    def annotation(self, source: Source) -> Annotation:
         proto = onnx.TensorAnnotation.FromString(bytes(source))
         pairs = read_entries(proto.quant_parameter_tensor_names)
         return _as_read(Annotation(text(proto.tensor_name), pairs, source=source))

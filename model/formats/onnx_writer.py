@@ -6,15 +6,16 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
-from stitchboard.model.formats.onnx_reader import VALUE_FIELDS, read_entries
+from stitchboard.model.formats.lazy import Bytes, in_memory
+from stitchboard.model.formats.onnx_reader import MESSAGE_FIELDS, VALUE_FIELDS, read_entries
 from stitchboard.model.formats.onnx_tensors import ExternalTensor, SparseTensor, StoredTensor
 from stitchboard.model.formats.onnx_types import read_type, write_type
+from stitchboard.model.formats.outline import chunks_of
 from stitchboard.model.formats.side_files import SideFile
 from stitchboard.model.formats.wire import Chunks, nested, rewrite, split, strings, text
 from stitchboard.model.records import (
     Annotation,
     Attribute,
-    AttributeKind,
     Function,
     Graph,
     Model,
@@ -26,15 +27,6 @@ from stitchboard.model.records import (
 )
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import ValueType
-
-_MESSAGE_KINDS = {
-    AttributeKind.TENSOR,
-    AttributeKind.TENSORS,
-    AttributeKind.SPARSE_TENSOR,
-    AttributeKind.SPARSE_TENSORS,
-    AttributeKind.GRAPH,
-    AttributeKind.GRAPHS,
-}
 
 
 class Writer:
@@ -48,7 +40,7 @@ class Writer:
 
     def model(self, model: Model) -> Chunks:
         if self._is_as_read(model):
-            return [model.source]
+            return chunks_of(model.source)
         parts: dict[int, Any] = {
             ModelProto.GRAPH_FIELD_NUMBER: [self.graph(model.graph)],
             ModelProto.FUNCTIONS_FIELD_NUMBER: map(self.function, model.functions),
@@ -65,7 +57,7 @@ class Writer:
 
     def graph(self, graph: Graph) -> Chunks:
         if self._is_as_read(graph):
-            return [graph.source]
+            return chunks_of(graph.source)
         dense: list[Chunks] = []
         sparse: list[Chunks] = []
         for item in graph.initializers:
@@ -73,7 +65,7 @@ class Writer:
             group.append(self.tensor(item.data, item.name))
         annotations = map(_annotation, graph.annotations)
         parts: dict[int, Any] = {
-            GraphProto.NODE_FIELD_NUMBER: map(self.node, graph.nodes),
+            GraphProto.NODE_FIELD_NUMBER: map(self._node, graph.nodes),
             GraphProto.INPUT_FIELD_NUMBER: map(_value_info, graph.inputs),
             GraphProto.OUTPUT_FIELD_NUMBER: map(_value_info, graph.outputs),
             GraphProto.VALUE_INFO_FIELD_NUMBER: map(_value_info, graph.value_info),
@@ -87,10 +79,10 @@ class Writer:
 
     def function(self, function: Function) -> Chunks:
         if self._is_as_read(function):
-            return [function.source]
+            return chunks_of(function.source)
         body = function.body
         parts: dict[int, Any] = {
-            FunctionProto.NODE_FIELD_NUMBER: map(self.node, body.nodes),
+            FunctionProto.NODE_FIELD_NUMBER: map(self._node, body.nodes),
             FunctionProto.VALUE_INFO_FIELD_NUMBER: map(_value_info, body.value_info),
             FunctionProto.INPUT_FIELD_NUMBER: [_utf8(item.name) for item in body.inputs],
             FunctionProto.OUTPUT_FIELD_NUMBER: [_utf8(item.name) for item in body.outputs],
@@ -103,16 +95,20 @@ class Writer:
             parts[FunctionProto.OPSET_IMPORT_FIELD_NUMBER] = map(_opset_import, imports)
         return _rewrite_nested(function, parts)
 
-    def node(self, node: Node) -> Chunks:
+    def node(self, node: Node) -> list[Bytes]:
+        """One node by itself, with its values read."""
+        return list(map(in_memory, self._node(node)))
+
+    def _node(self, node: Node) -> Chunks:
         if self._is_as_read(node):
-            return [node.source]
+            return chunks_of(node.source)
         parts: dict[int, Any] = {
             NodeProto.INPUT_FIELD_NUMBER: map(_utf8, node.inputs),
             NodeProto.OUTPUT_FIELD_NUMBER: map(_utf8, node.outputs),
             NodeProto.ATTRIBUTE_FIELD_NUMBER: map(self.attribute, node.attributes),
         }
         parts |= _changed_fields(
-            NodeProto.FromString(bytes(node.source)),
+            NodeProto.FromString(split(node.source, parts)[1]),
             node.metadata,
             name=node.name,
             op_type=node.op_type,
@@ -123,10 +119,10 @@ class Writer:
         return _rewrite_nested(node, parts)
 
     def attribute(self, attribute: Attribute) -> Chunks:
-        holds_messages = attribute.kind in _MESSAGE_KINDS and not attribute.reference
+        holds_messages = attribute.kind in MESSAGE_FIELDS.values() and not attribute.reference
         if attribute.untouched and not (self._moved and holds_messages):
-            return [attribute.source]
-        proto = AttributeProto.FromString(bytes(attribute.source))
+            return chunks_of(attribute.source)
+        proto = AttributeProto.FromString(split(attribute.source, MESSAGE_FIELDS)[1])
         for stale in (*VALUE_FIELDS.values(), "ref_attr_name"):
             proto.ClearField(stale)
         if not attribute.source:
@@ -150,14 +146,14 @@ class Writer:
         if isinstance(data, SparseTensor):
             parts = {1: [self.tensor(data.values, name)], 2: [self.tensor(data.indices)]}
             if name in (None, data.name) and not self._moved:
-                return [data.source]
+                return chunks_of(data.source)
             return rewrite(data.source, {n: nested(n, items) for n, items in parts.items()})
         assert isinstance(data, StoredTensor)
         source = data.source
         if isinstance(data, ExternalTensor) and data.file in self._moved:
             source = _relocated(data, self._moved[data.file])
         if name is None or name == data.name:
-            return [source]
+            return chunks_of(source)
         number = TensorProto.NAME_FIELD_NUMBER
         return rewrite(source, {number: strings(number, [name])})
 
@@ -197,7 +193,7 @@ def _relocated(data: ExternalTensor, location: str | None) -> bytes:
     if location is None:
         proto.ClearField("external_data")
         proto.ClearField("data_location")
-        proto.raw_data = data.raw()
+        proto.raw_data = bytes(data.raw())
     for entry in proto.external_data:
         if entry.key == "location" and location is not None:
             entry.value = location
@@ -206,13 +202,13 @@ def _relocated(data: ExternalTensor, location: str | None) -> bytes:
 
 def _opset_import(item: OpsetImport) -> Chunks:
     if item.untouched:
-        return [item.source]
+        return chunks_of(item.source)
     return [onnx.OperatorSetIdProto(domain=item.domain, version=item.version).SerializeToString()]
 
 
 def _value_info(info: ValueInfo) -> Chunks:
     if info.untouched:
-        return [info.source]
+        return chunks_of(info.source)
     proto = onnx.ValueInfoProto.FromString(bytes(info.source))
     if read_type(proto.type) != info.type:
         write_type(info.type, proto.type)
@@ -222,7 +218,7 @@ def _value_info(info: ValueInfo) -> Chunks:
 
 def _annotation(annotation: Annotation) -> Chunks:
     if annotation.untouched:
-        return [annotation.source]
+        return chunks_of(annotation.source)
     entries = _entries(annotation.entries)
     return _rewrite_nested(annotation, {1: [_utf8(annotation.tensor)], 2: entries})
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from stitchboard.model.formats.lazy import joined
 from stitchboard.model.formats.wire import Chunks, integer, nested, strings
 from stitchboard.model.records import Node, canonical_domain
 
@@ -11,11 +12,11 @@ _IR_VERSION = 10
 
 def tensor_type(element: int, shape: Sequence[int] | None) -> bytes:
     dims = [] if shape is None else nested(2, [nested(1, ([integer(1, size)] for size in shape))])
-    return b"".join(nested(1, [[integer(1, element), *dims]]))
+    return joined(nested(1, [[integer(1, element), *dims]]))
 
 
 def sequence_type(element: int) -> bytes:
-    return b"".join(nested(4, [nested(1, [[tensor_type(element, None)]])]))
+    return joined(nested(4, [nested(1, [[tensor_type(element, None)]])]))
 
 
 def bare_node(
@@ -25,12 +26,12 @@ def bare_node(
     names = strings(1, inputs) + strings(2, outputs) + strings(4, [node.op_type])
     origin = strings(7, [canonical_domain(node.domain)])
     origin += strings(8, [node.overload]) if node.overload else []
-    return b"".join([*names, *nested(5, attributes), *origin])
+    return joined([*names, *nested(5, attributes), *origin])
 
 
 def preamble(opsets: Mapping[str, int], functions: Iterable[Chunks]) -> bytes:
     imports = ([*strings(1, [domain]), integer(2, version)] for domain, version in opsets.items())
-    return b"".join([integer(1, _IR_VERSION), *nested(8, imports), *nested(25, functions)])
+    return joined([integer(1, _IR_VERSION), *nested(8, imports), *nested(25, functions)])
 
 
 def assemble(
@@ -40,4 +41,4 @@ def assemble(
     graph = nested(1, ([node] for node in nodes)) + strings(2, ["stretch"])
     graph += nested(11, (strings(1, [name]) + nested(2, [[inputs[name]]]) for name in inputs))
     graph += nested(12, (strings(1, [name]) for name in outputs))
-    return b"".join([preamble, *nested(7, [graph])])
+    return joined([preamble, *nested(7, [graph])])

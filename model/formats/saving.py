@@ -15,12 +15,14 @@ from stitchboard.model.children import ChildFiles, held_child, partition_nodes
 from stitchboard.model.errors import SaveError
 from stitchboard.model.formats.atomic import replacing, save_error
 from stitchboard.model.formats.families import Family, plan_family, pointed_at
+from stitchboard.model.formats.lazy import Bytes, blocks, joined
 from stitchboard.model.formats.onnx_tensors import side_files_of
 from stitchboard.model.formats.onnx_writer import Writer
+from stitchboard.model.formats.outline import chunks_of
 from stitchboard.model.formats.side_files import SideFile
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.formats.wire import Chunks, size_of
-from stitchboard.model.records import Model
+from stitchboard.model.records import Function, Model
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.user_folders import cache_folder
 
@@ -45,7 +47,7 @@ def save_family(family: Family) -> None:
                 created += [] if file.exists() else [file]
                 temporary = stack.enter_context(replacing(file))
                 with temporary.open("wb") as stream:
-                    stream.writelines(_with_side_files(member, file, placed, created))
+                    stream.writelines(blocks(_with_side_files(member, file, placed, created)))
                     stream.flush()
                     os.fsync(stream.fileno())
     except BaseException as cause:
@@ -74,7 +76,7 @@ def _with_side_files(
 ) -> Chunks:
     """The bytes for `path`, once the external data has been copied beside it."""
     if isinstance(model, TfliteModel):
-        return [model.source]
+        return chunks_of(model.source)
     places = _place_side_files(model, path)
     moved = {file: place for file, place in places.items() if place != file.location}
     chunks = _within_limit(Writer(moved).model(model))
@@ -101,7 +103,7 @@ def to_proto(model: Model) -> ModelProto:
 def _standalone_bytes(model: Model) -> bytes:
     held = ((node.id, held_child(node)) for node, _ in partition_nodes(model))
     model = pointed_at(model, {key: _cached(child) for key, child in held if child})
-    return b"".join(_within_limit(inlining_writer(model).model(model)))
+    return joined(_within_limit(self_contained(model).model(model)))
 
 
 def _cached(child: Model) -> Path:
@@ -114,9 +116,25 @@ def _cached(child: Model) -> Path:
     return path
 
 
-def inlining_writer(model: Model) -> Writer:
+def self_contained(model: Model) -> Writer:
     """Writes parts of `model` so that they need no side file."""
     return Writer(dict.fromkeys(_readable_side_files(model)))
+
+
+class InliningWriter:
+    """Writes parts of a model into memory, with all their values."""
+
+    def __init__(self, model: Model) -> None:
+        self._writer = self_contained(model)
+
+    def model(self, model: Model) -> list[Bytes]:
+        return list(blocks(self._writer.model(model)))
+
+    def function(self, function: Function) -> list[Bytes]:
+        return list(blocks(self._writer.function(function)))
+
+
+inlining_writer = InliningWriter
 
 
 def _within_limit(chunks: Chunks) -> Chunks:

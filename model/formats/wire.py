@@ -5,10 +5,14 @@ and lets the writer replace single fields while all other bytes stay as they wer
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from stitchboard.model.records import Bytes
+from stitchboard.model.formats.lazy import Bytes, Chunk
+from stitchboard.model.formats.outline import LargeField, Outline, Source, chunks_of, parts_of
+from stitchboard.model.limits import MOST_NODES
 
-Chunks = list[Bytes]
+Chunks = list[Chunk]
+_SHORT = 1024  # a copy of a payload below this costs less than a view of it
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
 
 
@@ -18,6 +22,14 @@ class Malformed(Exception):
 
 class CutShort(Malformed):
     """The bytes end inside a field."""
+
+
+class TooMany(Exception):
+    """A field is repeated more often than a model may have nodes."""
+
+
+class TooDeep(Exception):
+    """Subgraphs are nested more deeply than they may be."""
 
 
 def _read_varint(buffer: Bytes, at: int) -> tuple[int, int]:
@@ -35,41 +47,86 @@ def _read_varint(buffer: Bytes, at: int) -> tuple[int, int]:
     raise Malformed
 
 
-def fields(message: Bytes) -> Iterator[tuple[int, memoryview, memoryview | None]]:
-    """Each field's number, its whole encoding, and its payload if it is length-delimited."""
-    buffer = memoryview(message)
-    at, size = 0, len(buffer)
-    while at < size:
-        start = at
-        tag, at = _read_varint(buffer, at)
-        wire_type, payload_start = tag & 7, None
-        if tag < 8:
-            raise Malformed
-        if wire_type == _DELIMITED:
-            length, payload_start = _read_varint(buffer, at)
-            at = payload_start + length
-        elif wire_type == _VARINT:
-            at = _read_varint(buffer, at)[1]
-        elif wire_type in (_FIXED64, _FIXED32):
-            at += 8 if wire_type == _FIXED64 else 4
-        else:
-            raise Malformed
-        if at > size:
-            raise CutShort
-        payload = None if payload_start is None else buffer[payload_start:at]
-        yield tag >> 3, buffer[start:at], payload
+def field_at(buffer: Bytes, at: int) -> tuple[int, int, int]:
+    """Its number, where its payload begins (0 unless it is length-delimited), and its end, which
+    may lie beyond the buffer."""
+    tag, at = _read_varint(buffer, at)
+    number, wire_type = tag >> 3, tag & 7
+    if not 0 < number < 1 << 29:
+        raise Malformed
+    if wire_type == _DELIMITED:
+        length, at = _read_varint(buffer, at)
+        return number, at, at + length
+    if wire_type == _VARINT:
+        return number, 0, _read_varint(buffer, at)[1]
+    if wire_type in (_FIXED64, _FIXED32):
+        return number, 0, at + (8 if wire_type == _FIXED64 else 4)
+    raise Malformed
 
 
-def split(message: Bytes, wanted: Iterable[int]) -> tuple[dict[int, list[memoryview]], bytes]:
-    """The payloads of the wanted fields, and a message of all the other fields."""
-    payloads: dict[int, list[memoryview]] = {number: [] for number in wanted}
-    rest = []
-    for number, whole, payload in fields(message):
-        if payload is not None and number in payloads:
-            payloads[number].append(payload)
+def fields(message: Source) -> Iterator[tuple[int, Bytes | LargeField]]:
+    """Each field's number and its whole encoding."""
+    for part in parts_of(message):
+        if isinstance(part, LargeField):
+            yield part.number, part
+            continue
+        at, view = 0, memoryview(part)
+        while at < len(part):
+            number, _, end = field_at(part, at)
+            if end > len(part):
+                raise CutShort
+            yield number, view[at:end]
+            at = end
+
+
+def split(message: Source, wanted: Iterable[int]) -> tuple[dict[int, list[Any]], bytes]:
+    """The payloads of the wanted length-delimited fields, and a message of all the others.
+
+    A payload is a Source, or for a tensor's values a Chunk.
+    """
+    payloads: dict[int, list[Any]] = {number: [] for number in wanted}
+    rest: list[Bytes] = []
+    for part in parts_of(message):
+        if not isinstance(part, LargeField):
+            _split_run(part, payloads, rest)
+        elif part.number in payloads:
+            payloads[part.number].append(part.payload)
         else:
-            rest.append(whole)
+            rest += (part.head, bytes(part.payload))
     return payloads, b"".join(rest)
+
+
+def _split_run(run: Bytes, payloads: dict[int, list[Any]], rest: list[Bytes]) -> None:
+    at = done = 0
+    size = len(run)
+    while at < size:
+        tag = run[at]
+        # Nearly all fields are short, with one byte each for tag and length.
+        if tag & 0x87 == _DELIMITED and tag > 7 and at + 1 < size and run[at + 1] < 0x80:
+            number, start, end = tag >> 3, at + 2, at + 2 + run[at + 1]
+        else:
+            number, start, end = field_at(run, at)
+        if start and number in payloads:
+            if done < at:
+                rest.append(run[done:at])
+            found, done = payloads[number], end
+            found.append(
+                bytes(run[start:end]) if end - start < _SHORT else memoryview(run)[start:end]
+            )
+            if len(found) > MOST_NODES:
+                raise TooMany
+        at = end
+    if at > size:
+        raise CutShort
+    if done < size:
+        rest.append(run[done:])
+
+
+def merged(pieces: Sequence[Source]) -> Source:
+    """Protobuf merges a message that is stored in several pieces."""
+    if len(pieces) == 1:
+        return pieces[0]
+    return Outline(part for piece in pieces for part in parts_of(piece))
 
 
 def _varint(value: int) -> bytes:
@@ -83,11 +140,11 @@ def _varint(value: int) -> bytes:
     return bytes(encoded)
 
 
-def size_of(chunks: Chunks) -> int:
+def size_of(chunks: Iterable[Chunk]) -> int:
     return sum(map(len, chunks))
 
 
-def nested(number: int, messages: Iterable[Chunks]) -> Chunks:
+def nested(number: int, messages: Iterable[Sequence[Chunk]]) -> Chunks:
     """A repeated length-delimited field."""
     tag = _varint(number << 3 | _DELIMITED)
     encoded: Chunks = []
@@ -112,16 +169,16 @@ def text(field: str | bytes) -> str:
     return field if isinstance(field, str) else field.decode("utf-8", "surrogateescape")
 
 
-def rewrite(message: Bytes, replacements: Mapping[int, Chunks]) -> Chunks:
+def rewrite(message: Source, replacements: Mapping[int, Chunks]) -> Chunks:
     """`message` with some fields replaced where they stood; new ones go in number order."""
     present = list(fields(message))
-    absent = sorted(set(replacements) - {number for number, _, _ in present})
+    absent = sorted(set(replacements) - {number for number, _ in present})
     pending = dict(replacements)
     result: Chunks = []
-    for number, whole, _ in present:
+    for number, whole in present:
         while absent and absent[0] < number:
             result += pending.pop(absent.pop(0))
-        result += pending.pop(number, []) if number in replacements else [whole]
+        result += pending.pop(number, []) if number in replacements else chunks_of(whole)
     for number in absent:
         result += pending[number]
     return result

@@ -9,7 +9,7 @@ from stitchboard.model.datatypes import FLOAT32
 from stitchboard.model.errors import DataError, RunError
 from stitchboard.model.formats import runtime_model
 from stitchboard.model.formats.onnx_tensors import numpy_type
-from stitchboard.model.formats.saving import inlining_writer, stored_tensors
+from stitchboard.model.formats.saving import self_contained, stored_tensors
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ops.functions import bind_attributes, with_bindings
 from stitchboard.model.ops.partitions import Partition
@@ -59,7 +59,7 @@ class _Planner:
         self._analysis = analysis
         self._model = model = analysis.model
         self._stretch_bytes = max(budget, _LEAST_STRETCH_BYTES)
-        self._writer = inlining_writer(model)
+        self._writer = self_contained(model)
         self._is_own: dict[int, bool] = {}
         self._preambles = self._make_preambles()
 

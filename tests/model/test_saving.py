@@ -61,7 +61,7 @@ def test_an_edit_changes_one_value_and_keeps_every_oddity():
 def test_a_file_in_another_field_order_keeps_that_order(tmp_path):
     def reversed_fields(proto):
         fields = sorted(wire.fields(proto.SerializeToString()), key=lambda field: -field[0])
-        return b"".join(whole for _, whole, _ in fields)
+        return b"".join(whole for _, whole in fields)
 
     path = tmp_path / "m.onnx"
     path.write_bytes(reversed_fields(dense_pair()))
