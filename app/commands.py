@@ -261,7 +261,13 @@ def _run(window: MainWindow) -> Iterator[Group]:
 
 def _help(window: MainWindow) -> Iterator[Group]:
     yield [
-        Command("controls", "Mouse and keys", window.show_controls, ("F1",)),
+        Command(
+            "controls",
+            "Shortcuts",
+            window.show_controls,
+            ("F1", "Ctrl+/"),
+            also_known_as=("keyboard", "mouse and keys", "hotkeys", "controls"),
+        ),
         Command("about", "About Stitchboard", window.show_about),
     ]
 

@@ -3,14 +3,18 @@
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, Qt, QThread
 from PySide6.QtWidgets import QApplication
 
+from stitchboard.app import fault_log
+from stitchboard.app.desktop import DESKTOP_NAME
 from stitchboard.app.housekeeping import Housekeeping
+from stitchboard.app.opening import open_in_order
 from stitchboard.app.settings import Settings
 from stitchboard.app.window import MainWindow
 from stitchboard.app.workspace import Workspace
@@ -30,7 +34,7 @@ _BROKEN_DISPLAY = (
     "The window cannot open on this display. Check DISPLAY, and that Qt's X11 libraries are "
     "installed (on Debian and Ubuntu: libxcb-cursor0 and libxkbcommon-x11-0)."
 )
-_shown: list[MainWindow] = []  # windows that outlive the call that opened them
+_shown: dict[MainWindow, ExitStack] = {}  # windows that outlive the call that opened them
 
 
 def application(needs_display: bool) -> QApplication:
@@ -51,6 +55,7 @@ def application(needs_display: bool) -> QApplication:
         created.shutdown()
         raise Error(_BROKEN_DISPLAY)
     created.setApplicationName("Stitchboard")
+    created.setDesktopFileName(DESKTOP_NAME)
     created.setStyle("Fusion")
     choose_font()
     return created
@@ -64,6 +69,14 @@ def open_window(settings: Settings | None = None) -> MainWindow:
     return window
 
 
+@contextmanager
+def _attended(window: MainWindow) -> Iterator[None]:
+    """What a window needs that someone works in."""
+    with fault_log.crashes_logged(), window.faults.catching():
+        fault_log.note("The window opened.")
+        yield
+
+
 def _terminate(window: MainWindow, number: int, _: object) -> None:
     """Outside tools have a session of their own, and would go on without us."""
     window.tasks.shut_down()
@@ -73,25 +86,26 @@ def _terminate(window: MainWindow, number: int, _: object) -> None:
 
 def run_window(paths: Sequence[Path]) -> None:
     window = open_window()
-    sys.excepthook = lambda _, fault, __: window.report("Unexpected fault", fault)
     signal.signal(signal.SIGINT, lambda *_: window.close())
     signal.signal(signal.SIGTERM, partial(_terminate, window))
-    for path in paths:
-        window.documents.open_path(path)
-    QApplication.exec()
+    with _attended(window):
+        open_in_order(window.documents, paths)
+        QApplication.exec()
 
 
 def show_workspace(workspace: Workspace, is_borrowed: bool) -> None:
     window = open_window()
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     window.documents.add(workspace).is_borrowed = is_borrowed
-    if _has_event_loop():
-        _shown.append(window)
-        window.closed.connect(lambda: _shown.remove(window))
-        return
-    loop = QEventLoop()
-    window.closed.connect(loop.quit)
-    loop.exec()
+    with ExitStack() as stack:
+        stack.enter_context(_attended(window))
+        if _has_event_loop():
+            _shown[window] = stack.pop_all()
+            window.closed.connect(lambda: _shown.pop(window).close())
+        else:
+            loop = QEventLoop()
+            window.closed.connect(loop.quit)
+            loop.exec()
 
 
 def _has_event_loop() -> bool:

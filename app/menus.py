@@ -15,6 +15,7 @@ from stitchboard.views.widgets import configured, icon
 if TYPE_CHECKING:
     from stitchboard.app.window import MainWindow
 
+_NATIVE = QKeySequence.SequenceFormat.NativeText
 _CONTEXT = (
     ("view.enter", "view.leave"),
     ("run.to-node",),
@@ -138,6 +139,16 @@ class Menus:
             )
         ]
 
+    def shortcuts(self) -> dict[str, list[tuple[str, str]]]:
+        """By menu: the keys of each command that has some, and its title."""
+        found: dict[str, list[tuple[str, str]]] = {}
+        for command in self._commands:
+            keys = [item.toString(_NATIVE) for item in self.actions[command.id].shortcuts()]
+            if keys:
+                row = (", ".join(keys), command.title.rstrip("…"))
+                found.setdefault(command.menu, []).append(row)
+        return found
+
     def show_context(self, position: QPoint) -> None:
         menu = QMenu(self._window)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -154,4 +165,4 @@ class Menus:
 
 
 def _keys(action: QAction) -> str:
-    return action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+    return action.shortcut().toString(_NATIVE)

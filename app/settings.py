@@ -1,12 +1,15 @@
 """What the window remembers between runs."""
 
+import re
 from pathlib import Path
+from zlib import crc32
 
 from PySide6.QtCore import QByteArray, QSettings
 
 VERSION = 1
 THEMES = ("system", "light", "dark")
 _SWITCHES = {"sideways": False, "minimap": True, "verify": False}
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _MOST_RECENT = 10
 
 
@@ -17,9 +20,15 @@ class Settings:
         if not self._store.contains("version"):
             self._store.setValue("version", VERSION)
 
+    def _value(self, key: str) -> object:
+        try:
+            return self._store.value(key)
+        except (RuntimeError, EOFError):  # a damaged @Variant(...) that Python has no type for
+            return None
+
     @property
     def theme(self) -> str:
-        name = str(self._store.value("view/theme"))
+        name = self.text("view/theme").strip().lower()
         return name if name in THEMES else "system"
 
     @theme.setter
@@ -28,32 +37,34 @@ class Settings:
 
     @property
     def budget_mb(self) -> int:
-        stored = str(self._store.value("run/budget_mb"))
-        return min(int(stored), 10**9) if stored.isdecimal() else 1024
+        stored = self.text("run/budget_mb")
+        return min(int(stored), 10**9) if re.fullmatch("[0-9]{1,20}", stored) else 1024
 
     @budget_mb.setter
     def budget_mb(self, megabytes: int) -> None:
         self._store.setValue("run/budget_mb", megabytes)
 
     def text(self, key: str, default: str = "") -> str:
-        stored = self._store.value(key, default)
-        # Qt reads an unquoted value with commas, as an editor may leave it, as a list.
-        return ", ".join(map(str, stored)) if isinstance(stored, list) else str(stored)
+        stored = self._value(key)
+        if isinstance(stored, list):  # how Qt reads commas that an editor left unquoted
+            return ", ".join(map(str, stored))
+        return str(stored) if isinstance(stored, str | int | float) else default
 
     def set_text(self, key: str, value: str) -> None:
         self._store.setValue(key, value)
 
     def switch(self, name: str) -> bool:
-        return str(self._store.value(f"view/{name}", _SWITCHES[name])).lower() == "true"
+        return _TRUTHS.get(self.text(f"view/{name}").lower(), _SWITCHES[name])
 
     def set_switch(self, name: str, value: bool) -> None:
         self._store.setValue(f"view/{name}", value)
 
     @property
     def recent(self) -> list[Path]:
-        stored = self._store.value("files/recent") or []
+        stored = self._value("files/recent")
         names = stored if isinstance(stored, list) else [stored]  # Qt reads a list of one as text
-        return [Path(name) for name in names if isinstance(name, str)]
+        paths = (Path(name) for name in names if isinstance(name, str) and "\0" not in name)
+        return [path for path in paths if path.is_absolute()][:_MOST_RECENT]
 
     def remember(self, path: Path, keep: bool = True) -> None:
         others = [other for other in self.recent if other != path]
@@ -61,9 +72,17 @@ class Settings:
         self._store.setValue("files/recent", [str(item) for item in paths[:_MOST_RECENT]])
 
     def window(self, part: str) -> QByteArray:
-        stored = self._store.value(f"window/{part}")
-        return stored if isinstance(stored, QByteArray) else QByteArray()
+        """Empty if it is damaged, since Qt would restore the half that it can read."""
+        stored, check = self._value(f"window/{part}"), self.text(f"window/{part}_check")
+        if isinstance(stored, QByteArray) and check in ("", _check(stored)):
+            return stored
+        return QByteArray()
 
     def set_window(self, part: str, value: QByteArray) -> None:
         self._store.setValue(f"window/{part}", value)
+        self._store.setValue(f"window/{part}_check", _check(value))
         self._store.sync()
+
+
+def _check(value: QByteArray) -> str:
+    return f"crc{crc32(value.data()):08x}"

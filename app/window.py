@@ -1,9 +1,7 @@
 """The main window. It only wires the parts together."""
 
-import traceback
 from collections.abc import Callable
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt, QTimer, Signal
@@ -15,16 +13,19 @@ from stitchboard.app.controller import Controller
 from stitchboard.app.debugging import Debugging
 from stitchboard.app.docks import Docks
 from stitchboard.app.documents import Documents
+from stitchboard.app.faults import Faults
 from stitchboard.app.features.differences import Differences
 from stitchboard.app.features.feature import Feature
 from stitchboard.app.features.folding import Folding
 from stitchboard.app.features.lowering import Lowering
 from stitchboard.app.features.outside_tools import OutsideTools
+from stitchboard.app.features.preferences import Preferences
 from stitchboard.app.features.restructuring import Restructuring
 from stitchboard.app.features.simulating import Simulating
 from stitchboard.app.features.stitching import Stitching
 from stitchboard.app.features.watching import Watching
 from stitchboard.app.menus import Menus
+from stitchboard.app.opening import open_in_order
 from stitchboard.app.settings import Settings
 from stitchboard.app.status import Status
 from stitchboard.app.tasks import Tasks
@@ -37,7 +38,6 @@ from stitchboard.model.wording import printable
 from stitchboard.passes.catalogue import PLUGIN_FAULTS
 from stitchboard.passes.recipes.recipe import Recipe
 from stitchboard.views.colour_chooser import ColourChooser
-from stitchboard.views.dialogs.controls import ControlsDialog
 from stitchboard.views.dialogs.messages import tell
 from stitchboard.views.dialogs.palette import Palette
 from stitchboard.views.find_bar import FindBar
@@ -68,6 +68,8 @@ class MainWindow(QMainWindow):
         self.setMinimumSize(860, 560)
         self.setWindowIcon(QIcon(str(RESOURCES / "icons" / "app.svg")))
         self.settings = settings
+        self._restyle()  # first, or every widget would be styled twice
+        self.faults = Faults(self)
         self.target = Target(settings.text("target/part"), settings.text("target/clock_ns"))
         self.tasks = Tasks(self)
         self.documents = Documents(self.tasks, settings)
@@ -86,6 +88,7 @@ class MainWindow(QMainWindow):
         self.restructuring, self.differences = Restructuring(self), Differences(self)
         self.lowering, self.folding = Lowering(self), Folding(self)
         self.simulating, self.stitching = Simulating(self), Stitching(self)
+        self.preferences = Preferences(self)
         self.features: list[Feature] = [
             self.restructuring,
             self.differences,
@@ -95,6 +98,7 @@ class MainWindow(QMainWindow):
             self.stitching,
             self.outside_tools,
             self.watching,
+            self.preferences,
         ]
         self._panels: dict[str, Panel] = {
             "Outline": self.outline,
@@ -116,7 +120,7 @@ class MainWindow(QMainWindow):
         self._connect()
         if not self.restoreGeometry(settings.window("geometry")):
             self.resize((self.screen().availableSize() - _FRAME).boundedTo(_FIRST_SIZE))
-        self._apply_theme()
+        self.menus.recolour()
         self._list_recent()
         self._follow_front()
         if faults := [*PLUGIN_FAULTS, *load_ops()[1]]:
@@ -130,6 +134,7 @@ class MainWindow(QMainWindow):
         documents.said.connect(self.toast.say)
         documents.failed.connect(self.report)
         self.welcome.open_requested.connect(documents.choose_and_open)
+        self.welcome.controls_requested.connect(self.show_controls)
         self.welcome.file_chosen.connect(documents.open_path)
         self.welcome.example_chosen.connect(documents.open_example)
         self.problems.count_changed.connect(partial(self.docks.set_count, "Problems"))
@@ -205,23 +210,22 @@ class MainWindow(QMainWindow):
         if isinstance(fault, Error):
             tell(self, title, str(fault))
         elif not isinstance(fault, Cancelled):
-            text = (
-                f"Stitchboard met a fault of its own: {fault!r}\n"
-                "Your models are unchanged and can be saved."
-            )
-            tell(self, title, text, details="".join(traceback.format_exception(fault)))
+            self.faults.show(title, fault)
 
     def set_theme(self, name: str) -> None:
         self.settings.theme = name
         self._apply_theme()
 
-    def _apply_theme(self) -> None:
+    def _restyle(self) -> None:
         name, application = self.settings.theme, QApplication.instance()
         if name == "system":
             is_dark = QGuiApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
             name = "dark" if is_dark else "light"
         assert isinstance(application, QApplication)
         apply_theme(application, name)
+
+    def _apply_theme(self) -> None:
+        self._restyle()
         self.menus.recolour()
         self.menus.update()
 
@@ -239,10 +243,13 @@ class MainWindow(QMainWindow):
         Palette(self, self.menus.entries()).show()
 
     def show_controls(self) -> None:
-        actions = self.menus.actions.values()
-        ControlsDialog(self, [action for action in actions if action.shortcuts()]).show()
+        from stitchboard.views.dialogs.controls import ControlsDialog
+
+        ControlsDialog(self, self.menus.shortcuts()).show()
 
     def show_about(self) -> None:
+        from importlib.metadata import version
+
         text = (
             f"Stitchboard {version('stitchboard')}\n"
             "An editor for ONNX, QONNX and FINN models. MIT licence.\n"
@@ -255,9 +262,8 @@ class MainWindow(QMainWindow):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        for url in event.mimeData().urls():
-            if url.isLocalFile():
-                self.documents.open_path(Path(url.toLocalFile()))
+        urls = event.mimeData().urls()
+        open_in_order(self.documents, [Path(u.toLocalFile()) for u in urls if u.isLocalFile()])
         event.acceptProposedAction()
 
     def closeEvent(self, event: QCloseEvent) -> None:

@@ -28,6 +28,14 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path(_NAME, appauthor=False)
 
 
+def log_file() -> Path:
+    return platformdirs.user_log_path(_NAME, appauthor=False) / f"{_NAME}.log"
+
+
+def recovery_folder() -> Path:
+    return platformdirs.user_state_path(_NAME, appauthor=False) / "recovery"
+
+
 @dataclass(frozen=True)
 class UserFile:
     """A JSON file of ours among the user's settings."""

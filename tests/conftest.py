@@ -17,6 +17,7 @@ def user_folders(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
@@ -40,10 +41,15 @@ def user(qtbot, tmp_path):
 def cli(capsys):
     """Runs a command, and gives its exit status, output and error output."""
     from stitchboard.app.cli import main
+    from stitchboard.app.fault_log import OWN_FAULT
+    from stitchboard.model.user_folders import log_file
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
-        return stop.value.code, *capsys.readouterr()
+        output, errors = capsys.readouterr()
+        if OWN_FAULT in errors:  # or a bug would pass for a problem in the model
+            pytest.fail(log_file().read_text("utf-8"))
+        return stop.value.code, output, errors
 
     return run

@@ -18,6 +18,7 @@ _MOST_RECENT = 6
 class Welcome(QWidget):
     open_requested = Signal()
     new_requested = Signal()
+    controls_requested = Signal()
     file_chosen = Signal(object)
     example_chosen = Signal(object)
 
@@ -28,6 +29,9 @@ class Welcome(QWidget):
         logo = label()
         logo.setPixmap(QIcon(str(RESOURCES / "icons" / "app.svg")).pixmap(56, 56))
         tagline = label("See, check and edit ONNX, QONNX and FINN models.", "muted")
+        name = column(label("Stitchboard", "hero"), tagline, gap=0)
+        keys = button("Shortcuts (F1)", self.controls_requested.emit, "link")
+        keys.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # Enter and Space are for opening a model
         opener = button("Open a model…", self.open_requested.emit, "primary")
         starter = button("New model", self.new_requested.emit)
         self._recent = column(gap=7)
@@ -35,7 +39,7 @@ class Welcome(QWidget):
         body.setMaximumWidth(740)
         body.setLayout(
             column(
-                row(logo, column(label("Stitchboard", "hero"), tagline, gap=0), None, gap=16),
+                row(logo, name, None, keys, gap=16),
                 row(
                     opener,
                     label("or drop a file anywhere in this window", "muted"),

@@ -1,12 +1,16 @@
 """The command line. Heavy packages are imported only by the command that needs them."""
 
+import os
+import shlex
 import sys
 from pathlib import Path
 
 import typer
 
+from stitchboard.app import fault_log
 from stitchboard.app.cli import (  # noqa: F401  (they add their commands)
     changing,
+    desktop,
     estimating,
     extracting,
     looking,
@@ -32,7 +36,7 @@ def _with_default_command(arguments: list[str]) -> list[str]:
     if not arguments:
         return ["open"]
     first = arguments[0]
-    is_file = Path(first).suffix or Path(first).name != first or Path(first).exists()
+    is_file = Path(first).suffix or Path(first).name != first or os.path.exists(first)
     return (
         ["open", *arguments] if first not in commands and is_file and first[0] != "-" else arguments
     )
@@ -42,11 +46,17 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # names in a model may not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        app(_with_default_command(sys.argv[1:] if arguments is None else arguments), "stitchboard")
+        with fault_log.crashes_logged():
+            app(_with_default_command(arguments), "stitchboard")
     except Error as fault:
         print(f"Error: {fault}", file=sys.stderr)
         is_usage = isinstance(
             fault, LoadError | EditError | PassUsageError | InputError | RecipeError | UsageError
         )
         sys.exit(BAD_USAGE if is_usage else PROBLEMS_FOUND)
+    except Exception as fault:
+        place = fault_log.record(shlex.join(["stitchboard", *arguments]), fault_log.details(fault))
+        print(f"Error: {fault_log.summary(fault)}\n{place}", file=sys.stderr)
+        sys.exit(PROBLEMS_FOUND)

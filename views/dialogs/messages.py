@@ -27,12 +27,11 @@ def _box(parent: QWidget, title: str, text: str, symbol: str, colour: str) -> QM
     return box
 
 
-def tell(parent: QWidget, title: str, text: str, is_error: bool = True, details: str = "") -> None:
+def tell(parent: QWidget, title: str, text: str, is_error: bool = True) -> None:
     """Returns at once; the box stays until it is dismissed."""
     look = ("alert-circle", "error") if is_error else ("information", "accent")
     box = _box(parent, title, text, *look)
     box.setStandardButtons(_Button.Ok)
-    box.setDetailedText(details)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     box.open()
 
