@@ -4,7 +4,6 @@ import html
 from collections.abc import Callable
 from typing import TypeVar
 
-import qtawesome
 from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import (
     QIcon,
@@ -36,6 +35,7 @@ from PySide6.QtWidgets import (
 from stitchboard.model.diagnostics import Severity
 from stitchboard.model.wording import printable
 from stitchboard.views import theme
+from stitchboard.views.icons import drawn_icon
 
 W = TypeVar("W", bound=QWidget)
 DEFAULT_MARK = " (default)"
@@ -51,11 +51,7 @@ def configured(widget: W, **properties: object) -> W:
 
 
 def icon(name: str, colour: str = "muted") -> QIcon:
-    colours = theme.theme()
-    made: QIcon = qtawesome.icon(
-        f"mdi6.{name}", color=colours[colour], color_disabled=colours["card_border"]
-    )
-    return made
+    return drawn_icon(name, colour, theme.theme())
 
 
 def tooltip(*lines: str) -> str:
