@@ -1,0 +1,85 @@
+"""Longest stall of the window during a load, an edit, a pass, a run or a save.
+
+A stall is the longest gap between the ticks of a 5 ms timer on the window's thread.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from stitchboard.model import structure_edits as edits
+from stitchboard.model.edits import Assignment, RunPass, SetAttributes
+from stitchboard.passes.diagram.groups import all_groups
+from stitchboard.passes.diagram.ports import all_ends
+from stitchboard.passes.execution.request import RunRequest, Source
+from table import subjects
+from table.measuring import NotMeasured, Usage, fresh
+from table.report import Report
+from table.window import Driver
+
+Actions = Iterator[tuple[str, Callable[[], object]]]
+_MODELS: dict[str, Callable[[], Path]] = {
+    "20,000 nodes": partial(subjects.generated, "transformer", 20_000),
+    "Kokoro": partial(subjects.real, "Kokoro"),
+    "1 GB": subjects.gigabyte,
+}
+
+
+def _on_any_model(driver: Driver, path: str) -> Actions:
+    yield "load", partial(driver.open, path)
+    document, folder = driver.document, Path(tempfile.mkdtemp())
+    if "speed" in document.workspace.model.graph.index.fed_inputs:  # Kokoro's must be above 0
+        np.save(folder / "speed.npy", np.ones(1, np.float32))
+        document.run_request = RunRequest({"speed": Source(folder / "speed.npy")})
+    yield "run", partial(driver.window.debugging.run, document)
+    if document.state.run is None or document.state.run.failure is not None:
+        raise NotMeasured(f"the run failed: {document.state.run and document.state.run.failure}")
+    yield "tidy", partial(driver.edit, RunPass("tidy"))
+    yield "save", partial(document.save, folder / "tidied.onnx")
+    yield "compress-fp16", partial(driver.edit, RunPass("compress-fp16"))
+    yield "save new weights", partial(document.save, folder / "halved.onnx")
+
+
+def _editing(driver: Driver) -> Actions:
+    canvas, graph = driver.document.view.canvas, driver.document.workspace.model.graph
+    one, two, three = [node for node in graph.nodes if node.op_type == "Softmax"][:3]
+    assert canvas.scene is not None
+    port = canvas.wiring.ports(canvas.scene.card_of[one.id])[0]
+    yield "start to drag a wire", partial(canvas.wiring.begin, port)
+    canvas.wiring.end()
+    wire = all_ends(graph, two.outputs[0])
+    for title, edit in (
+        ("edit an attribute", SetAttributes((Assignment(one.id, "axis", 2),))),
+        ("rename a tensor", edits.RenameTensor(graph.id, one.outputs[0], "renamed")),
+        ("splice a node in", edits.AddNode(graph.id, "", "Relu", {}, *wire)),
+        ("bypass a node", edits.Bypass(graph.id, (two.id,))),
+        ("delete a node", edits.Delete(graph.id, (three.id,))),
+    ):
+        yield title, partial(driver.edit, edit)
+    yield "undo", partial(driver.document.state.step_requested.emit, 0)
+    driver.finish()
+    yield "collapse all groups", partial(canvas.set_collapsed, all_groups(graph))
+
+
+def stalls(path: str, with_edits: bool) -> dict[str, tuple[float, Usage]]:
+    driver = Driver()
+    found = {title: driver.longest_stall(action) for title, action in _on_any_model(driver, path)}
+    if with_edits:
+        driver.document.state.step_requested.emit(0)
+        driver.finish()
+        found |= {title: driver.longest_stall(action) for title, action in _editing(driver)}
+    return found
+
+
+def measure(report: Report) -> None:
+    for name in filter(report.wants, _MODELS):
+        try:
+            found = fresh(stalls, _MODELS[name](), name.endswith("nodes"))
+        except NotMeasured as fault:
+            report.fail(name, fault)
+            continue
+        for title, (stall, usage) in found.items():
+            report.at_most(f"{name}, {title}", stall * 1000, 50, "ms", f"in {Usage(*usage)}")
