@@ -1,59 +1,79 @@
 """Array files: .npy, .npz, ONNX's .pb and CSV. Pickled data is never loaded or written."""
 
-import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from stitchboard.model.errors import DataError, InputError
-from stitchboard.model.formats import wire
+from stitchboard.model.formats import npy, wire
 from stitchboard.model.formats.atomic import replacing
 from stitchboard.model.formats.onnx_tensors import read_tensor
 from stitchboard.model.formats.side_files import SideFiles
+from stitchboard.model.formats.text_files import Unreadable, read_bytes, reading
 from stitchboard.model.progress import Progress
 from stitchboard.model.tensor_data import Array, computable
+from stitchboard.model.wording import printable
 
 UNNAMED = ""
 _DAMAGE = (
-    ValueError, EOFError, zipfile.BadZipFile, zlib.error, TokenError, NotImplementedError,
-    RuntimeError, DataError, DecodeError, wire.Malformed,
+    ValueError, EOFError, OverflowError, zipfile.BadZipFile, zlib.error, NotImplementedError,
+    DataError, DecodeError, wire.Malformed,
 )  # fmt: skip
+_FIRST_UNNAMED = "arr_0"
+_MOST_PROTOBUF_BYTES = 2 << 30
 _CSV_BLOCK = 200_000  # values
 
 
-def read_arrays(path: Path) -> dict[str, Array]:
-    """By name. The one array of a .npy or .pb file, or of `np.savez(f, x)`, is UNNAMED."""
+def read_arrays(path: Path, only: Container[str] | None = None) -> dict[str, Array]:
+    """By name. The one array of a .npy or .pb file, or of `np.savez(f, x)`, is UNNAMED.
+
+    Of named arrays, those that are not in `only` are left unread.
+    """
     try:
-        with path.open("rb") as stream:
-            start = stream.read(6)
-        if start == b"\x93NUMPY":
-            return {UNNAMED: np.load(path, allow_pickle=False)}
-        if start[:2] == b"PK":
-            with np.load(path, allow_pickle=False) as archive:
-                arrays = {name: archive[name] for name in archive.files}
-            if not arrays or not all(isinstance(item, np.ndarray) for item in arrays.values()):
-                raise ValueError("it does not hold arrays")
-            return {UNNAMED: arrays["arr_0"]} if list(arrays) == ["arr_0"] else arrays
-        if path.suffix.lower() == ".pb":
-            return {UNNAMED: read_tensor(path.read_bytes(), SideFiles(path)).array()}
-    except OSError as cause:
-        raise InputError(f"{path} cannot be read: {cause.strerror or cause}.") from cause
+        with reading(path) as size:
+            return _read(path, size, only)
+    except Unreadable as cause:
+        raise InputError(str(cause)) from None
+    except npy.Refused as cause:
+        raise InputError(f"{path} {cause}") from None
     except MemoryError:
-        raise InputError(f"{path} declares an array too large for this machine.") from None
+        raise InputError(f"{path} holds more than this machine has memory for. Split it.") from None
     except _DAMAGE as cause:
-        if "pickle" in str(cause):
-            raise InputError(
-                f"{path} holds pickled Python objects, which could run code and are never "
-                "loaded. Save plain arrays instead: np.savez(file, name=array)."
-            ) from None
-        raise InputError(f"{path} is damaged or cut short ({cause}). Save it again.") from None
+        reason = printable(str(cause)[:200]) or "it ends early"
+        raise InputError(f"{path} is damaged or cut short ({reason}). Save it again.") from None
+
+
+def _read(path: Path, size: int, only: Container[str] | None) -> dict[str, Array]:
+    with path.open("rb") as stream:
+        start = stream.read(len(npy.MAGIC))
+        stream.seek(0)
+        if start == npy.MAGIC:
+            return {UNNAMED: npy.read_npy(stream, size)}
+        if start[:2] == b"PK":
+            with zipfile.ZipFile(stream) as archive:
+                return npy.read_members(archive, _chosen(npy.members(archive), only), size)
+    if start and path.suffix.lower() == ".pb":
+        content = read_bytes(path, _MOST_PROTOBUF_BYTES)
+        return {UNNAMED: read_tensor(content, SideFiles(path)).array()}
     kind = "empty" if not start else "a pickle" if start[:1] == b"\x80" else "not an array file"
-    raise InputError(f"{path} is {kind}. Give a .npy, .npz or ONNX .pb file.")
+    raise npy.Refused(f"is {kind}. Give a .npy, .npz or ONNX .pb file.")
+
+
+def _chosen(
+    found: dict[str, zipfile.ZipInfo], only: Container[str] | None
+) -> dict[str, zipfile.ZipInfo]:
+    if not found:
+        raise npy.Refused(
+            "is a zip archive without numpy arrays, such as torch.save writes. "
+            "Save plain arrays instead: np.savez(file, name=array)."
+        )
+    if list(found) == [_FIRST_UNNAMED]:
+        return {UNNAMED: found[_FIRST_UNNAMED]}
+    return {name: item for name, item in found.items() if only is None or name in only}
 
 
 def _storable(values: Array) -> Array:
@@ -64,7 +84,7 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
     """Not `np.savez`, which mistakes a tensor called `file` for its own argument."""
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, values in arrays.items():
-            member = name.encode("utf-8", "replace").decode() + ".npy"
+            member = name.encode("utf-8", "replace").decode().replace("\0", "?") + ".npy"
             with archive.open(member, "w", force_zip64=True) as stream:
                 np.save(stream, _storable(values), allow_pickle=False)
 
@@ -88,17 +108,20 @@ def write_csv(path: Path, values: Array, progress: Progress) -> None:
             stream.write("\n".join(lines) + "\n")
 
 
+def as_cell(text: str) -> str:
+    """A spreadsheet would take text that starts like a formula for one."""
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text
+
+
 def _quoted(text: str) -> str:
-    guard = "'" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else ""  # not a formula
-    return '"' + guard + text.replace('"', '""') + '"'
+    return '"' + as_cell(text).replace('"', '""') + '"'
 
 
 def array_names(path: Path) -> list[str]:
     """Those in a .npz file, without reading their values. None in any other file."""
-    if path.suffix.lower() != ".npz" or not os.path.isfile(path):
-        return []
     try:
-        with zipfile.ZipFile(path) as archive:
-            return [name.removesuffix(".npy") for name in archive.namelist()]
-    except (OSError, ValueError, zipfile.BadZipFile):
+        with reading(path), zipfile.ZipFile(path) as archive:
+            return list(npy.members(archive))
+    except (Unreadable, *_DAMAGE):
         return []

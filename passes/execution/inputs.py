@@ -1,6 +1,7 @@
 """A model's inputs: checked, converted where that is exact, split into samples, or made up."""
 
 from collections.abc import Container, Mapping
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from stitchboard.model.datatypes import FLOAT32, Kind
 from stitchboard.model.errors import InputError
 from stitchboard.model.facts import TensorFacts
-from stitchboard.model.formats.arrays import UNNAMED, read_arrays
+from stitchboard.model.formats.arrays import UNNAMED, array_names, read_arrays
 from stitchboard.model.formats.onnx_tensors import numpy_type
 from stitchboard.model.tensor_data import Array, computable, is_real
 from stitchboard.model.value_types import (
@@ -26,7 +27,9 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.execution.program import Value
 
 _EXACT_IN_FLOAT32 = 2**24
-_MOST_RANDOM_VALUES = 2**31
+MOST_RANDOM_BYTES = 512 << 20  # of all inputs together
+_MOST_AXES = 64  # numpy's
+_BLOCK = 1 << 20  # values drawn at a time, since they are drawn as 64 bits
 
 
 class Batch(NamedTuple):
@@ -43,20 +46,27 @@ def _expected(analysis: Analysis) -> str:
     return f"The model takes {listing(inputs) or 'no input'}."
 
 
-def read_inputs(analysis: Analysis, path: Path) -> dict[str, Array]:
-    """A file may hold a whole earlier run; its other tensors are passed over."""
-    arrays, names = read_arrays(path), list(fed_inputs(analysis))
+def read_inputs(
+    analysis: Analysis, path: Path, wanted: Mapping[str, str] | None = None
+) -> dict[str, Array]:
+    """`wanted` names the array for each input that the file is for: by default all, by their names.
+
+    An array without a name serves if the file is for one input. A file may hold a whole earlier
+    run; its other tensors are passed over.
+    """
+    wanted = {name: name for name in fed_inputs(analysis)} if wanted is None else wanted
+    arrays = read_arrays(path, set(wanted.values()))
     if UNNAMED in arrays:
-        if len(names) != 1:
+        if len(wanted) != 1:
             message = f"{path.name} holds one array without a name. Give a .npz file with names."
             raise InputError(f"{message} {_expected(analysis)}")
-        return {names[0]: arrays[UNNAMED]}
-    if missing := [name for name in names if name not in arrays]:
+        return dict.fromkeys(wanted, arrays[UNNAMED])
+    if missing := [key for key in wanted.values() if key not in arrays]:
         raise InputError(
-            f"{path.name} has no array called {listing(missing)}. It has {listing(arrays)}. "
-            f"{_expected(analysis)}"
+            f"{path.name} has no array called {listing(missing)}. "
+            f"It has {listing(array_names(path))}. {_expected(analysis)}"
         )
-    return {name: arrays[name] for name in names}
+    return {name: arrays[key] for name, key in wanted.items()}
 
 
 def prepare(analysis: Analysis, given: Mapping[str, Any]) -> Batch:
@@ -98,7 +108,8 @@ def _converted(name: str, value: Any, facts: TensorFacts) -> Array:
     if dtype is None or (values.dtype == dtype and facts.type.element != STRING):
         return values
     if facts.type.element == STRING and values.dtype.kind in "OSU":
-        return (values.astype(str) if values.dtype.kind == "S" else values).astype(object)
+        is_bytes = values.dtype.kind == "S"
+        return (np.char.decode(values, errors="replace") if is_bytes else values).astype(object)
     if is_real(values) and facts.type.element != STRING:
         with np.errstate(all="ignore"):
             converted = values.astype(dtype)
@@ -154,7 +165,7 @@ def random_inputs(
     if seed < 0:
         raise InputError(f"The seed is {seed}, but it must be 0 or more.")
     sizes, generator = {**open_sizes(analysis), **(sizes or {})}, np.random.default_rng(seed)
-    made = {}
+    made, room = {}, MOST_RANDOM_BYTES
     for name, facts in fed_inputs(analysis).items():
         dtype = numpy_type(facts.type.element)
         if name in but:
@@ -166,26 +177,36 @@ def random_inputs(
             dim if isinstance(dim, int) else sizes[dim or f"axis {axis}"]
             for axis, dim in enumerate(facts.shape)
         ]
-        if np.prod(shape, dtype=float) > _MOST_RANDOM_VALUES:
-            raise InputError(f"The input {name}, {shape_text(shape)}, is too large to make up.")
-        made[name] = np.asarray(_random(generator, facts, shape)).astype(dtype)
+        if min(shape, default=0) < 0 or len(shape) > _MOST_AXES:
+            raise InputError(f"The input {name} is {shape_text(shape)}, which no array can be.")
+        room -= prod(side or 1 for side in shape) * dtype.itemsize
+        if room < 0:
+            raise InputError(
+                f"The input {name}, {shape_text(shape)}, is too large to make up: random inputs "
+                f"may take {MOST_RANDOM_BYTES >> 20} MiB in all. Give a file, or smaller sizes."
+            )
+        flat = np.empty(prod(shape), dtype)
+        for start in range(0, flat.size, _BLOCK):
+            count = min(_BLOCK, flat.size - start)
+            flat[start : start + count] = _random(generator, facts, count).astype(dtype)
+        made[name] = flat.reshape(shape)
     return made
 
 
-def _random(generator: np.random.Generator, facts: TensorFacts, shape: list[int]) -> Any:
+def _random(generator: np.random.Generator, facts: TensorFacts, count: int) -> Any:
     datatype, element = facts.datatype, facts.type.element
     if datatype.kind is Kind.BIPOLAR:
-        return 2 * generator.integers(0, 2, shape) - 1
+        return 2 * generator.integers(0, 2, count) - 1
     if datatype.kind in (Kind.INTEGER, Kind.FIXED):
         low = max(int(datatype.minimum / datatype.step), -_EXACT_IN_FLOAT32)
         high = min(int(datatype.maximum / datatype.step), _EXACT_IN_FLOAT32)
-        return generator.integers(low, high + 1, shape) * datatype.step
+        return generator.integers(low, high + 1, count) * datatype.step
     if element == BOOL or is_integer_element(element):
         # Wide integers are mostly indices or masks, for which only 0 and 1 are always safe.
         return generator.integers(
-            0, 256 if element_bits(element) <= 8 and element != BOOL else 2, shape
+            0, 256 if element_bits(element) <= 8 and element != BOOL else 2, count
         )
-    values = generator.uniform(-1, 1, shape)
+    values = generator.uniform(-1, 1, count)
     if datatype.kind is Kind.FLOAT and datatype != FLOAT32:
         values = np.clip(values, datatype.minimum, datatype.maximum)
         spacing = np.maximum(

@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from stitchboard.model.formats.arrays import as_cell
 from stitchboard.model.formats.atomic import replacing, save_error
 from stitchboard.model.ops.finn.costs.layers import layer_resources
 from stitchboard.model.ops.finn.costs.resources import KINDS, Resources
@@ -42,11 +43,6 @@ def summary(estimate: Estimate, clock_ns: float) -> dict[str, Any]:
     }
 
 
-def _as_text(text: str) -> str:
-    """A spreadsheet would take a name that starts like a formula for one."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
 def write_csv(estimate: Estimate, path: Path) -> None:
     lines = io.StringIO()
     writer = csv.writer(lines)
@@ -54,9 +50,7 @@ def write_csv(estimate: Estimate, path: Path) -> None:
     for row in estimate.rows:
         cells = (column.value(estimate, row) for column in columns.ALL)
         low = " ".join(kind for kind in KINDS if row.has_formula and row.caveat(kind))
-        writer.writerow(
-            [*(_as_text(printable(c)) if isinstance(c, str) else c for c in cells), low]
-        )
+        writer.writerow([*(as_cell(printable(c)) if isinstance(c, str) else c for c in cells), low])
     with replacing(path) as temporary:
         temporary.write_text(lines.getvalue(), "utf-8", newline="")
 
