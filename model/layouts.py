@@ -12,8 +12,8 @@ NCHW: Layout = tuple("NCHW")
 DUMMY_AXIS = "x"
 COMMON = (NC, NWC, NCW, NHWC, NCHW)
 
-_AXIS = r"""\s*(?:'[A-Za-z]'|"[A-Za-z]")\s*"""
-_STORED = re.compile(rf"\[(?:{_AXIS}(?:,{_AXIS})*,?)?\s*\]")
+_AXIS = r"""\s*+(?:'[A-Za-z]'|"[A-Za-z]")\s*+"""
+_STORED = re.compile(rf"\[(?:{_AXIS}(?:,{_AXIS})*+,?)?\s*\]")
 
 
 def parse_layout(text: str) -> Layout | None:

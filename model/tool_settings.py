@@ -35,7 +35,7 @@ def read_tool_settings() -> ToolSettings:
     def parse(stored: dict[str, Any]) -> ToolSettings:
         known = {item.name: stored.get(item.name, "") for item in fields(ToolSettings)}
         for name, value in known.items():
-            if not isinstance(value, str):
+            if not isinstance(value, str) or "\0" in value:
                 raise UsageError(f'"{name}" must be text')
         return ToolSettings(**known)
 

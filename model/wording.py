@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_LONGEST_MATCHED = 500  # matching is slow on long text
+
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
@@ -23,7 +25,8 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def nearest(name: str, known: Iterable[str], lead: str) -> str:
     """A sentence that offers the names most like `name`, or lists them after `lead`."""
     by_lower = {item.lower(): item for item in known}
-    close = [by_lower[match] for match in get_close_matches(name.lower(), by_lower, n=3)]
+    matches = get_close_matches(name[:_LONGEST_MATCHED].lower(), by_lower, n=3)
+    close = [by_lower[match] for match in matches]
     if close:
         return f"Did you mean {' or '.join(close)}?"
     return f"{lead}: {listing(by_lower.values(), 12) or 'none'}."

@@ -28,7 +28,7 @@ class Unreadable(UsageError):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[int]:
+def reading(path: Path, most: float = math.inf) -> Iterator[int]:
     """Yields the size of a plain file, and turns the system's errors into Unreadable."""
     try:
         try:
@@ -38,6 +38,9 @@ def reading(path: Path) -> Iterator[int]:
         if not stat.S_ISREG(found.st_mode):  # a pipe could keep us waiting for ever
             kind = "folder" if stat.S_ISDIR(found.st_mode) else "device or pipe"
             raise Unreadable(path, f"it is a {kind}, not a file")
+        if found.st_size > most:
+            sizes = f"it has {found.st_size:,} bytes, and the limit is {most / 2**20:,.0f} MiB"
+            raise Unreadable(path, f"{sizes}. Check that it is the right file")
         yield found.st_size
     except OSError as cause:
         reason = str(cause.strerror or cause).lower()
@@ -45,10 +48,7 @@ def reading(path: Path) -> Iterator[int]:
 
 
 def read_bytes(path: Path, most: int = MOST_JSON_BYTES) -> bytes:
-    with reading(path) as size, path.open("rb") as stream:
-        if size > most:
-            sizes = f"it has {size:,} bytes, and the limit is {most >> 20:,} MiB"
-            raise Unreadable(path, f"{sizes}. Check that it is the right file")
+    with reading(path, most) as size, path.open("rb") as stream:
         return stream.read(size)
 
 
@@ -56,9 +56,9 @@ def read_text(path: Path) -> str:
     return read_bytes(path).decode("utf-8-sig", "replace")
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """For logs, which may have any size."""
-    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as stream:
+def read_lines(path: Path, most: float = math.inf) -> Iterator[str]:
+    """In little memory, so that a log may have any size."""
+    with reading(path, most), path.open(encoding="utf-8-sig", errors="replace") as stream:
         for line in iter(partial(stream.readline, LONGEST_LINE), ""):
             yield line.removesuffix("\n")
 

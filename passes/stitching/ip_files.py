@@ -13,9 +13,11 @@ COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _SKIPPED = re.compile(rf'"[^"\n]*"|{COMMENT}', re.DOTALL)
 _PARAMETER = re.compile(r"\b(?:parameter|localparam)\s+(?:integer\s+)?(\w+)\s*=([^,;\n]*)")
 _PORT = re.compile(
-    r"\b(input|output)\s+(?:(?:wire|reg|logic)\b\s*)?(?:\[([^\]\n]*):\s*0\s*\]\s*)?(\w+)"
+    r"\b(input|output)\s+(?:(?:wire|reg|logic)\b\s*)?(?:\[([^\]\n]{0,200}):\s*0\s*\]\s*)?(\w+)"
 )
 _DEFINE = re.compile(r"#define\s+(\w+?)1\s+(\d{1,18})\b")
+_EXPRESSION = re.compile(r"(?:\s*(?:\d+\b|[A-Za-z_]\w*\b|[-+*/()]))+", re.ASCII)
+_LONGEST_EXPRESSION = 200
 _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -68,12 +70,11 @@ def _evaluate(expression: str, known: Mapping[str, int]) -> int | None:
                 return _ARITHMETIC[type(op)](value_of(left), value_of(right))
         raise ValueError
 
-    if not re.fullmatch(
-        r"(?:\s*(?:\d+\b|[A-Za-z_]\w*\b|[-+*/()]))+\s*", expression[:200], re.ASCII
-    ):
+    text = expression.strip()
+    if len(text) > _LONGEST_EXPRESSION or not _EXPRESSION.fullmatch(text):
         return None
     try:
-        value = value_of(ast.parse(expression[:200].strip(), mode="eval").body)
+        value = value_of(ast.parse(text, mode="eval").body)
     except (SyntaxError, ValueError, KeyError, ZeroDivisionError):
         return None
     return value if abs(value) < 1 << 62 else None

@@ -1,13 +1,14 @@
 """Reads Vivado's utilisation and timing reports. Columns are found by their headers."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from stitchboard.model.errors import UsageError
-from stitchboard.model.formats.text_files import read_text
+from stitchboard.model.formats.text_files import read_lines
+from stitchboard.model.limits import MOST_JSON_BYTES
 from stitchboard.model.wording import plural
 from stitchboard.passes.stitching.messages import NodeNames
 
@@ -63,8 +64,10 @@ def read_reports(files: Sequence[Path], layers: Mapping[str, int]) -> Report:
 
 
 def add_to_report(report: Report, file: Path, layers: Mapping[str, int]) -> None:
-    lines = read_text(file).splitlines()
-    found = [_take_usage(report, lines, layers), _take_timing(report, lines, NodeNames(layers))]
+    found = [
+        _take_usage(report, read_lines(file, MOST_JSON_BYTES), layers),
+        _take_timing(report, read_lines(file, MOST_JSON_BYTES), NodeNames(layers)),
+    ]
     if not any(found):
         raise UsageError(
             f"{file} has no utilisation table and no timing figures. Choose the text that "
@@ -73,7 +76,7 @@ def add_to_report(report: Report, file: Path, layers: Mapping[str, int]) -> None
     report.files.append(file)
 
 
-def _rows(lines: Sequence[str]) -> Iterator[dict[str, str]]:
+def _rows(lines: Iterable[str]) -> Iterator[dict[str, str]]:
     """Of every table. Cells keep their indentation."""
     header: list[str] = []
     for line in map(str.strip, lines):
@@ -93,7 +96,7 @@ def _figure(cell: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def _take_usage(report: Report, lines: Sequence[str], layers: Mapping[str, int]) -> bool:
+def _take_usage(report: Report, lines: Iterable[str], layers: Mapping[str, int]) -> bool:
     total: Usage = {}
     depths: dict[int, int] = {}
     for row in _rows(lines):
@@ -117,15 +120,15 @@ def _take_usage(report: Report, lines: Sequence[str], layers: Mapping[str, int])
     return bool(total)
 
 
-def _take_timing(report: Report, lines: Sequence[str], names: NodeNames) -> bool:
-    filled = [line.strip() for line in lines if line.strip(" -\t")]
+def _take_timing(report: Report, lines: Iterable[str], names: NodeNames) -> bool:
+    filled = (line.strip() for line in lines if line.strip(" -\t"))
     summary: dict[str, float | None] = {}
     periods: dict[str, float] = {}
     slack = node = None
-    for number, line in enumerate(filled):
-        if line.startswith("WNS(ns)") and not summary and number + 1 < len(filled):
-            headings = re.findall(r"\w+\(ns\)|\w+ \w+ Endpoints", " ".join(line.split()))
-            summary = dict(zip(headings, map(_figure, filled[number + 1].split()), strict=False))
+    for line in filled:
+        if line.startswith("WNS(ns)") and not summary:
+            headings = re.findall(r"\b\w+\(ns\)|\b\w+ \w+ Endpoints", " ".join(line.split()))
+            summary = dict(zip(headings, map(_figure, next(filled, "").split()), strict=False))
         elif clock := re.match(rf"(\S+)\s+\{{[-\d. ]+\}}\s+({_NUMBER})\s", line):
             periods.setdefault(clock[1], float(clock[2]))
         elif path := re.match(rf"Slack(?: \(\w+\))?\s*:\s*(?:({_NUMBER})ns)?", line):

@@ -7,9 +7,12 @@ from collections.abc import Sized
 
 import numpy as np
 
+from stitchboard.model.limits import MOST_NODES
 from stitchboard.model.tensor_data import Array
 
 _WORK_PER_BYTE = 8  # a sound file needs about one
+_MOST_WORK = 200 * MOST_NODES  # since the weights of a large file would buy too much
+_LONGEST_LIST = 4 * MOST_NODES
 
 
 class Damaged(Exception):
@@ -24,7 +27,7 @@ class CutShort(Damaged):
 class Flatbuffer:
     def __init__(self, content: bytes) -> None:
         self.content = content
-        self._allowance = _WORK_PER_BYTE * len(content) + 4096
+        self._allowance = min(_WORK_PER_BYTE * len(content) + 4096, _MOST_WORK)
 
     @property
     def root(self) -> Table:
@@ -35,6 +38,12 @@ class Flatbuffer:
         self._allowance -= work
         if self._allowance < 0:
             raise Damaged("it describes far more than a file of its size can hold")
+
+    def spend_on_list(self, count: int) -> None:
+        """Before its entries become Python objects."""
+        if count > _LONGEST_LIST:
+            raise Damaged(f"it has a list of {count:,} entries, and the limit is {_LONGEST_LIST:,}")
+        self.spend(4 * count)
 
     def view(self, start: int, length: int) -> memoryview:
         if start < 0:
@@ -93,7 +102,7 @@ class Table:
 
     def integers(self, slot: int) -> tuple[int, ...]:
         values = self.array(slot, "<i4")
-        self.file.spend(values.nbytes)
+        self.file.spend_on_list(len(values))
         return tuple(values.tolist())
 
     def text(self, slot: int) -> str:
@@ -104,6 +113,7 @@ class Table:
     def entries(self, slot: int) -> range:
         """Where the offsets of a vector of tables are."""
         start, length = self.span(slot, 4)
+        self.file.spend_on_list(length // 4)
         return range(start, start + length, 4)
 
     def tables(self, slot: int) -> list[Table]:

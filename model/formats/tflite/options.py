@@ -74,7 +74,10 @@ def _builtin_options(schema: type, table: Table) -> Iterator[Attribute]:
             raise Damaged(f"the option {name} of an operator cannot be read") from cause
         is_absent = value is None or (getter.endswith("AsNumpy") and isinstance(value, int))
         if not is_absent:
-            table.file.spend(1 if isinstance(value, int | float) else len(value))
+            if isinstance(value, int | float) or getattr(value, "itemsize", 1) == 1:
+                table.file.spend(1 if isinstance(value, int | float) else len(value))
+            else:
+                table.file.spend_on_list(len(value))
             yield _attribute(name, value)
 
 

@@ -14,6 +14,7 @@ from stitchboard.model.formats.tflite.slots import (
     SubgraphSlot,
 )
 from stitchboard.model.formats.tflite.tensors import Tensor, read_tensor
+from stitchboard.model.limits import MOST_NODES
 from stitchboard.model.names import fresh_name
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import (
@@ -55,6 +56,9 @@ class _Reader:
     def model(self) -> TfliteModel:
         if not self._subgraphs:
             raise Damaged("it holds no graph")
+        count = sum(len(graph.entries(SubgraphSlot.OPERATORS)) for graph in self._subgraphs)
+        if count > MOST_NODES:
+            raise Damaged(f"it lists {count:,} operators, and the limit is {MOST_NODES:,}")
         root = self._root
         signatures = {
             item.number(SignatureSlot.SUBGRAPH, "I"): item.text(SignatureSlot.KEY)
