@@ -81,10 +81,11 @@ def print_info(name: str, analysis: Analysis) -> None:
     model, found, console = analysis.model, analysis.main, make_console()
     graph, scope = model.graph, model.scopes[model.graph.id]
     opsets = ", ".join(f"{domain or 'ai.onnx'} {n}" for domain, n in model.opsets.items())
-    console.print(f"{name}: {plural(len(graph.nodes), 'node')}, IR {model.ir_version}, {opsets}")
+    nodes = plural(len(graph.nodes), "node")
+    console.print(printable(f"{name}: {nodes}, IR {model.ir_version}, {opsets}"))
     ports = [("input", name) for name in graph.index.fed_inputs]
     for role, port in ports + [("output", item.name) for item in graph.outputs]:
-        console.print(f"  {role:6} {printable(port)}: {found.tensor(port).summary}")
+        console.print(printable(f"  {role:6} {port}: {found.tensor(port).summary}"))
     table = Table("Node", "Op", "Output", box=None, padding=(0, 1, 0, 2), pad_edge=True)
     if found.cycles:
         table.add_column("Cycles", justify="right")
@@ -198,7 +199,7 @@ def write_run(run: Run, path: Path, every: bool) -> None:
     warn(f"{name} is not one array, so it was left out." for name in values.keys() - arrays.keys())
     for name in filter(arrays.__contains__, run.outputs):
         print(f"{printable(name)}: {shape_text(arrays[name].shape)} {arrays[name].dtype}")
-    print(f"Wrote {plural(len(arrays), 'array')} to {path}.")
+    print(printable(f"Wrote {plural(len(arrays), 'array')} to {path}."))
 
 
 def difference(structure: Difference | None, comparison: Comparison | None) -> dict[str, Any]:
@@ -224,7 +225,7 @@ def print_difference(structure: Difference | None, comparison: Comparison | None
             gap = " " if len(head + change.detail) < _LONGEST_LINE else "\n" + " " * 10
             reasons = list(map(printable, change.reasons))
             print(head + gap + ("; " if gap == " " else gap).join(reasons))
-        print(f"{structure.summary.capitalize()}.")
+        print(printable(f"{structure.summary.capitalize()}."))
     if comparison is not None:
         print(printable(comparison.coverage), printable(comparison.verdict), sep="\n")
         warn(comparison.doubts)

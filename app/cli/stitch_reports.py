@@ -56,7 +56,7 @@ def print_result(prepared: Preparation, report: Report | None) -> None:
         if report.timing:
             print(describe_timing(report.timing))
     ip = prepared.request.folder / "ip"
-    print(f"Stitched. The IP is in {ip}. The marked model is {MARKED_MODEL} beside it.")
+    print(printable(f"Stitched. The IP is in {ip}. The marked model is {MARKED_MODEL} beside it."))
 
 
 def print_tools(settings: ToolSettings) -> None:

@@ -1,6 +1,7 @@
 """A recipe as shell commands, or as Python."""
 
 import json
+import math
 import re
 import shlex
 from itertools import groupby
@@ -33,15 +34,31 @@ def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
+def _survives_a_shell(entry: Entry) -> bool:
+    """Whether its words can be pasted into a terminal, and are read back as they were meant."""
+    lists = (item["value"] for item in entry.get("set", ()) if isinstance(item["value"], list))
+    texts = (part for parts in lists for part in parts if isinstance(part, str))
+    return (
+        all(word.isprintable() and not word.startswith("-") for word in _words(entry))
+        and not any(
+            "=" in item["node"] or "." in item["attribute"] for item in entry.get("set", ())
+        )
+        and not any("," in _text(value) for value in entry.get("options", {}).values())
+        and all(re.fullmatch(r"[\w.-]+", text, re.ASCII) for text in texts)
+    )
+
+
 def as_commands(recipe: Recipe, source: str) -> str:
+    if not source.isprintable():
+        raise RecipeError("The file's name holds a control character. Save it under another.")
     for number, entry in enumerate(recipe.entries, start=1):
-        has_comma = any("," in _text(value) for value in entry.get("options", {}).values())
-        if not _is_plain(entry) or has_comma:
+        if not (_is_plain(entry) and _survives_a_shell(entry)):
             raise RecipeError(
                 f"Step {number} has no form on the command line. Save the recipe, and run "
                 "stitchboard apply FILE -o OUT --recipe RECIPE.json."
             )
     lines, target = list[str](), _edited(source)
+    source, target = (f"./{name}" if name.startswith("-") else name for name in (source, target))
     for is_set, group in groupby(recipe.entries, lambda entry: "set" in entry):
         words = [word for entry in group for word in _words(entry)]
         command = "set" if is_set else "apply"
@@ -51,16 +68,32 @@ def as_commands(recipe: Recipe, source: str) -> str:
     return " &&\n".join(lines) + "\n"
 
 
+def _literal(value: object) -> str:
+    """As `repr`, which however writes infinity and NaN as names that Python lacks."""
+    match value:
+        case float() if not math.isfinite(value):
+            return f"float('{value}')"
+        case list():
+            return f"[{', '.join(map(_literal, value))}]"
+        case dict():
+            return "{" + ", ".join(f"{k!r}: {_literal(v)}" for k, v in value.items()) + "}"
+    return repr(value)
+
+
 def as_python(recipe: Recipe, source: str) -> str:
     lines = ["import stitchboard", "", f"doc = stitchboard.open({source!r})"]
     for entry in recipe.entries:
         if not _is_plain(entry):
-            lines.append(f"doc.apply_recipe({Recipe('', (entry,)).document!r})")
+            lines.append(f"doc.apply_recipe({_literal(Recipe('', (entry,)).document)})")
         elif "set" in entry:
             arguments = ((item["node"], item["attribute"], item["value"]) for item in entry["set"])
-            lines += (f"doc.set_attribute{group!r}" for group in arguments)
+            lines += (
+                f"doc.set_attribute({', '.join(map(_literal, group))})" for group in arguments
+            )
         else:
             options = entry.get("options", {}).items()
-            keywords = "".join(f", {re.sub(r'[^A-Za-z0-9_]', '_', k)}={v!r}" for k, v in options)
+            keywords = "".join(
+                f", {re.sub(r'[^A-Za-z0-9_]', '_', k)}={_literal(v)}" for k, v in options
+            )
             lines.append(f"doc.apply({entry['pass']!r}{keywords})")
     return "\n".join([*lines, f"doc.save({_edited(source)!r})", ""])
