@@ -6,9 +6,9 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Thread, current_thread, main_thread
 from time import monotonic
 from typing import IO
 
@@ -22,6 +22,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _POLL_SECONDS = 0.05
 _CENSUS_SECONDS = 1.0
 _GRACE_SECONDS = 3.0  # between asking the processes to end and killing them
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def run_tool(
@@ -39,7 +40,7 @@ def run_tool(
     if progress.cancelled:
         raise Cancelled
     try:
-        with open(log_file or os.devnull, "ab", buffering=0) as log:
+        with cancelled_by_signals(progress), open(log_file or os.devnull, "ab", buffering=0) as log:
             progress.log.file = log_file or progress.log.file
             with _started(command, folder, environment or {}) as process:
                 assert process.stdout is not None
@@ -58,6 +59,32 @@ def run_tool(
     if progress.cancelled:
         raise Cancelled
     return process.returncode
+
+
+@contextmanager
+def cancelled_by_signals(progress: Progress) -> Iterator[None]:
+    """A signal that would end this process cancels the work first, and then exits.
+
+    Outside programs have a session of their own, so they would go on without us. A handler that
+    is already set, such as the window's, stays in charge.
+    """
+    received: list[int] = []
+
+    def cancel(number: int, _: object) -> None:
+        received.append(number)
+        progress.cancelled = True
+
+    is_main = current_thread() is main_thread()
+    ours = [n for n in _ENDINGS if is_main and signal.getsignal(n) is signal.SIG_DFL]
+    for number in ours:
+        signal.signal(number, cancel)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            sys.exit(128 + received[0])
 
 
 def describe_exit(code: int) -> str:

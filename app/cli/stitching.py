@@ -64,6 +64,7 @@ def stitch(
     from stitchboard.passes.stitching.preparation import export_script, prepare
     from stitchboard.passes.stitching.request import StitchRequest, check_request, parse_remap
     from stitchboard.passes.stitching.vivado import find_finn_root, find_vivado
+    from stitchboard.passes.tools import cancelled_by_signals
 
     if layers not in (None, "finn", "builtin"):
         raise UsageError(f"--layers must be finn or builtin, not {layers}.")
@@ -78,7 +79,8 @@ def stitch(
     if faults := [item.message for item in check_request(request) if item.is_error]:
         raise UsageError(" ".join(faults))
     analysis = open_model(file).analyse()
-    with terminal_progress() as progress:
+    progress = terminal_progress()
+    with cancelled_by_signals(progress):  # at any moment, so that the last good result is put back
         prepared = prepare(analysis, request, progress)
         reports.print_preflight(prepared)
         if prepared.errors:
