@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stitchboard.app.cli.common import AsJson, File, app, open_model, print_json
+from stitchboard.app.cli.targets import check_target
+from stitchboard.model.clock import DEFAULT_CLOCK_NS
 
 if TYPE_CHECKING:
     from stitchboard.passes.folding.estimates import Estimate
@@ -22,7 +24,7 @@ def _output(flag: str, help: str) -> typer.models.OptionInfo:
 def estimate(
     file: File,
     part: Annotated[str, typer.Option(help="A board or an FPGA part.")],
-    clock_ns: Annotated[float, typer.Option(help="The clock period.")] = 10.0,
+    clock_ns: Annotated[float, typer.Option(help="The clock period.")] = DEFAULT_CLOCK_NS,
     folder: Annotated[
         Path | None, typer.Option("--reports", metavar="DIR", help="Write FINN's five reports.")
     ] = None,
@@ -34,9 +36,9 @@ def estimate(
     """Estimate cycles and resources by FINN's formulas."""
     if not 1e-3 <= clock_ns <= 1e9:
         raise typer.BadParameter("it must be a period in nanoseconds.", param_hint="--clock-ns")
-    for path, suffix in ((html, ".html"), (csv, ".csv"), (config, ".json")):
-        if path and path.suffix.lower() != suffix:  # so that a slip cannot replace a model
-            raise typer.BadParameter(f"{path.name} must end in {suffix}.")
+    check_target(html, "--html", ".html")
+    check_target(csv, "--csv", ".csv")
+    check_target(config, "--export-config", ".json")
     from stitchboard.model.errors import UsageError
     from stitchboard.model.parts import find_part
     from stitchboard.passes.folding import reports

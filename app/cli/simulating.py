@@ -8,14 +8,7 @@ import typer
 
 from stitchboard.app.cli.common import PROBLEMS_FOUND, AsJson, File, app, open_model, print_json
 from stitchboard.app.cli.running import Inputs, Seed
-
-
-def _check_target(path: Path | None, suffix: str, flag: str) -> None:
-    """Before the long work, and so that a slip cannot replace a model."""
-    if path is not None and path.suffix.lower() != suffix:
-        raise typer.BadParameter(f"{path.name} must end in {suffix}.", param_hint=flag)
-    if path is not None and not path.parent.is_dir():
-        raise typer.BadParameter(f"The folder {path.parent} does not exist.", param_hint=flag)
+from stitchboard.app.cli.targets import check_target
 
 
 @app.command()
@@ -41,8 +34,8 @@ def simulate(
     from stitchboard.passes.execution.inputs import read_inputs
     from stitchboard.passes.simulation import simulating
 
-    _check_target(output, ".npz", "--output")
-    _check_target(waveform, ".vcd", "--waveform")
+    check_target(output, "--output", ".npz")
+    check_target(waveform, "--waveform", ".vcd")
     analysis = open_model(file).analyse()
     feeds = None if inputs is None else read_inputs(analysis, inputs)
     settings = simulating.Settings(seed, stalls, max_cycles, waveform)

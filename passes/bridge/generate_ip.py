@@ -2,6 +2,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from stitchboard.model.clock import DEFAULT_CLOCK_NS
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import PassError, ToolError
 from stitchboard.model.parts import find_part
@@ -37,7 +38,7 @@ class GenerateIp(Pass):
     also_known_as = ("PrepareIP", "HLSSynthIP")
 
     part: str = required_option("The board or part.")
-    clock_ns: float = option(10.0, "The clock period.")
+    clock_ns: float = option(DEFAULT_CLOCK_NS, "The clock period.")
 
     def run(self, bench: Workbench) -> None:
         settings = read_tool_settings()
