@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stitchboard.model.formats.atomic import replacing, save_error
 from stitchboard.model.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.simulation.library import library_files
+from stitchboard.passes.simulation.memories import Memory
 from stitchboard.passes.simulation.names import require_module_name
 from stitchboard.passes.simulation.netlist import Netlist, build_netlist
 from stitchboard.passes.simulation.verilog import (
@@ -36,29 +37,39 @@ class Design:
         return [name for name in self.files if name.endswith((".sv", ".v"))]
 
     @property
-    def memories(self) -> list[str]:
-        return [name for name in self.files if name.endswith(".mem")]
+    def memories(self) -> dict[str, Memory]:
+        """By file name, which is all that the Verilog knows of their place."""
+        return {
+            memory_stem(self.top, block) + ending: memory
+            for block in self.netlist.blocks
+            for ending, memory in block.module.memories.items()
+        }
 
 
 def generate_design(
-    analysis: Analysis,
-    top: str = DEFAULT_TOP,
-    memory_folder: Path | None = None,
-    progress: Progress | None = None,
+    analysis: Analysis, top: str = DEFAULT_TOP, progress: Progress | None = None
 ) -> Design:
-    """Of the layers in the main graph. Raises NotBuildable, or UsageError for a bad `top`.
+    """Of the layers in the main graph. Raises NotBuildable, or UsageError for a bad `top`."""
+    progress = progress or Progress()
+    return with_memories(outline_design(analysis, top, progress), progress)
 
-    With `memory_folder`, where the design will be written, memory files get absolute paths.
-    """
+
+def outline_design(analysis: Analysis, top: str, progress: Progress) -> Design:
+    """Without the memory files, which take most of the time."""
     require_module_name(top)
     netlist = build_netlist(analysis, progress)
     files = library_files(block.module.name for block in netlist.blocks)
-    files[f"{top}.v"] = top_module(netlist, top, memory_folder and memory_folder.absolute())
+    files[f"{top}.v"] = top_module(netlist, top)
     files[FILE_LIST] = "".join(f"{name}\n" for name in files)
-    for block in netlist.blocks:
-        stem = memory_stem(top, block)
-        files.update({stem + end: text for end, text in block.module.memories.items()})
     return Design(top, files, *stream_ports(netlist), netlist)
+
+
+def with_memories(outline: Design, progress: Progress) -> Design:
+    files, memories = dict(outline.files), outline.memories
+    for done, (name, memory) in enumerate(memories.items()):
+        progress.report("Generating memory files", done / len(memories))
+        files[name] = memory()
+    return replace(outline, files=files)
 
 
 def write_design(design: Design, folder: Path) -> None:

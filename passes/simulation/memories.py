@@ -1,5 +1,8 @@
 """Weights and thresholds, laid out as the library's memories hold them."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from stitchboard.model.datatypes import BIPOLAR, DataType
@@ -7,6 +10,7 @@ from stitchboard.model.ops.finn.matrix import Accumulator, VectorVector
 from stitchboard.model.tensor_data import Array
 from stitchboard.passes.simulation.packing import codes, memory_text
 
+Memory = Callable[[], str]  # makes a file's text, which is slow and not always needed
 _MOST_COMPARED = 15  # as in sb_thresholding, which searches when there are more
 
 
@@ -40,7 +44,7 @@ def sum_bits(layer: Accumulator, rows: Array) -> int:
 
 def threshold_memories(
     thresholds: Array, channels: int, pe: int, compared: DataType
-) -> dict[str, str]:
+) -> dict[str, Memory]:
     """By the ending of each file's name. `compared` is the type of what is thresholded."""
     bits, steps = compared.bits, thresholds.shape[1]
     unreachable = 1 << bits
@@ -51,13 +55,13 @@ def threshold_memories(
     ranks = np.clip(np.nan_to_num(ranks, nan=unreachable), 0, unreachable).astype(np.int64)
     ranks = np.broadcast_to(np.sort(ranks, axis=1), (channels, steps))
     if steps <= _MOST_COMPARED:
-        return {".mem": memory_text(ranks.reshape(-1, pe * steps), bits + 1)}
+        return {".mem": partial(memory_text, ranks.reshape(-1, pe * steps), bits + 1)}
     rounds = steps.bit_length()
     table = np.full((channels, 1 << rounds), unreachable)
     table[:, 1 : steps + 1] = ranks
     return {
-        f"_{lane:04}_{number:02}.mem": memory_text(
-            table[lane::pe, gap :: 2 * gap].reshape(-1, 1), bits + 1
+        f"_{lane:04}_{number:02}.mem": partial(
+            memory_text, table[lane::pe, gap :: 2 * gap].reshape(-1, 1), bits + 1
         )
         for number, gap in enumerate(1 << bit for bit in reversed(range(rounds)))
         for lane in range(pe)

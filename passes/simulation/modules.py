@@ -1,6 +1,7 @@
 """Which module of the library stands for a layer, with its parameters and memory files."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import lcm, prod
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.ops.finn.thresholding import Staircase, Thresholding
 from stitchboard.model.tensor_data import Array
 from stitchboard.passes.simulation import memories
+from stitchboard.passes.simulation.memories import Memory
 from stitchboard.passes.simulation.packing import codes, memory_text
 
 SHALLOWEST_FIFO = 2
@@ -45,7 +47,7 @@ Constants = Mapping[int, Array]  # by input port
 class Module(NamedTuple):
     name: str
     parameters: Parameters
-    memories: Mapping[str, str] = {}  # by the ending of the file's name
+    memories: Mapping[str, Memory] = {}  # by the ending of the file's name
 
 
 def fifo(width: int, depth: int) -> Module:
@@ -69,12 +71,12 @@ def _typed(role: str, datatype: DataType) -> Parameters:
 
 def _staircase(
     staircase: Staircase, thresholds: Array, pe: int, compared: DataType
-) -> tuple[Parameters, dict[str, str]]:
+) -> tuple[Parameters, dict[str, Memory]]:
     bias = 0 if staircase.output_type == BIPOLAR else staircase.bias
     files = memories.threshold_memories(thresholds, staircase.channels, pe, compared)
     return (
         {"STEPS": thresholds.shape[1], "BIAS": bias, "THRESHOLD_STEM": "_thresholds"},
-        {f"_thresholds{ending}": text for ending, text in files.items()},
+        {f"_thresholds{ending}": memory for ending, memory in files.items()},
     )
 
 
@@ -94,7 +96,7 @@ def _accumulator(layer: Accumulator, constants: Constants) -> Module:
         "WEIGHT_FILE": "_weights.mem",
         "STEPS": 0,
     }
-    files = {"_weights.mem": memories.weight_memory(layer, rows)}
+    files: dict[str, Memory] = {"_weights.mem": partial(memories.weight_memory, layer, rows)}
     if layer.has_thresholds:
         sums = integer_type(bits, signed=True)
         steps, more = _staircase(layer.staircase, constants[2], layer.pe, sums)
@@ -207,7 +209,7 @@ def _with_constants(layer: Layer, operation: str, values: Array, datatype: DataT
     period = np.broadcast_to(values, result.shape[-values.ndim :])
     rows = codes(period, datatype).reshape(-1, result.per_beat)
     memory: Parameters = {"GROUPS": len(rows), "CONSTANT_FILE": "_constants.mem"}
-    files = {"_constants.mem": memory_text(rows, datatype.bits)}
+    files = {"_constants.mem": partial(memory_text, rows, datatype.bits)}
     return Module("sb_channelwise", _operands(layer, operation, datatype) | memory, files)
 
 

@@ -10,6 +10,7 @@ from stitchboard.model.ops.finn.plumbing import Fifo
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Node
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.passes.simulation import modules
 from stitchboard.passes.simulation.modules import SHALLOWEST_FIFO, Module
 from stitchboard.passes.simulation.names import identifier
@@ -77,10 +78,10 @@ class Netlist:
         return [block for block in self.blocks if not block.is_added and not block.is_fifo]
 
 
-def build_netlist(analysis: Analysis, progress: Progress | None = None) -> Netlist:
+def build_netlist(analysis: Analysis, progress: Progress) -> Netlist:
     """Raises NotBuildable."""
     require_buildable(analysis)
-    return _Builder(analysis).build(progress or Progress())
+    return _Builder(analysis).build(progress)
 
 
 def _usual_depth(stage: Stage, stream: Stream) -> int:
@@ -167,11 +168,11 @@ class _Builder:
 
     def _in_slot(self, end: End) -> DepthSlot:
         stage = self._topology.stages[end.node]
-        return DepthSlot(stage.node, "inFIFODepths", stage.inputs.index(end), len(stage.inputs))
+        return DepthSlot(stage.node, IN_DEPTHS, stage.inputs.index(end), len(stage.inputs))
 
     def _out_slot(self, end: End) -> DepthSlot:
         stage = self._topology.stages[end.node]
-        return DepthSlot(stage.node, "outFIFODepths", end.port, len(stage.outputs))
+        return DepthSlot(stage.node, OUT_DEPTHS, end.port, len(stage.outputs))
 
     def _is_fifo(self, end: End) -> bool:
         return isinstance(self._topology.stages[end.node].layer, Fifo)

@@ -19,6 +19,7 @@ from stitchboard.model.ops.finn.thresholding import Thresholding
 from stitchboard.model.records import Node
 from stitchboard.model.wording import plural
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
+from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.passes.partitioning.partition import is_hardware
 from stitchboard.passes.simulation.modules import (
     BUILDERS,
@@ -116,7 +117,7 @@ def _check_node(result: NodeAnalysis) -> Iterator[Diagnostic]:
 
 
 def _check_depths(node: Node) -> Iterator[Diagnostic]:
-    for name in ("depth", "inFIFODepths", "outFIFODepths"):
+    for name in ("depth", IN_DEPTHS, OUT_DEPTHS):
         if np.max(node.get(name, 0), initial=0) > _DEEPEST_FIFO:
             message = f"A built-in FIFO holds at most {_DEEPEST_FIFO:,} beats. Lower {name}."
             yield error("builtin.depth", message, attribute=name)

@@ -1,8 +1,6 @@
 """A netlist as a top module in plain Verilog, which Vivado takes as a module reference."""
 
-import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from textwrap import fill
 from typing import NamedTuple
 
@@ -34,8 +32,8 @@ def stream_ports(netlist: Netlist) -> tuple[list[StreamPort], list[StreamPort]]:
     return ports("s", netlist.inputs), ports("m", netlist.outputs)
 
 
-def top_module(netlist: Netlist, name: str, memory_folder: Path | None = None) -> str:
-    (inputs, outputs), folder = stream_ports(netlist), memory_folder or Path()
+def top_module(netlist: Netlist, name: str) -> str:
+    inputs, outputs = stream_ports(netlist)
     lines = [
         "// Made by Stitchboard. Streams hold element 0 in their lowest bits.",
         *(f"// {port.name}: {_contents(netlist.wires[port.wire])}" for port in (*inputs, *outputs)),
@@ -43,7 +41,7 @@ def top_module(netlist: Netlist, name: str, memory_folder: Path | None = None) -
         ",\n".join(_port_list(inputs, outputs)),
         ");",
         *_wires(netlist, inputs, outputs),
-        *(f"\n{_instance(block, folder / memory_stem(name, block))}" for block in netlist.blocks),
+        *(f"\n{_instance(block, memory_stem(name, block))}" for block in netlist.blocks),
         "endmodule",
     ]
     return "\n".join(lines) + "\n"
@@ -109,18 +107,10 @@ def _wires(
         yield f"  wire unused_s{number} = |{{s{number}_data, s{number}_valid}};"
 
 
-def _quoted(path: str) -> str:
-    plain = (
-        chr(b) if 32 <= b < 127 and chr(b) not in '"\\`' else f"\\{b:03o}"
-        for b in os.fsencode(path)
-    )
-    return f'"{"".join(plain)}"'
-
-
-def _instance(block: Block, stem: Path) -> str:
+def _instance(block: Block, stem: str) -> str:
     def literal(value: int | str) -> str:
         if isinstance(value, str):
-            return _quoted(stem.as_posix() + value)
+            return f'"{stem}{value}"'
         return f"1'b{value:d}" if isinstance(value, bool) else str(value)
 
     def joined(numbers: Sequence[int], signal: str) -> str:

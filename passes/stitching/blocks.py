@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
-from stitchboard.model.ops.finn.common import DECOUPLED
 from stitchboard.model.ops.finn.gathering import Lookup
 from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.finn.matrix import Accumulator
+from stitchboard.model.ops.finn.part_rules import has_streamer
 from stitchboard.model.ops.finn.plumbing import CheckSum, Dma, Fifo, LastMarker, WidthConverter
 from stitchboard.model.ops.finn.thresholding import Thresholding
-from stitchboard.passes.stitching.topology import Stage, memory_mode
+from stitchboard.passes.stitching.topology import Stage
 
 AXI_LITE, AXI_CONTROL, AXI_MASTER = "s_axilite", "s_axi_control", "m_axi_gmem"
 
@@ -52,11 +52,6 @@ def form_of(stage: Stage) -> Form:
     return Form.MODULE if is_module else Form.PACKAGED
 
 
-def has_streamer(stage: Stage) -> bool:
-    keeps_its_own = isinstance(stage.layer, Thresholding) and stage.layer.style is Style.RTL
-    return memory_mode(stage.layer) == DECOUPLED and not keeps_its_own
-
-
 def streamer_depth(stage: Stage) -> int:
     layer = stage.layer
     if isinstance(layer, Accumulator):
@@ -72,7 +67,7 @@ def control_pin(stage: Stage) -> str | None:
         return "s_axi_checksum"
     if memory_width(stage) or (isinstance(layer, LastMarker) and stage.value("DynIters")):
         return AXI_CONTROL
-    is_writable = has_streamer(stage) or (is_rtl and isinstance(layer, Thresholding))
+    is_writable = has_streamer(stage.layer) or (is_rtl and isinstance(layer, Thresholding))
     if is_writable and stage.value("runtime_writeable_weights"):
         return AXI_LITE
     return AXI_LITE if is_rtl and stage.value("dynamic_mode") else None

@@ -1,12 +1,10 @@
 """Stitching the built-in layers: one module, which needs nothing but Vivado."""
 
-from pathlib import Path
-
 from stitchboard.model.diagnostics import Diagnostic, warning
 from stitchboard.model.progress import Progress
 from stitchboard.model.wording import listing
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.simulation.design import generate_design
+from stitchboard.passes.simulation.design import Design, outline_design
 from stitchboard.passes.simulation.preflight import preflight
 from stitchboard.passes.stitching.output_folder import BUILT_IN_SOURCES
 from stitchboard.passes.stitching.plan import (
@@ -40,10 +38,10 @@ def check_builtin(hardware: Analysis, topology: Topology) -> list[Diagnostic]:
 
 def plan_builtin(
     hardware: Analysis, request: StitchRequest, progress: Progress
-) -> tuple[Plan, dict[Path, str]]:
-    """The plan, and the files that it adds."""
+) -> tuple[Plan, Design]:
+    """The plan, and the outline of the design that it reads from the output folder."""
     folder = request.folder / BUILT_IN_SOURCES
-    design = generate_design(hardware, f"layers_of_{request.ip_name}", folder, progress)
+    design = outline_design(hardware, f"layers_of_{request.ip_name}", progress)
     unit = Unit(
         None, _CELL, [folder / name for name in design.sources], [ModuleCell(_CELL, design.top)]
     )
@@ -56,5 +54,5 @@ def plan_builtin(
     blocks = design.netlist.blocks
     names = {block.name: block.node for block in blocks}
     names |= {block.label: block.node for block in blocks if not block.is_added}
-    files = {folder / name: text for name, text in design.files.items()}
-    return Plan(request, (), (unit,), streams, names), files
+    memories = tuple(folder / name for name in design.memories)
+    return Plan(request, (), (unit,), streams, names, memories=memories), design

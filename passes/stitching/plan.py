@@ -86,6 +86,7 @@ class Plan:
     streams: tuple[tuple[int | None, ExternalPort], ...]  # each with its node
     names: Mapping[str, int]  # the node for each name that Vivado's messages may use
     records_clock: bool = True
+    memories: tuple[Path, ...] = ()  # files that the HDL finds by their names alone
 
     @property
     def ports(self) -> list[ExternalPort]:

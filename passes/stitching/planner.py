@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+from stitchboard.model.ops.finn.part_rules import has_streamer
 from stitchboard.model.ops.finn.plumbing import Fifo
 from stitchboard.passes.stitching import blocks
-from stitchboard.passes.stitching.blocks import Block, Form, form_of, has_streamer
+from stitchboard.passes.stitching.blocks import Block, Form, form_of
 from stitchboard.passes.stitching.dialects import Streamer
 from stitchboard.passes.stitching.plan import (
     CLOCK,
@@ -103,15 +104,15 @@ def _unit(block: Block, streamer: Streamer, ports: _Ports) -> Unit:
     is_pumped = bool(stage.value("pumpedCompute") or stage.value("pumpedMemory"))
     if form_of(stage) is Form.VIVADO:
         _wrap_vivado_ip(unit, block)
-    elif has_streamer(stage):
+    elif has_streamer(stage.layer):
         controlled = _wrap_with_streamer(unit, block, streamer, control, is_pumped)
     else:
         unit.cells.append(_core(unit.name, block))
     for name, kind in CLOCKING.items():
         ports.share(unit, name, kind, name)
-    if has_streamer(stage) and is_pumped:
+    if has_streamer(stage.layer) and is_pumped:
         ports.share(unit, FAST_CLOCK, PinKind.CLOCK, FAST_CLOCK)
-    elif block.has_fast_clock and not has_streamer(stage):
+    elif block.has_fast_clock and not has_streamer(stage.layer):
         ports.share(unit, FAST_CLOCK if is_pumped else CLOCK, PinKind.CLOCK, FAST_CLOCK)
     if loose := blocks.loose_pin(stage):
         ports.export(unit, loose, PinKind.SIGNAL)

@@ -8,12 +8,13 @@ from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.edits import Assignment, RunPass, SetAttributes
 from stitchboard.model.ops.finn.common import BACKEND, DECOUPLED
 from stitchboard.model.ops.finn.layer import Style
-from stitchboard.model.ops.finn.matrix import Accumulator, VectorVector
+from stitchboard.model.ops.finn.matrix import Accumulator
+from stitchboard.model.ops.finn.part_rules import needs_filled_ultra_ram, needs_versal_dsps
 from stitchboard.model.ops.finn.plumbing import Dma, Fifo, LastMarker, ShellBlock
 from stitchboard.model.records import Node
 from stitchboard.model.wording import listing
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.stitching.blocks import Form, form_of, has_streamer
+from stitchboard.passes.stitching.blocks import Form, form_of
 from stitchboard.passes.stitching.request import StitchRequest, name_fault
 from stitchboard.passes.stitching.topology import End, Stage, Topology, padded
 
@@ -99,8 +100,7 @@ def _check_layer(stage: Stage, request: StitchRequest) -> Iterator[Diagnostic]:
     for name in uncovered:
         message = f"Stitchboard cannot stitch a layer with {name}={stage.value(name)}."
         yield error("stitch.unsupported", f"{message} Use FINN's stitcher.", attribute=name)
-    is_ultra = has_streamer(stage) and stage.value("ram_style") == "ultra"
-    if is_ultra and not stage.value("runtime_writeable_weights") and not request.part.is_versal:
+    if needs_filled_ultra_ram(stage.node, layer) and not request.part.is_versal:
         writable = SetAttributes((Assignment(stage.node.id, "runtime_writeable_weights", 1),))
         yield error(
             "stitch.ultra",
@@ -108,11 +108,11 @@ def _check_layer(stage: Stage, request: StitchRequest) -> Iterator[Diagnostic]:
             attribute="ram_style",
             fix=Fix("Make it writable", writable),
         )
-    if isinstance(layer, Accumulator) and layer.style is Style.RTL:
-        if isinstance(layer, VectorVector) and not request.part.is_versal:
-            yield error("stitch.part", f"VVAU_rtl needs a Versal part, not {request.part.name}.")
-        if 0 < request.clock_ns <= _SHORTEST_RTL_PERIOD:
-            yield error("stitch.clock", f"It needs a clock period over {_SHORTEST_RTL_PERIOD} ns.")
+    if needs_versal_dsps(layer) and not request.part.is_versal:
+        yield error("stitch.part", f"VVAU_rtl needs a Versal part, not {request.part.name}.")
+    chains_dsps = isinstance(layer, Accumulator) and layer.style is Style.RTL
+    if chains_dsps and 0 < request.clock_ns <= _SHORTEST_RTL_PERIOD:
+        yield error("stitch.clock", f"It needs a clock period over {_SHORTEST_RTL_PERIOD} ns.")
 
 
 def check_wiring(analysis: Analysis, topology: Topology) -> Iterator[Diagnostic]:

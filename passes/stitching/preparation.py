@@ -1,7 +1,6 @@
 """All that comes before Vivado starts: the preflight, the plan, and writing the script."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stitchboard.model.diagnostics import Diagnostic, Fix, error
@@ -12,11 +11,12 @@ from stitchboard.model.progress import Progress
 from stitchboard.model.wording import plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.partitioning.hardware import hardware_of
+from stitchboard.passes.simulation.design import Design, with_memories, write_design
 from stitchboard.passes.stitching import preflight
 from stitchboard.passes.stitching.blocks import Block
 from stitchboard.passes.stitching.builtin import check_builtin, plan_builtin
 from stitchboard.passes.stitching.memory_files import hdl_under, make_memories_absolute
-from stitchboard.passes.stitching.output_folder import check_folder, claimed
+from stitchboard.passes.stitching.output_folder import BUILT_IN_SOURCES, check_folder, claimed
 from stitchboard.passes.stitching.plan import Plan
 from stitchboard.passes.stitching.planner import plan_design
 from stitchboard.passes.stitching.request import (
@@ -40,7 +40,7 @@ class Preparation:
     plan: Plan | None = None  # None while there is an error
     script: Script | None = None
     blocks: tuple[Block, ...] = ()
-    files: Mapping[Path, str] = field(default_factory=dict)  # to write beside the script
+    design: Design | None = None  # of built-in layers, in outline
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -67,8 +67,8 @@ def prepare(analysis: Analysis, request: StitchRequest, progress: Progress) -> P
         summary = f"{plural(len(topology.stages), 'layer')}, from the built-in library."
         prepared = Preparation(request, hardware, (), summary)
         if not any(item.is_error for item in found):
-            plan, files = plan_builtin(hardware, request, progress)
-            prepared = replace(prepared, plan=plan, files=files)
+            plan, design = plan_builtin(hardware, request, progress)
+            prepared = replace(prepared, plan=plan, design=design)
     return _finished(replace(prepared, diagnostics=(*found, *prepared.diagnostics)))
 
 
@@ -128,8 +128,8 @@ def write_script(prepared: Preparation, progress: Progress) -> Path:
         hdl = set(block.own_sources).union(*map(hdl_under, homes))
         for file in make_memories_absolute(sorted(hdl), request.located):
             progress.log.add(f"Made the memory paths in {file} absolute.", node=block.stage.node.id)
-    for path, text in {**prepared.files, request.folder / SCRIPT: prepared.script.text}.items():
-        path.parent.mkdir(exist_ok=True)
-        with replacing(path) as temporary:
-            temporary.write_bytes(text.encode())
+    if prepared.design is not None:
+        write_design(with_memories(prepared.design, progress), request.folder / BUILT_IN_SOURCES)
+    with replacing(request.folder / SCRIPT) as temporary:
+        temporary.write_bytes(prepared.script.text.encode())
     return request.folder / SCRIPT

@@ -89,6 +89,9 @@ def _parts(plan: Plan) -> Iterator[str | Milestone]:
     if plan.repositories:
         yield f"set_property ip_repo_paths {_list(plan.repositories)} [current_project]"
     yield "update_ip_catalog"
+    if plan.memories:
+        yield f"set memories {_list(plan.memories)}"
+        yield "add_files -norecurse $memories"
     yield "create_bd_design $ip_name"
     yield from _design(plan)
     yield Milestone("Validating the design")
@@ -107,6 +110,8 @@ def _parts(plan: Plan) -> Iterator[str | Milestone]:
     yield _fixed("core")
     if request.vitis:
         yield _fixed("kernel")
+    elif plan.memories:
+        yield _fixed("memories")
     for port in plan.ports:
         if port.kind is PinKind.CONTROL:
             yield f"map_registers $core {quoted(port.name)} {_pin(port.served_by, True)}"

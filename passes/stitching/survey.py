@@ -8,10 +8,11 @@ from pathlib import Path, PurePosixPath
 
 from stitchboard.model.diagnostics import Diagnostic, error, warning
 from stitchboard.model.ops.finn.matrix import Accumulator
+from stitchboard.model.ops.finn.part_rules import has_streamer
 from stitchboard.model.progress import Progress
 from stitchboard.model.wording import listing, plural
 from stitchboard.passes.stitching import dialects
-from stitchboard.passes.stitching.blocks import Block, Form, form_of, has_streamer, streamer_depth
+from stitchboard.passes.stitching.blocks import Block, Form, form_of, streamer_depth
 from stitchboard.passes.stitching.dialects import Dialect, Streamer
 from stitchboard.passes.stitching.ip_files import (
     Outside,
@@ -119,14 +120,14 @@ class _Finder:
             is_there = unused is not None and os.path.isdir(unused)
             return replace(self._pinned(Outside()), ip_folder=unused if is_there else None)
         ip = self._folder("ip_path")
-        needs_code = form is Form.MODULE or has_streamer(stage)
+        needs_code = form is Form.MODULE or has_streamer(stage.layer)
         code = (
             self._folder("code_gen_dir_ipgen") if needs_code else self._path("code_gen_dir_ipgen")
         )
         if code is not None and any(code.glob(_STREAMER_FILES)):
             self.telling_pins.add(dialects.DEV.only_output)
         block = self._module(code or ip) if form is Form.MODULE else self._packaged(ip, code)
-        streamer = self._streamer(code or ip) if has_streamer(stage) else ()
+        streamer = self._streamer(code or ip) if has_streamer(stage.layer) else ()
         project = self._path("ipgen_path")
         block = replace(
             block, code_folder=code, ip_folder=ip, project_folder=project, streamer_sources=streamer
@@ -254,14 +255,14 @@ class _Finder:
         if len(stage.outputs) == 1:
             self.telling_pins.update(outside.masters)
         wanted = [(dialect.input(n), f"in{n}", e.width) for n, e in enumerate(stage.inputs[:count])]
-        if has_streamer(stage) or len(stage.inputs) > count:
+        if has_streamer(stage.layer) or len(stage.inputs) > count:
             wanted.append((dialect.weights, "weights|in1", layer.weight_stream_width))
         inputs = _pins(wanted, outside.slaves)
         sent = [
             (dialect.output(n, layer), f"out{n}{'' if n else '?'}", end.width)
             for n, end in enumerate(stage.outputs)
         ]
-        weights = inputs[-1] if has_streamer(stage) else ""
+        weights = inputs[-1] if has_streamer(stage.layer) else ""
         return Block(stage, inputs[: len(stage.inputs)], _pins(sent, outside.masters), weights)
 
 

@@ -62,14 +62,9 @@ def padded(width: int) -> int:
     return -(-width // 8) * 8
 
 
-def memory_mode(layer: Layer) -> str:
-    """Empty for a layer without weights."""
-    return str(getattr(layer, "memory_mode", "")) if layer.weight_stream_width else ""
-
-
 def _stage(node: Node, label: str, layer: Layer) -> Stage:
     inputs = [End(node.id, stream.port, stream.width) for stream in layer.streams_in]
-    if memory_mode(layer) == EXTERNAL:
+    if layer.weight_stream_width and getattr(layer, "memory_mode", "") == EXTERNAL:
         inputs.append(End(node.id, WEIGHTS_PORT, layer.weight_stream_width))
     outputs = [End(node.id, port, stream.width) for port, stream in enumerate(layer.streams_out)]
     return Stage(

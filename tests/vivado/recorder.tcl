@@ -52,7 +52,7 @@ proc dispatch {name options count args} {
   $name $o $rest
 }
 namespace eval ipx {}
-array set S {repos {} files {} cells {} pins {} ports {} joined {} segments {} groups {}}
+array set S {repos {} files {} cells {} pins {} ports {} joined {} segments {} groups {} packaged {}}
 
 # Project
 command create_project {-part= -force} 2 {
@@ -286,9 +286,13 @@ command ipx::get_file_groups {-quiet -of_objects=} 1 {
 }
 command ipx::add_file {} 2 {
   if {![file isfile $S(root)/[lindex $rest 0]]} { fail {IP_Flow 19-167} "No file '[lindex $rest 0]'" }
+  lappend S(packaged) $rest
   note packaged {*}$rest
 }
-command ipx::get_files {-quiet -of_objects=} 1 { string map {* src/layer} $rest }
+command ipx::get_files {-quiet -of_objects=} 1 {
+  if {[string match *.xci $rest]} { return src/layer.xci }
+  if {[list {*}$rest [dict get $o -of_objects]] in $S(packaged)} { return $rest }
+}
 command ipx::save_core {} 1 {
   spill $S(root)/component.xml [join {
     <spirit:fileSets> <spirit:fileSet> own.v </spirit:fileSet>

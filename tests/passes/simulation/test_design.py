@@ -81,7 +81,7 @@ def test_the_folder_holds_all_that_the_design_names(tmp_path):
     written = {path.name for path in (tmp_path / "new" / "folder").iterdir()}
     assert design.files["files.f"].split() == design.sources and design.sources[-1] == "net.v"
     assert written == {*design.sources, *design.memories, "files.f"}
-    assert design.memories == ["net_u3_dense_weights.mem", "net_u3_dense_thresholds.mem"]
+    assert [*design.memories] == ["net_u3_dense_weights.mem", "net_u3_dense_thresholds.mem"]
     with pytest.raises(SaveError, match="Cannot write"):
         write_design(design, tmp_path / "new" / "folder" / "net.v")
 

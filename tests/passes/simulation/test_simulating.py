@@ -1,5 +1,4 @@
 import os
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +13,7 @@ from stitchboard.model.errors import InputError, ToolError
 from stitchboard.model.parts import find_part
 from stitchboard.model.progress import Cancelled, Progress
 from stitchboard.passes.simulation import simulating
-from stitchboard.passes.simulation.design import generate_design, write_design
+from stitchboard.passes.simulation.design import generate_design
 from stitchboard.passes.simulation.simulating import Settings, simulate
 from stitchboard.passes.simulation.synthesis import count_cells, synthesise
 from support import LAYERS, REFERENCE, attributes, layer, model, needs_reference, node, workspace
@@ -212,17 +211,6 @@ def test_cells_are_counted_in_both_of_yosyss_formats():
     found = count_cells(old + new)
     assert found["a"] == {"LUT": 7, "FF": 0, "BRAM_18K": 2, "URAM": 0, "DSP": 0}
     assert found["b"] == {"LUT": 3, "FF": 2, "BRAM_18K": 0, "URAM": 0, "DSP": 1}
-
-
-@needs_yosys
-def test_absolute_memory_paths_work_from_another_folder(tmp_path):
-    folder = tmp_path / 'an "odd" fôlder'
-    design = generate_design(workspace(residual()).analyse(), "net", folder)
-    write_design(design, folder)
-    for name in design.sources:
-        (folder / name).rename(tmp_path / name)
-    script = f"read_verilog -defer -sv {' '.join(design.sources)}; hierarchy -check -top net"
-    assert subprocess.run(["yosys", "-q", "-p", script], cwd=tmp_path, check=False).returncode == 0
 
 
 @needs_reference

@@ -1,6 +1,7 @@
 """Designs of our own making, through the stand-in Vivado."""
 
 import json
+import re
 import subprocess
 
 import onnx
@@ -233,7 +234,20 @@ def test_a_model_without_ip_is_stitched_from_built_in_layers(build, cli, make):
     assert design["cells"] == {"layers": {"kind": "module", "module": "layers_of_finn_design"}}
     assert set(design["external_ports"]) == {"s_axis_0", "m_axis_0"}
     assert all(path.startswith(str(build.output / "rtl")) for path in design["source_files"])
-    assert f'"{build.output}/rtl/' in (build.output / "rtl/layers_of_finn_design.v").read_text()
+
+
+def test_built_in_ip_carries_its_memories_and_names_no_folder(build, cli):
+    design = stitched(build, cli, dense_pair())
+    top = (build.output / "rtl/layers_of_finn_design.v").read_text()
+    assert str(build.output) not in top
+    named = re.findall(r'(?:FILE|STEM)\("(\w+)(?:\.mem)?"\)', top)
+    assert len(named) == 4  # the weights and thresholds of two layers
+    events = map(json.loads, (build.output / "record.jsonl").read_text().splitlines())
+    packaged = {tuple(words) for kind, *words in events if kind == "packaged"}
+    for file in (build.output / "rtl" / f"{name}.mem" for name in named):
+        assert str(file) in design["source_files"]
+        assert (build.output / "ip/src" / file.name).read_bytes() == file.read_bytes() != b""
+        assert (f"src/{file.name}", "xilinx_anylanguagesynthesis") in packaged
 
 
 @pytest.mark.parametrize(

@@ -235,3 +235,8 @@ def test_finns_folded_models_lack_only_their_ip(build):
     for file in sorted(REFERENCE.glob("corpus/*.folded.onnx")):
         codes = {code for _, code, _ in obstacles(build, onnx.load(file))}
         assert codes == {"stitch.no-ip"}, file.name
+
+
+def test_the_preflight_of_built_in_layers_makes_no_memory_file(build, monkeypatch):
+    monkeypatch.setattr("stitchboard.passes.simulation.memories.memory_text", pytest.fail)
+    assert "_first_weights.mem" in check(build, dense_pair(), layers="builtin").script.text
