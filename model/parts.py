@@ -94,7 +94,9 @@ def checked_part(entry: object) -> Part:
         raise UsageError("Each entry needs a part name such as xc7z020clg400-1.")
     if bad := [key for key in RESOURCES if type(entry.get(key)) is not int or entry[key] < 0]:
         raise UsageError(f"{entry['part']} needs a whole number, 0 or more, for {listing(bad)}.")
-    return Part(entry["part"], str(entry.get("board", "")), {key: entry[key] for key in RESOURCES})
+    return Part(
+        entry["part"], str(entry.get("board") or ""), {key: entry[key] for key in RESOURCES}
+    )
 
 
 def save_user_parts(parts: Sequence[Part]) -> None:

@@ -53,7 +53,8 @@ def read_bytes(path: Path, most: int = MOST_JSON_BYTES) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return read_bytes(path).decode("utf-8-sig", "replace")
+    with reading(path, MOST_JSON_BYTES):
+        return path.read_text("utf-8-sig", "replace")
 
 
 def read_lines(path: Path, most: float = math.inf) -> Iterator[str]:

@@ -14,10 +14,21 @@ from stitchboard.passes.recipes.structure_entries import structure_edit, structu
 
 Entry = Mapping[str, Any]
 _KINDS = {kind.name.lower(): kind for kind in EDITABLE_KINDS}
-_FORMS = (
-    "pass, edit, set, reset, rename, datatype, layout, import_opsets, metadata, stop_propagation, "
-    "partition or update_versions"
-)
+# The key that says what a step does, and what it looks like.
+_FORMS = {
+    "pass": '{"pass": "tidy", "options": {}, "selection": []}',
+    "edit": '{"edit": "bypass", "nodes": ["Relu_0"]}',
+    "set": '{"set": [{"node": "MVAU_hls_0", "attribute": "PE", "value": 4}]}',
+    "reset": '{"reset": "PE", "nodes": ["MVAU_hls_0"]}',
+    "rename": '{"rename": "Relu_0", "to": "act"}',
+    "datatype": '{"datatype": "INT8", "tensor": "x"}',
+    "layout": '{"layout": "NHWC", "tensor": "x"}',
+    "import_opsets": '{"import_opsets": {"org.example": 1}}',
+    "metadata": '{"metadata": {"key": "text"}, "graph_metadata": {}}',
+    "stop_propagation": '{"stop_propagation": true, "nodes": ["Cast_0"]}',
+    "partition": '{"partition": "GenericPartition_0", "steps": []}',
+    "update_versions": '{"update_versions": true}',
+}
 
 
 def to_entry(edit: edits.Edit, before: Model, after: Model) -> Entry:
@@ -105,7 +116,7 @@ def to_edit(entry: object, model: Model) -> edits.Edit:
         case {"layout": str(text), "tensor": str(tensor)}:
             return edits.SetLayout(home(tensor), tensor, text)
         case {"import_opsets": dict(versions)} if all(
-            isinstance(version, int) and 0 < version < 2**31 for version in versions.values()
+            type(version) is int and 0 < version < 2**31 for version in versions.values()
         ):
             return edits.ImportOpsets(tuple(versions.items()))
         case {"metadata": dict(on_model), "graph_metadata": dict(on_graph)} if all(
@@ -116,7 +127,16 @@ def to_edit(entry: object, model: Model) -> edits.Edit:
             return edits.SetPropagation(ids(nodes), stop)
         case {"update_versions": True}:
             return edits.UpdateVersions()
-    raise RecipeError(
-        f'It is not a step, such as {{"pass": "tidy", "options": {{}}}}. '
-        f"A step has one of {_FORMS}."
-    )
+    if verbs := _verbs(entry):
+        raise RecipeError(f'It is not a step. One with "{verbs[0]}" looks like {_FORMS[verbs[0]]}.')
+    raise RecipeError(f"It is not a step, which is an object with one of {', '.join(_FORMS)}.")
+
+
+def _verbs(entry: object) -> list[str]:
+    return [verb for verb in _FORMS if isinstance(entry, Mapping) and verb in entry]
+
+
+def require_one_verb(entry: object) -> None:
+    """Or all but one of them would be passed over in silence."""
+    if len(verbs := _verbs(entry)) > 1:
+        raise RecipeError(f"It has {' and '.join(verbs)}. Give each a step of its own.")

@@ -17,7 +17,7 @@ from stitchboard.passes.analysis.children import IncludesItself
 from stitchboard.passes.editing import perform
 from stitchboard.passes.lookup import Labels
 from stitchboard.passes.partitioning.steps import ChildStep, in_partition
-from stitchboard.passes.recipes.entries import Entry, to_edit, to_entry
+from stitchboard.passes.recipes.entries import Entry, require_one_verb, to_edit, to_entry
 
 FORMAT, VERSION = "stitchboard-recipe", 1
 
@@ -76,6 +76,8 @@ def from_document(document: object, name: str) -> Recipe:
             )
         case {"format": form, "version": 1, "steps": list(steps)} if form == FORMAT:
             return Recipe(name, tuple(steps))
+        case {"format": form, "steps": list()} if form == FORMAT:
+            raise RecipeError(f'{name} needs "version": {VERSION}, a number without quotes.')
     raise RecipeError(
         f'{name} is not a recipe. One begins {{"format": "{FORMAT}", "version": 1, "steps": [.'
     )
@@ -101,6 +103,7 @@ def replay(
 
 
 def _step(entry: Entry, model: Model, analyser: Analyser, progress: Progress, verify: bool) -> Step:
+    require_one_verb(entry)
     match entry:
         case {"partition": str(label), "steps": list(entries)}:
             node = Labels(model).find(label)

@@ -85,6 +85,9 @@ def test_copied_commands_and_python_give_the_same_model(tmp_path, cli, monkeypat
         ({"pass": "srot"}, "Step 2.*Did you mean sort"),
         ({"pass": "sort", "option": {}}, "Step 2.*not a step"),
         ({"set": [{"node": "first"}]}, "Step 2.*attribute"),
+        ({"rename": "first"}, 'Step 2.*looks like {"rename": "Relu_0", "to"'),
+        ({"rename": "first", "to": "a", "reset": "PE"}, "Step 2.*has reset and rename"),
+        ({"import_opsets": {"org.example": True}}, "Step 2.*not a step"),
         (7, "Step 2.*not a step"),
     ],
 )
@@ -105,6 +108,7 @@ def test_a_bad_step_is_named_and_nothing_is_applied(step, words):
     ("text", "words"),
     [
         ('{"steps": [\n1,]}', "line 2"),
+        ('{"format": "stitchboard-recipe", "version": "1", "steps": []}', "without quotes"),
         ('{"Defaults": {}}', "not a recipe"),
         ('{"format": "stitchboard-recipe", "version": 2}', "Update Stitchboard"),
     ],
