@@ -57,9 +57,7 @@ class Status(QStatusBar):
             name = scope.label(found.nodes[found.slowest].node)
             parts.append(f"slowest layer {name}, {found.cycles[found.slowest]:,} cycles")
             speed = speed_text(found.cycles[found.slowest], self.clock_ns)
-            layers = filter(None, (result.layer for result in found.nodes.values()))
-            is_known = all(layer.is_folded_legally for layer in layers)
-            parts.append(speed if is_known else f"≤ {speed}")
+            parts.append(speed if found.is_folded_legally else f"≤ {speed}")
         self.summary.setText(printable("  ·  ".join(parts)))
 
     def _follow_tasks(self) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.edits import Edit
-from stitchboard.model.records import Model
+from stitchboard.model.records import Graph, Model
 
 MAX_STEPS = 500
 
@@ -22,6 +22,8 @@ class Step:
 
 
 class History:
+    _visited: tuple[Graph, ...] = ()  # the last two
+
     def __init__(self, model: Model) -> None:
         self.steps = [Step(model, "Opened")]
         self.position = 0
@@ -57,5 +59,13 @@ class History:
 
     def _move_to(self, position: int) -> None:
         self.position = position
+        self._drop_old_look_ups()
         for listener in self.listeners:
             listener()
+
+    def _drop_old_look_ups(self) -> None:
+        """They outweigh the rest of a snapshot. The one just left is still on screen."""
+        earlier = self._visited or (self.steps[0].model.graph,)
+        self._visited = (earlier[-1], self.model.graph)
+        if earlier[0] not in self._visited:
+            vars(earlier[0]).pop("index", None)

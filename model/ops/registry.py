@@ -72,16 +72,16 @@ def classify(node: Node) -> NodeClass:
     return NodeClass.STANDARD if is_standard else NodeClass.FOREIGN
 
 
-def _keys(node: Node) -> list[tuple[str, str]]:
-    if node.domain == _OLDEST_DOMAIN:
-        return [(domains.GENERAL, node.op_type), (common.DOMAIN, node.op_type)]
-    return [(domains.RETIRED.get(node.domain, node.domain), node.op_type)]
+def _keys(domain: str, op_type: str) -> list[tuple[str, str]]:
+    if domain == _OLDEST_DOMAIN:
+        return [(domains.GENERAL, op_type), (common.DOMAIN, op_type)]
+    return [(domains.RETIRED.get(domain, domain), op_type)]
 
 
 def uses_old_dialect(model: Model) -> bool:
     """Files carry no FINN version, so a name that only v0.9 and older had must tell."""
-    samples = {(n.domain, n.op_type): n for _, n in model.all_nodes() if n.domain}.values()
-    return any(key in OLDER and key not in CURRENT for node in samples for key in _keys(node))
+    kinds = {kind for scope in model.scopes.values() for kind in scope.graph.index.op_kinds}
+    return any(key in OLDER and key not in CURRENT for kind in kinds for key in _keys(*kind))
 
 
 class Registry:
@@ -102,7 +102,8 @@ class Registry:
             version = self.opsets.get(domain)
             return None if version is None else standard_definition(domain, node.op_type, version)
         tables = (OLDER, CURRENT) if self._is_old(node) else (CURRENT, OLDER)
-        for definition in (d for t in tables for key in _keys(node) for d in t.get(key, ())):
+        keys = _keys(node.domain, node.op_type)
+        for definition in (d for t in tables for key in keys for d in t.get(key, ())):
             if definition.applies is None or definition.applies(node):
                 return definition
         return load_ops()[0].get((domain, node.op_type))

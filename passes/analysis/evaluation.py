@@ -38,20 +38,25 @@ class Evaluator:
             from stitchboard.model.formats.tflite.definitions import tflite_definition
 
             return Evaluation(tflite_definition(node))
+        if canonical_domain(node.domain) not in schemas.STANDARD_DOMAINS:
+            return self._evaluate(node, inputs)
+        inputs, names = _essentials(node, inputs), node.inputs + node.outputs
+        present = tuple(map(bool, names)) if "" in names else len(names)
+        key = (node.domain, node.op_type, node.attributes, inputs, present)
+        evaluation = self._seen.get(key)
+        if evaluation is None:
+            evaluation = self._evaluate(node, inputs)
+            if not evaluation.diagnostics:  # their fixes name this node
+                self._seen[key] = evaluation
+        return evaluation
+
+    def _evaluate(self, node: Node, inputs: Inputs) -> Evaluation:
         definition = self.registry.lookup(node)
         if definition is None:
             return Evaluation(diagnostics=tuple(self._unknown(node)))
         if definition.read is not None:
             return _evaluate_custom(definition, node, inputs)
-        inputs = _essentials(node, inputs)
-        present = tuple(map(bool, node.inputs + node.outputs))
-        key = (node.domain, node.op_type, node.attributes, inputs, present)
-        evaluation = self._seen.get(key)
-        if evaluation is None:
-            evaluation = self._evaluate_standard(definition, node, inputs)
-            if not evaluation.diagnostics:  # their fixes name this node
-                self._seen[key] = evaluation
-        return evaluation
+        return self._evaluate_standard(definition, node, inputs)
 
     def _unknown(self, node: Node) -> Iterator[Diagnostic]:
         domain, op_type = canonical_domain(node.domain), node.op_type
@@ -103,18 +108,18 @@ class Evaluator:
 
 def _essentials(node: Node, inputs: Inputs) -> tuple[TensorFacts, ...]:
     """The inputs without what cannot affect a standard op, so that more nodes look alike."""
-    keeps_floats = node.op_type in _READS_FLOATS or all(t.values is not None for t in inputs)
-    return tuple(
-        tensor
-        if tensor.data is None
-        else tensor._replace(
-            data=None,
-            values=tensor.values
-            if keeps_floats or is_integer_element(tensor.type.element)
-            else None,
-        )
-        for tensor in inputs
-    )
+    for tensor in inputs:
+        if tensor.data is not None:
+            break
+    else:
+        return tuple(inputs)
+    keeps_floats = node.op_type in _READS_FLOATS or None not in [t.values for t in inputs]
+    return tuple([t if t.data is None else _without_data(t, keeps_floats) for t in inputs])
+
+
+def _without_data(tensor: TensorFacts, keeps_floats: bool) -> TensorFacts:
+    keeps_values = keeps_floats or is_integer_element(tensor.type.element)
+    return tensor._replace(data=None, values=tensor.values if keeps_values else None)
 
 
 def _annotated(

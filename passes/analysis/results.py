@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from stitchboard.model.caching import cached
 from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.facts import UNKNOWN, TensorFacts
+from stitchboard.model.index import GraphIndex
 from stitchboard.model.ops.definition import Counts, Family, Op, OpDefinition
 from stitchboard.model.ops.finn.layer import Layer
-from stitchboard.model.ops.registry import NodeClass, classify
+from stitchboard.model.ops.registry import NodeClass, classify, is_finn_domain
 from stitchboard.model.records import Model, Node
+
+_MOST_READERS = 16  # a stream may have only one
 
 
 class Evaluation(NamedTuple):
@@ -63,78 +67,142 @@ class Census(NamedTuple):
     uncounted: Counter[str]  # by op type: the nodes with no count of MACs
 
 
+class Findings(NamedTuple):
+    """A graph's problems by the check that found them, so that each can be repeated alone."""
+
+    of_nodes: Mapping[int, tuple[Diagnostic, ...]]
+    of_structure: tuple[Diagnostic, ...]
+    of_streams: Mapping[int, tuple[Diagnostic, ...]]
+    of_tensors: tuple[Diagnostic, ...]
+
+    def in_order(self, index: GraphIndex) -> tuple[Diagnostic, ...]:
+        found = [
+            *chain.from_iterable(self.of_nodes.values()),
+            *self.of_structure,
+            *chain.from_iterable(self.of_streams.values()),
+        ]
+        said = {item.node for item in found if item.code == "values.range"}
+        found += (i for i in self.of_tensors if i.code != "values.range" or i.node not in said)
+        return tuple(sorted(found, key=lambda item: index.position.get(item.node or 0, -1)))
+
+
 @dataclass(frozen=True)
 class GraphAnalysis:
+    index: GraphIndex
     tensors: Mapping[str, TensorFacts]  # those of enclosing graphs too
-    nodes: Mapping[int, NodeAnalysis]
-    diagnostics: tuple[Diagnostic, ...]
+    nodes: Mapping[int, NodeAnalysis]  # producers first
+    findings: Findings
 
     def tensor(self, name: str) -> TensorFacts:
         return self.tensors.get(name, UNKNOWN)
 
-    @cached_property
-    def counts(self) -> Counts:
-        total = Counter[str]()
-        for node in self.nodes.values():
-            if node.evaluation.counts:
-                total.update(node.evaluation.counts)
-        return dict(total)
+    @cached
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        return self.findings.in_order(self.index)
 
-    @cached_property
+    @cached
+    def counts(self) -> Counts:
+        total: Counts = {}
+        for counts in filter(None, [node.evaluation.counts for node in self.nodes.values()]):
+            for key, count in counts.items():
+                total[key] = total.get(key, 0) + count
+        return total
+
+    @cached
     def census(self) -> Census:
         census = Census(Counter(), {}, Counter())
-        for key, result in self.nodes.items():
-            census.classes[classify(result.node)] += 1
-            census.by_op.setdefault(result.node.op_type, []).append(key)
-            if not any(name.startswith("op_") for name in result.evaluation.counts or ()):
-                census.uncounted[result.node.op_type] += 1
+        kinds = defaultdict(list)
+        for result in self.nodes.values():
+            census.by_op.setdefault(result.node.op_type, []).append(result.node.id)
+            kinds[result.node.domain, result.node.op_type].append(result)
+        for (domain, op_type), results in kinds.items():
+            if is_finn_domain(domain):  # only there do attributes have a say
+                census.classes.update(classify(result.node) for result in results)
+            else:
+                census.classes[classify(results[0].node)] += len(results)
+            counts = filter(None, [result.evaluation.counts for result in results])
+            if uncounted := len(results) - sum(map(_counts_operations, counts)):
+                census.uncounted[op_type] += uncounted
         return census
 
     def summed_up(self) -> None:
         """Computes what is otherwise left until first asked for, so that no view waits for it."""
-        _ = (
-            self.census,
-            self.counts,
-            self.slowest,
-            self.stream_widths,
-            self.has_layers,
-            self.has_partitions,
-        )
+        _ = self.census, self.counts, self.slowest, self.is_folded_legally, self.has_partitions
 
-    @cached_property
+    def inherit_sums(self, earlier: GraphAnalysis, redone: Collection[int]) -> None:
+        """Takes over the sums that the results for `redone`, which alone differ, leave true."""
+        known, own = vars(earlier), vars(self)
+        pairs = [(earlier.nodes[key], self.nodes[key]) for key in redone]
+
+        def holds(name: str, aspect: Callable[[NodeAnalysis], object]) -> bool:
+            return name in known and all(aspect(old) == aspect(new) for old, new in pairs)
+
+        aspects: dict[str, Callable[[NodeAnalysis], object]] = {
+            "counts": lambda result: result.evaluation.counts,
+            "census": lambda r: (classify(r.node), _counts_operations(r.evaluation.counts or {})),
+            "has_partitions": lambda result: bool(result.evaluation.child),
+        }
+        own.update({name: known[name] for name, aspect in aspects.items() if holds(name, aspect)})
+        if holds("layers", lambda result: result.layer is None):
+            own["layers"] = earlier.layers | {n.node.id: n.layer for _, n in pairs if n.layer}
+            if holds("cycles", lambda result: result.layer and result.layer.cycles is None):
+                estimates = ((n.node.id, n.layer and n.layer.cycles) for _, n in pairs)
+                own["cycles"] = earlier.cycles | {k: n for k, n in estimates if n is not None}
+            if holds("is_folded_legally", lambda r: r.layer and r.layer.is_folded_legally):
+                own["is_folded_legally"] = earlier.is_folded_legally
+
+    @cached
+    def layers(self) -> dict[int, Layer]:
+        """By node id."""
+        ops = [result.evaluation.op for result in self.nodes.values()]
+        return {
+            k: op for k, op in zip(self.nodes, ops, strict=True) if op and isinstance(op, Layer)
+        }
+
+    @property
     def has_layers(self) -> bool:
-        return any(result.layer for result in self.nodes.values())
+        return bool(self.layers)
 
-    @cached_property
+    @cached
+    def is_folded_legally(self) -> bool:
+        return all(layer.is_folded_legally for layer in self.layers.values())
+
+    @cached
     def has_partitions(self) -> bool:
         return any(result.evaluation.child for result in self.nodes.values())
 
-    @cached_property
+    @cached
     def cycles(self) -> dict[int, int]:
         """By node id, for the layers that have an estimate."""
-        estimates = ((key, node.layer.cycles) for key, node in self.nodes.items() if node.layer)
+        estimates = ((key, layer.cycles) for key, layer in self.layers.items())
         return {key: cycles for key, cycles in estimates if cycles is not None}
 
-    @cached_property
-    def stream_widths(self) -> dict[str, tuple[int, ...]]:
-        """By tensor: its bits in each beat; and then the reader's, where those do not fit."""
-        layers = [(r.node, r.layer) for r in self.nodes.values() if r.layer]
-        faulty = {item.node for item in self.diagnostics if item.code == "stream.width"}
-        widths: dict[str, tuple[int, ...]] = {}
-        for node, layer in (pair for pair in layers if pair[1].is_folded_legally):
-            for stream in (s for s in layer.streams_in if s.port < len(node.inputs)):
-                sent = widths.setdefault(node.inputs[stream.port], (stream.width,))[0]
-                if node.id in faulty and sent != stream.width:
-                    widths[node.inputs[stream.port]] = (sent, stream.width)
-            for name, stream in zip(node.outputs, layer.streams_out, strict=False):
-                widths[name] = (stream.width,)
-        return widths
+    def stream_widths(self, tensor: str) -> tuple[int, ...]:
+        """Its bits in each beat; and then the reader's, where those do not fit."""
+        widths: list[int] = []
+        maker = self.index.producer.get(tensor)
+        if maker and (layer := self.layers.get(maker.id)) and layer.is_folded_legally:
+            sent = zip(maker.outputs, layer.streams_out, strict=False)
+            widths += [stream.width for name, stream in sent if name == tensor][:1]
+        for node in self.index.consumers.get(tensor, ())[:_MOST_READERS]:
+            if (layer := self.layers.get(node.id)) and layer.is_folded_legally:
+                faults = self.findings.of_streams.get(node.id, ())
+                is_faulty = any(item.code == "stream.width" for item in faults)
+                for stream in layer.streams_in:
+                    is_read = node.inputs[stream.port : stream.port + 1] == (tensor,)
+                    if is_read and (not widths or (is_faulty and stream.width != widths[0])):
+                        widths[1:] = [stream.width]
+        return tuple(widths)
 
-    @cached_property
+    @cached
     def slowest(self) -> int | None:
         """The id of the layer that limits throughput; the first one on a tie."""
         key = max(self.cycles, key=self.cycles.__getitem__, default=None)
         return key if key is not None and self.cycles[key] else None
+
+
+def _counts_operations(counts: Counts) -> bool:
+    return any(name.startswith("op_") for name in counts)
 
 
 @dataclass(frozen=True)
@@ -151,11 +219,11 @@ class Analysis:
     def node(self, node_id: int) -> NodeAnalysis | None:
         return next((g.nodes[node_id] for g in self.graphs.values() if node_id in g.nodes), None)
 
-    @cached_property
+    @cached
     def errors(self) -> list[Diagnostic]:
         return [item for item in self.diagnostics if item.is_error]
 
-    @cached_property
+    @cached
     def by_node(self) -> dict[int, list[Diagnostic]]:
         found: dict[int, list[Diagnostic]] = {}
         for item in self.diagnostics:

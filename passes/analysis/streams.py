@@ -1,11 +1,12 @@
 """Checks along the wires between hardware layers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from math import ceil
 
 from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.edits import Assignment, RunPass, SetAttributes
+from stitchboard.model.index import GraphIndex
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.finn.matrix import MatrixVector, VectorVector
 from stitchboard.model.ops.finn.plumbing import Conduit, ShellBlock, WidthConverter
@@ -19,12 +20,33 @@ WindowReader = MatrixVector | VectorVector | Pool
 _INSERT_CONVERTERS = Fix("Insert converters", RunPass("insert-converters"))
 
 
-def check_streams(scope: Scope, nodes: Mapping[int, NodeAnalysis]) -> Iterator[Diagnostic]:
-    wires = _Wires(scope, nodes)
-    for analysis in nodes.values():
-        if analysis.layer is not None:
-            for diagnostic in wires.check(analysis.node, analysis.layer):
-                yield replace(diagnostic, node=analysis.node.id)
+def check_streams(
+    scope: Scope, nodes: Mapping[int, NodeAnalysis], among: Iterable[int]
+) -> dict[int, tuple[Diagnostic, ...]]:
+    """The faults of the layers `among` those ids that have any."""
+    wires, found = _Wires(scope, nodes), {}
+    for result in map(nodes.__getitem__, among):
+        layer, node = result.evaluation.op, result.node
+        if layer and isinstance(layer, Layer) and (faults := list(wires.check(node, layer))):
+            found[node.id] = tuple(replace(f, node=node.id, graph=scope.graph.id) for f in faults)
+    return found
+
+
+def checked_against(
+    index: GraphIndex, nodes: Mapping[int, NodeAnalysis], changed: Collection[int]
+) -> set[int]:
+    """The nodes whose stream checks look at any of `changed`, and those themselves."""
+    pending = [nodes[key].node for key in changed]
+    reached = set(changed)
+    feeding = {
+        index.producer[n].id for node in pending for n in index.reads(node) if n in index.producer
+    }
+    while pending:
+        for reader in (r for name in pending.pop().outputs for r in index.consumers.get(name, ())):
+            if reader.id not in reached and isinstance(nodes[reader.id].evaluation.op, Conduit):
+                pending.append(reader)
+            reached.add(reader.id)
+    return reached | feeding
 
 
 class _Wires:

@@ -71,7 +71,11 @@ def _check_writers(scope: Scope) -> Iterator[Diagnostic]:
                     "graph.duplicate-tensor", message, tensor=name, fix=fix if is_input else None
                 )
     taken: set[str] = set()
-    for node in graph.nodes:
+    written = index.producer.keys()
+    is_plain = len(written) == sum([len(node.outputs) for node in graph.nodes]) and (
+        written.isdisjoint(index.constants) and written.isdisjoint(index.input_names)
+    )
+    for node in () if is_plain else graph.nodes:
         for name in dict.fromkeys(filter(None, node.outputs)):
             first = index.producer[name]
             if name in index.constants or name in index.input_names:
@@ -143,10 +147,12 @@ def _check_imports(model: Model) -> Iterator[Diagnostic]:
     missing: dict[str, int] = {}
     for scope in model.scopes.values():
         own = scope.function.opsets if scope.function else {}
-        for node in scope.graph.nodes:
-            domain = canonical_domain(node.domain)
+        for (stored, op_type), positions in scope.graph.index.op_kinds.items():
+            domain, nodes = canonical_domain(stored), scope.graph.nodes
             if domain not in model.opsets and domain not in own:
-                needs_second = node.op_type == "Trunc" and len(node.inputs) > 5
+                needs_second = op_type == "Trunc" and any(
+                    len(nodes[n].inputs) > 5 for n in positions
+                )
                 missing[domain] = max(missing.get(domain, 1), 2 if needs_second else 1)
     for domain in STANDARD_DOMAINS:
         if missing.pop(domain, None):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stitchboard.model.records import Initializer, Node
-from stitchboard.passes.analysis.results import Analysis, GraphAnalysis
+from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.structure import Difference
 from stitchboard.passes.diagram.overlay import Overlay
 
@@ -51,5 +51,5 @@ def merged(after: Analysis, difference: Difference) -> Analysis:
         **new.found.nodes,
         **{node.id: old.found.nodes[node.id] for node in difference.removed},
     }
-    graphs = {**after.graphs, graph.id: GraphAnalysis(tensors, results, new.found.diagnostics)}
+    graphs = {**after.graphs, graph.id: replace(new.found, tensors=tensors, nodes=results)}
     return replace(after, model=replace(after.model, graph=graph), graphs=graphs)

@@ -16,7 +16,7 @@ class WireLabel(NamedTuple):
 
 
 def wire_label(found: GraphAnalysis, tensor: str) -> WireLabel:
-    facts, widths = found.tensor(tensor), found.stream_widths.get(tensor, ())
+    facts, widths = found.tensor(tensor), found.stream_widths(tensor)
     summary = facts.summary
     if len(summary) > _LONGEST_LABEL:
         summary = _LONG_SYMBOL.sub(r"\1", summary)

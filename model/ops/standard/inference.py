@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import onnx
@@ -20,6 +21,7 @@ _NOISE = re.compile(r"\[(Shape|Type)InferenceError\] *|\(op_type:[^)]*\): *")
 _FAILURES = (shape_inference.InferenceError, onnx.checker.ValidationError)
 # What the C++ code raises on some malformed attributes instead of the errors above.
 _ROUGH_FAILURES = (RuntimeError, ValueError, IndexError, TypeError, MemoryError)
+_opset = lru_cache(maxsize=64)(helper.make_opsetid)
 
 
 def check_arity(schema: defs.OpSchema, node: Node) -> Iterator[Diagnostic]:
@@ -57,18 +59,19 @@ def infer_types(
         found = shape_inference.infer_node_outputs(
             schema,
             alone,
-            {name: write_type(tensor.type, onnx.TypeProto()) for name, tensor in given.items()},
+            {name: _type_proto(tensor.type) for name, tensor in given.items()},
             {name: proto for name, proto in data.items() if proto is not None},
-            opset_imports=[
-                helper.make_opsetid(domain, version)
-                for domain, version in opsets.items()
-                if domain in STANDARD_DOMAINS
-            ],
+            opset_imports=[_opset(*item) for item in opsets.items() if item[0] in STANDARD_DOMAINS],
             ir_version=NEWEST_IR,
         )
     except (*_FAILURES, *_ROUGH_FAILURES) as cause:
         return _rejection(node, list(given.values()), cause)
     return [read_type(found[name]) if name in found else UNKNOWN_TYPE for name in outputs]
+
+
+@lru_cache(maxsize=1024)
+def _type_proto(value_type: ValueType) -> onnx.TypeProto:
+    return write_type(value_type, onnx.TypeProto())
 
 
 def _as_proto(tensor: TensorFacts) -> onnx.TensorProto | None:

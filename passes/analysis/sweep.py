@@ -1,0 +1,302 @@
+"""One sweep gives shapes, datatypes, layouts, counts and problems."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from heapq import heappop, heappush
+from operator import attrgetter
+
+from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
+from stitchboard.model.edits import Assignment, SetAttributes, UpdateVersions
+from stitchboard.model.facts import UNKNOWN, TensorFacts
+from stitchboard.model.formats.tflite.records import TfliteModel
+from stitchboard.model.ops.attribute_text import value_text
+from stitchboard.model.ops.definition import Inputs
+from stitchboard.model.ops.functions import bind_attributes, function_definition, with_bindings
+from stitchboard.model.ops.partitions import OP_TYPES, Partition
+from stitchboard.model.ops.registry import Registry, uses_old_dialect
+from stitchboard.model.progress import Progress
+from stitchboard.model.records import Attribute, Function, Graph, Model, Node, Scope
+from stitchboard.model.wording import plural
+from stitchboard.passes.analysis import recorded, structure
+from stitchboard.passes.analysis.control_flow import through_bodies
+from stitchboard.passes.analysis.evaluation import Evaluator
+from stitchboard.passes.analysis.results import (
+    Analysis,
+    Evaluation,
+    Findings,
+    GraphAnalysis,
+    NodeAnalysis,
+)
+from stitchboard.passes.analysis.streams import check_streams, checked_against
+
+_RIVAL = attrgetter("recorded")
+ThroughChild = Callable[[Node, Inputs, Evaluation, Progress], Evaluation]
+ByNode = Mapping[int, tuple[Diagnostic, ...]]
+Bindings = Mapping[str, Attribute] | None  # inside a call: the function's attributes
+
+
+class Sweep:
+    def __init__(
+        self, model: Model, last: Analysis | None, through_child: ThroughChild, progress: Progress
+    ) -> None:
+        before = last.graphs.get(model.graph.id) if last else None
+        self._retuned = model.graph.index.retuned_since(before.index) if before else None
+        if before and self._retuned is not None:
+            model.graph.index.inherit(before.index, self._retuned)
+        self._through_child = through_child
+        self._model = model
+        self._progress = progress
+        self._old_dialect = uses_old_dialect(model)
+        meaning = (model.opsets, self._old_dialect, model.functions_by_key.keys())
+        was = last and (last.model.opsets, last.old_dialect, last.model.functions_by_key.keys())
+        self._previous = last.graphs if last and was == meaning else {}
+        self._graphs: dict[int, GraphAnalysis] = {}
+        self._evaluators: dict[Function | None, Evaluator] = {}
+        self._calls: dict[object, GraphAnalysis] = {}
+        self._first_calls: dict[int, GraphAnalysis] = {}
+        self._calling: list[Function] = []
+
+    def run(self) -> Analysis:
+        model = self._model
+        for function in model.functions:
+            self._alone(function)
+        last = self._previous.get(model.graph.id)
+        if last and self._retuned is not None and model.graph.index.is_sorted:
+            self._revise(model.graph, last, self._retuned)
+        else:
+            self._graph(model.graph, {}, {}, None)
+        found = [item for key in model.scopes for item in self._graphs[key].diagnostics]
+        found += structure.check_model(model)
+        if isinstance(model, TfliteModel):  # its ops may act on variables, and have no output
+            found = [
+                item for item in found if item.code not in ("graph.unused", "graph.no-outputs")
+            ]
+            found += _stale_versions(model)
+        for key, called in self._first_calls.items():  # a body shows the shapes of its first call
+            self._graphs[key] = replace(called, findings=self._graphs[key].findings)
+        ordered = tuple(sorted(found, key=lambda item: not item.is_error))
+        return Analysis(model, self._graphs, ordered, self._old_dialect)
+
+    def _graph(
+        self,
+        graph: Graph,
+        outer: Mapping[str, TensorFacts],
+        given: Mapping[str, TensorFacts],
+        bindings: Bindings,
+    ) -> GraphAnalysis:
+        scope, index = self._model.scopes[graph.id], graph.index
+        own = recorded.source_facts(graph, given)
+        tensors: Mapping[str, TensorFacts] = ChainMap(own, outer) if outer else own  # type: ignore[arg-type]
+        # What is kept of a function is its first call, which says nothing of the body alone.
+        last = self._previous.get(graph.id) if scope.function is None else None
+        previous = last.nodes if last else {}
+        nodes: dict[int, NodeAnalysis] = {}
+        unsettled = {node.id for node in self._looking_elsewhere(graph)}
+        known, declared, annotated = tensors.get, index.declared.get, index.annotations.get
+        for count, node in enumerate(index.order):
+            if count % 256 == 0:
+                self._progress.report("Checking", count / len(graph.nodes))
+            inputs = tuple([known(name, UNKNOWN) for name in node.inputs])
+            noted = tuple([(declared(name), annotated(name)) for name in node.outputs])
+            result = previous.get(node.id)
+            if result is None or result[:3] != (node, inputs, noted) or node.id in unsettled:
+                result = self._node(scope, node, inputs, noted, tensors, bindings)
+            nodes[node.id] = result
+            for name, facts in zip(node.outputs, result.outputs, strict=True):
+                if name not in own and name:
+                    own[name] = facts
+        findings = Findings(
+            {key: result.diagnostics for key, result in nodes.items() if result.diagnostics},
+            tuple(replace(item, graph=graph.id) for item in structure.check_graph(scope)),
+            check_streams(scope, nodes, nodes),
+            _tensor_faults(graph),
+        )
+        analysis = GraphAnalysis(index, tensors, nodes, findings)
+        if bindings is None:
+            self._graphs[graph.id] = analysis
+        return analysis
+
+    def _revise(self, graph: Graph, last: GraphAnalysis, retuned: list[Node]) -> None:
+        """After a change of attributes alone, visits only the nodes that it reaches."""
+        scope, index = self._model.scopes[graph.id], graph.index
+        tensors, nodes = dict(last.tensors), dict(last.nodes)
+        redone = {node.id for node in (*retuned, *self._looking_elsewhere(graph))}
+        pending = sorted(index.position[key] for key in redone)
+        while pending:
+            position = heappop(pending)
+            self._progress.report("Checking", position / len(nodes))
+            node = graph.nodes[position]
+            inputs = tuple([tensors.get(name, UNKNOWN) for name in node.inputs])
+            result = self._node(scope, node, inputs, nodes[node.id].recorded, tensors, None)
+            nodes[node.id] = result
+            for name, facts in dict(
+                reversed([*zip(node.outputs, result.outputs, strict=True)])
+            ).items():
+                is_source = name in index.constants or name in index.input_names
+                if index.producer.get(name) is node and not is_source and facts != tensors[name]:
+                    tensors[name] = facts
+                    for reader in index.consumers.get(name, ()):
+                        if reader.id not in redone:
+                            redone.add(reader.id)
+                            heappush(pending, index.position[reader.id])
+        wired = checked_against(index, nodes, redone)
+        before = last.findings
+        findings = Findings(
+            _updated(before.of_nodes, redone, {key: nodes[key].diagnostics for key in redone}),
+            before.of_structure,
+            _updated(before.of_streams, wired, check_streams(scope, nodes, wired)),
+            _tensor_faults(graph) if index.reads_files else before.of_tensors,
+        )
+        self._graphs[graph.id] = analysis = GraphAnalysis(index, tensors, nodes, findings)
+        analysis.inherit_sums(last, redone)
+
+    def _looking_elsewhere(self, graph: Graph) -> Iterator[Node]:
+        """The nodes whose result depends on more than their own record and inputs."""
+        yield from graph.index.owners
+        called = {key[:2] for key in self._model.functions_by_key}
+        for kind, positions in graph.index.op_kinds.items():
+            if kind in called or kind[1] in OP_TYPES:
+                yield from map(graph.nodes.__getitem__, positions)
+
+    def _node(
+        self,
+        scope: Scope,
+        node: Node,
+        inputs: tuple[TensorFacts, ...],
+        noted: tuple[object, ...],
+        tensors: Mapping[str, TensorFacts],
+        bindings: Bindings,
+    ) -> NodeAnalysis:
+        bound = with_bindings(node, bindings) if bindings is not None else node
+        evaluation = self._evaluate(scope, bound, inputs, tensors, bindings)
+        found = list(evaluation.diagnostics)
+        outputs = recorded.reconcile(scope.graph, node, evaluation, found)
+        if any(map(_RIVAL, inputs)) and not node.subgraphs:
+            # Upstream, the file and the inference disagree, and that is reported there. Either
+            # may be right, so this node is at fault only if it fits neither.
+            claimed = tuple(t._replace(type=t.recorded or t.type, recorded=None) for t in inputs)
+            other = self._evaluate(scope, bound, claimed, tensors, bindings)
+            other_found = list(other.diagnostics)
+            other_outputs = recorded.reconcile(scope.graph, node, other, other_found)
+            if evaluation.has_shape_fault and not other.has_shape_fault:
+                evaluation, outputs, found = other, other_outputs, other_found
+            elif not other.has_shape_fault:
+                found = min(found, other_found, key=len)
+                outputs = tuple(map(_with_rival, outputs, other_outputs))
+        diagnostics = tuple([_located(item, scope, node) for item in found]) if found else ()
+        return NodeAnalysis(node, inputs, noted, evaluation, outputs, diagnostics)
+
+    def _evaluate(
+        self,
+        scope: Scope,
+        node: Node,
+        inputs: Inputs,
+        tensors: Mapping[str, TensorFacts],
+        bindings: Bindings,
+    ) -> Evaluation:
+        functions = self._model.functions_by_key
+        if functions and (function := functions.get(node.function_key)):
+            return self._call(function, node, inputs)
+        if scope.function not in self._evaluators:
+            registry = Registry.of(self._model, scope, self._old_dialect)
+            self._evaluators[scope.function] = Evaluator(registry)
+        evaluator = self._evaluators[scope.function]
+        evaluation = evaluator.evaluate(node, inputs)
+        if node.id in scope.graph.index.captures:
+
+            def enter(body: Graph, given: Inputs) -> Sequence[TensorFacts]:
+                named = dict(zip((item.name for item in body.inputs), given, strict=False))
+                inner = self._graph(body, tensors, named, bindings)
+                return [inner.tensor(item.name) for item in body.outputs]
+
+            understood = evaluation.definition and not (node.domain or evaluation.diagnostics)
+            subject = node if understood else replace(node, op_type="")
+            outputs = through_bodies(subject, inputs, enter, evaluator.registry.opsets.get("", 0))
+            if isinstance(outputs, Diagnostic):
+                return evaluation._replace(diagnostics=(outputs,))
+            return evaluation._replace(outputs=tuple(outputs))
+        if evaluation.op and isinstance(evaluation.op, Partition):
+            return self._through_child(node, inputs, evaluation, self._progress)
+        return evaluation
+
+    def _alone(self, function: Function) -> tuple[Diagnostic, ...]:
+        """A function's own faults, which are reported once and not at every call."""
+        if function.body.id not in self._graphs:
+            self._calling.append(function)
+            self._graph(function.body, {}, {}, None)
+            self._calling.pop()
+        return self._graphs[function.body.id].diagnostics
+
+    def _call(self, function: Function, node: Node, inputs: Inputs) -> Evaluation:
+        definition, body = function_definition(function), function.body
+        if function in self._calling:
+            fault = error("function.recursive", f"The function {function.name} calls itself.")
+            return Evaluation(definition, diagnostics=(fault,))
+        if len(node.inputs) > len(body.inputs) or len(node.outputs) > len(body.outputs):
+            message = (
+                f"The function {function.name} has {plural(len(body.inputs), 'input')} and "
+                f"{plural(len(body.outputs), 'output')}, but this call has "
+                f"{len(node.inputs)} and {len(node.outputs)}."
+            )
+            return Evaluation(definition, diagnostics=(error("node.inputs", message),))
+        key = (function, node.attributes, tuple(inputs))
+        if key not in self._calls:
+            given = dict(zip((item.name for item in body.inputs), inputs, strict=False))
+            self._calling.append(function)
+            self._calls[key] = self._graph(body, {}, given, bind_attributes(function, node))
+            self._calling.pop()
+        called = self._calls[key]
+        if all(tensor.type.known for tensor in inputs):
+            self._first_calls.setdefault(body.id, called)
+        known = {(item.node, item.code) for item in self._alone(function)}
+        faults = tuple(
+            error(item.code, f"Inside the function {function.name}: {item.message}")
+            for item in called.diagnostics
+            if item.is_error and (item.node, item.code) not in known
+        )
+        outputs = tuple(called.tensor(item.name) for item in body.outputs)
+        return Evaluation(definition, None, outputs, 0, faults, called.counts or None)
+
+
+def _with_rival(facts: TensorFacts, other: TensorFacts) -> TensorFacts:
+    rival = other.recorded or other.type
+    return facts if rival == facts.type or facts.recorded else facts._replace(recorded=rival)
+
+
+def _located(diagnostic: Diagnostic, scope: Scope, node: Node) -> Diagnostic:
+    fix, name = diagnostic.fix, diagnostic.attribute
+    if diagnostic.suggestion is not None and name is not None:
+        edit = SetAttributes((Assignment(node.id, name, diagnostic.suggestion),))
+        fix = Fix(f"Set {name}={value_text(diagnostic.suggestion)}", edit)
+    return replace(diagnostic, graph=scope.graph.id, node=node.id, fix=fix)
+
+
+def _updated(old: ByNode, checked: set[int], new: ByNode) -> ByNode:
+    kept = {key: found for key, found in old.items() if key not in checked}
+    return kept | {key: found for key, found in new.items() if found}
+
+
+def _tensor_faults(graph: Graph) -> tuple[Diagnostic, ...]:
+    found = recorded.check_tensors(graph)
+    return tuple(replace(_on_reader(graph, item), graph=graph.id) for item in found)
+
+
+def _on_reader(graph: Graph, diagnostic: Diagnostic) -> Diagnostic:
+    """Constants are lines in a card, so their faults show on the node that uses them."""
+    name, index = diagnostic.tensor or "", graph.index
+    if diagnostic.code == "model.external-data":  # a fault of the model, not of one layer
+        return diagnostic
+    node = index.producer.get(name) or next(iter(index.consumers.get(name, ())), None)
+    return replace(diagnostic, node=node.id) if node else diagnostic
+
+
+def _stale_versions(model: TfliteModel) -> Iterator[Diagnostic]:
+    from stitchboard.passes.versions.tflite_report import tflite_report
+
+    fix = Fix("Update versions", UpdateVersions())
+    for need in tflite_report(model).stale:
+        message = f"{need.op} is stored as version {need.stored}, but needs {need.required}."
+        found = warning("tflite.version", f"{message} {need.reason}", fix=fix)
+        place = model.find(need.nodes[0])
+        yield replace(found, graph=place[0].graph.id if place else None, node=need.nodes[0])
