@@ -6,9 +6,10 @@ from statistics import median_low
 import numpy as np
 
 from stitchboard.passes.diagram.alignment import CARD_GAP
+from stitchboard.passes.diagram.boxes import Boxes, overlapping
 from stitchboard.passes.diagram.cards import Kind
 from stitchboard.passes.diagram.layout import Point
-from stitchboard.passes.diagram.scene import Boxes, Scene, overlapping
+from stitchboard.passes.diagram.scene import Scene
 
 Pins = dict[Hashable, Point]  # by card key: its top left corner
 _ATTACHED = (Kind.LOOSE, Kind.STUB)  # these go along with their node

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.formats.tflite import records as tflite
@@ -11,10 +11,10 @@ from stitchboard.model.ops.definition import Family
 from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.ops.standard.schemas import input_name, schema_of
-from stitchboard.model.records import Model
+from stitchboard.model.records import Model, Node
 from stitchboard.model.value_types import is_integer_element
 from stitchboard.model.wording import number
-from stitchboard.passes.analysis.results import NodeAnalysis
+from stitchboard.passes.analysis.results import Evaluation, NodeAnalysis
 
 Item = int | str  # what can be selected: a node by id, or a tensor by name
 Line = tuple[str, str]  # a label, which may be empty, and a value
@@ -47,7 +47,30 @@ class Card(NamedTuple):
     leads_to: tuple[Item, ...] = ()  # a stub's other ends
 
 
-def node_card(model: Model, result: NodeAnalysis, label: str, inline: Sequence[int]) -> Card:
+class CardMaker:
+    """Nodes that were evaluated alike have the same lines, so those are worded once."""
+
+    def __init__(self, earlier: "CardMaker | None" = None) -> None:
+        self.inline: set[str] = set()  # the tensors that are lines in a card, not wires
+        # Each entry holds its evaluation, so that the id in its key stays that evaluation's.
+        self._made: dict[Hashable, tuple[Evaluation, str, tuple[Any, ...]]] = {}
+        self._earlier = earlier._made if earlier else {}
+
+    def card(self, model: Model, node: Node, result: NodeAnalysis, label: str) -> Card:
+        evaluation, ports = (
+            result.evaluation,
+            enumerate(zip(node.inputs, result.inputs, strict=False)),
+        )
+        shown = [(port, facts.values) for port, (name, facts) in ports if name in self.inline]
+        key = (id(evaluation), node.attributes, *shown)
+        if (made := self._made.get(key) or self._earlier.get(key)) is None:
+            first = _node_card(model, result, label, [port for port, _ in shown])
+            made = (evaluation, first.title, first[5:])
+        self._made[key] = made
+        return Card._make((node.id, Kind.NODE, node.id, made[1], label, *made[2]))
+
+
+def _node_card(model: Model, result: NodeAnalysis, label: str, inline: Sequence[int]) -> Card:
     """`inline` are the ports whose tensors are lines in the card, not wires."""
     node, op, layer = result.node, result.evaluation.op, result.layer
     title, tag = node.op_type or "(no op)", ""
@@ -60,9 +83,7 @@ def node_card(model: Model, result: NodeAnalysis, label: str, inline: Sequence[i
     if result.definition is None:
         own.append(("", "not checked"))
     names = input_names(model, result)
-    constants = [
-        (names[port], constant_text(result.inputs[port])) for port in inline if port < len(names)
-    ]
+    constants = [(names[port], constant_text(result.inputs[port])) for port in inline[:MAX_LINES]]
     room = MAX_LINES - (cycles is not None)
     lines = constants[: max(0, room - len(own))] + own
     if op is None:

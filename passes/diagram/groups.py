@@ -3,18 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from heapq import heappop, heappush
-from typing import NamedTuple
 
 from stitchboard.model.records import Graph
 from stitchboard.model.wording import plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.diagram.cards import MAX_LINES, Card, Item, Kind
 
-
-class Link(NamedTuple):
-    source: int
-    target: int
-    tensor: str
+Link = tuple[int, int, str]  # from one card to another, and the tensor
 
 
 def scopes_of(name: str) -> list[str]:
@@ -70,11 +65,11 @@ def collapse(
         shown[numbers[0]] = _group_card(analysis, scope, inside)
         for number in numbers:
             stand_in[number] = numbers[0]
-    joined = dict.fromkeys(Link(stand_in[s], stand_in[t], tensor) for s, t, tensor in links)
-    outer = [link for link in joined if link.source != link.target]
+    joined = dict.fromkeys((stand_in[s], stand_in[t], tensor) for s, t, tensor in links)
+    outer = [link for link in joined if link[0] != link[1]]
     order = _producers_first(sorted(shown), outer)
     place = {old: new for new, old in enumerate(order)}
-    return [shown[old] for old in order], [Link(place[s], place[t], name) for s, t, name in outer]
+    return [shown[old] for old in order], [(place[s], place[t], name) for s, t, name in outer]
 
 
 def _group_card(analysis: Analysis, scope: str, inside: list[Card]) -> Card:
@@ -95,7 +90,7 @@ def _group_card(analysis: Analysis, scope: str, inside: list[Card]) -> Card:
 
 def _producers_first(numbers: list[int], links: list[Link]) -> list[int]:
     """Groups can feed each other; then the one that starts earlier goes first."""
-    waiting, followers = Counter(link.target for link in links), defaultdict(list)
+    waiting, followers = Counter(target for _, target, _ in links), defaultdict(list)
     for source, target, _ in links:
         followers[source].append(target)
     ready, rest = [number for number in numbers if not waiting[number]], iter(numbers)

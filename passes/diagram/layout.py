@@ -4,74 +4,174 @@ It works across and along the flow, so one algorithm serves both directions. A w
 straight through each row and bends only between rows, so it passes behind no card.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from __future__ import annotations
+
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import TypeVar
+from itertools import islice, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stitchboard.model.progress import Progress
 from stitchboard.passes.diagram.alignment import align
+from stitchboard.passes.diagram.boxes import Boxes
 from stitchboard.passes.diagram.cards import Kind
-from stitchboard.passes.diagram.ordering import Layered, order_rows
+from stitchboard.passes.diagram.layers import Ends, Floats, Layered, Numbers, group_starts, layered
+from stitchboard.passes.diagram.ordering import order_rows
 from stitchboard.passes.diagram.outline import Outline
 
 Point = tuple[float, float]
-K = TypeVar("K", bound=Hashable)
 
 LABEL_HEIGHT, LABEL_WIDTH = 20.0, 168.0
+WIRE_MARGIN = (-6, -10, 6, 10)  # around a wire's box, for its arrow and its label's height
 _MAX_STACKED_LABELS = 3
 _PORT_GAP = 22.0
 
 
 @dataclass(frozen=True)
-class Layout:
-    corners: list[Point]  # the top left of each card
-    routes: list[list[Point]]  # for each link; between two points it is a line or an S-curve
-    labels: dict[int, Point]  # by link: the centre of its tensor's label, once for each tensor
+class Plan:
+    """All of a layout that the cards' lengths along the flow have no part in."""
+
+    sideways: bool
+    ends: Ends
+    graph: Layered
+    breadths: Floats
+    centre: Floats  # by vertex
+    is_stub: NDArray[np.bool_]
+    trunk_counts: Numbers  # by card: how many tensors leave it
+    gaps: Floats  # below each row
+    spans: Floats  # by link: how far it and its label reach across the flow, both ways
+    links_by_card: Numbers
+    link_starts: Numbers  # by card: where its links are in `links_by_card`
+
+    def links_of(self, card: int) -> list[int]:
+        start, end = self.link_starts[card : card + 2]
+        return list(self.links_by_card[start:end].tolist())
 
 
-def lay_out(outline: Outline, sizes: Sequence[Point], sideways: bool, progress: Progress) -> Layout:
+def lay_out(
+    outline: Outline, sizes: Floats, sideways: bool, progress: Progress, last: Plan | None
+) -> Layout:
     """`sizes` are widths and heights; `sideways` makes the graph flow from left to right."""
-    if sideways:
-        sizes = [(height, width) for width, height in sizes]
-    graph, paths = _layered(outline, sizes)
+    ends, breadths = Ends.of(outline), sizes[:, int(sideways)]
+    is_stub = np.array([card.kind is Kind.STUB for card in outline.cards], bool)
+    if last and last.sideways == sideways and last.ends.equal(ends):
+        same = ((last.breadths, breadths), (last.is_stub, is_stub))
+        if all(np.array_equal(*pair) for pair in same):
+            return Layout(last, sizes)
+    graph = layered(outline, ends)
     progress.report("Laying out", 0.2)
-    order_rows(graph)
-    progress.report("Laying out", 0.5)
-    centre = align(graph)
-    progress.report("Laying out", 0.8)
-    layout = _route(outline, graph, paths, sizes, centre, sideways)
-    if not sideways:
-        return layout
-    return Layout(
-        [(y, x) for x, y in layout.corners],
-        [[(y, x) for x, y in route] for route in layout.routes],
-        {link: (y, x) for link, (x, y) in layout.labels.items()},
+    slot = order_rows(graph)
+    progress.report("Laying out", 0.6)
+    centre = align(graph, slot, breadths)
+    reach = np.zeros(graph.row_count)
+    np.maximum.at(
+        reach, graph.row_of[graph.upper], np.abs(centre[graph.upper] - centre[graph.lower])
     )
+    count, is_first = graph.card_count, ends.trunk == np.arange(len(ends.trunk))
+    both = np.stack([ends.source, ends.target], axis=1).reshape(-1)
+    plan = Plan(
+        sideways, ends, graph, breadths, centre, is_stub,
+        np.bincount(ends.source[is_first], minlength=count),
+        np.rint(np.minimum(18 + reach * 0.14, 110)),
+        _spans(graph, ends, centre, breadths, sideways),
+        np.argsort(both, kind="stable") // 2,
+        group_starts(both, count),
+    )  # fmt: skip
+    return Layout(plan, sizes)
 
 
-def _layered(outline: Outline, sizes: Sequence[Point]) -> tuple[Layered, list[list[int]]]:
-    """The wires of one tensor share their bends, and so run as one until they part."""
-    count = len(outline.cards)
-    above: list[list[int]] = [[] for _ in range(count)]
-    below: list[list[int]] = [[] for _ in range(count)]
-    graph = Layered(count, list(outline.rows), [size[0] for size in sizes], above, below)
-    trunks: dict[tuple[int, str], list[int]] = {}
-    paths = []
-    for source, target, tensor in outline.links:
-        trunk = trunks.setdefault((source, tensor), [source])
-        span = outline.rows[target] - outline.rows[source]
-        weight = outline.depth[source] + outline.height[target]
-        while len(trunk) < span:
-            trunk.append(graph.add_bend(outline.rows[source] + len(trunk)))
-            graph.join(trunk[-2], trunk[-1], float("inf") if len(trunk) > 2 else weight - 0.5)
-        graph.join(trunk[span - 1], target, weight - (0.5 if span > 1 else 0))
-        paths.append([*trunk[:span], target])
-    return graph, paths
+def _spans(graph: Layered, ends: Ends, centre: Floats, breadths: Floats, sideways: bool) -> Floats:
+    def port_room(cards: Numbers) -> Floats:
+        others = np.bincount(cards)[cards] - 1
+        return np.asarray(np.minimum(others * _PORT_GAP, breadths[cards] / 2))
+
+    leaving = port_room(ends.source) + (0 if sideways else LABEL_WIDTH / 2)
+    start, end, arriving = centre[ends.source], centre[ends.target], port_room(ends.target)
+    low, high = (
+        np.minimum(start - leaving, end - arriving),
+        np.maximum(start + leaving, end + arriving),
+    )
+    passed = graph.row_of[ends.target] - graph.row_of[ends.source] - 1
+    links = np.flatnonzero(passed)
+    for step in range(int(passed.max(initial=0))):
+        links = links[passed[links] > step]
+        bend = centre[graph.first_bend[links] + step]
+        low[links], high[links] = np.minimum(low[links], bend), np.maximum(high[links], bend)
+    return np.stack([low, high], axis=1)
 
 
-def _ports(own: float, breadth: float, others: dict[K, float]) -> dict[K, float]:
+class Layout:
+    """Boxes for all at once. A route is worked out when it is first drawn."""
+
+    def __init__(self, plan: Plan, sizes: Floats) -> None:
+        self.plan, self.sizes = plan, sizes
+        rows, lengths = plan.graph.row_of[: len(sizes)], sizes[:, int(not plan.sideways)]
+        stacked = 8 + LABEL_HEIGHT * np.minimum(plan.trunk_counts, _MAX_STACKED_LABELS)
+        feeds = plan.trunk_counts > 0
+        label_room = np.where(feeds & ~plan.is_stub, LABEL_WIDTH if plan.sideways else stacked, 0)
+        depths = np.zeros(len(plan.gaps))
+        np.maximum.at(depths, rows, lengths + label_room)
+        self._bottoms = np.cumsum(depths + plan.gaps) - plan.gaps
+        self._tops = self._bottoms - depths
+        # A stub sits close to its consumer.
+        self._starts = np.where(
+            feeds & plan.is_stub, self._bottoms[rows] - lengths, self._tops[rows]
+        )
+        self._stops = self._starts + lengths
+        near = plan.centre[: len(sizes)] - plan.breadths / 2
+        self.boxes = self._boxes(near, self._starts, near + plan.breadths, self._stops)
+        start, end = self._stops[plan.ends.source], self._starts[plan.ends.target]
+        self.wire_boxes = self._boxes(plan.spans[:, 0], start, plan.spans[:, 1], end) + WIRE_MARGIN
+        self._ports: dict[tuple[int, bool], dict[int, float]] = {}
+
+    def _boxes(self, near: Floats, start: Floats, far: Floats, end: Floats) -> Boxes:
+        sides = (start, near, end, far) if self.plan.sideways else (near, start, far, end)
+        return np.stack(sides, axis=1)
+
+    def _path(self, link: int) -> list[int]:
+        """Its cards and the bends between them."""
+        ends, graph = self.plan.ends, self.plan.graph
+        source, target, first = (
+            side.item(link) for side in (ends.source, ends.target, graph.first_bend)
+        )
+        passed = graph.row_of.item(target) - graph.row_of.item(source) - 1
+        return [source, *range(first, first + passed), target]
+
+    def _ports_of(self, card: int, is_exit: bool) -> dict[int, float]:
+        """Exits by trunk, entries by link."""
+        if (card, is_exit) not in self._ports:
+            plan, others = self.plan, dict[int, float]()
+            own, side = plan.centre.item(card), plan.ends.source if is_exit else plan.ends.target
+            for link in (link for link in plan.links_of(card) if side.item(link) == card):
+                key = plan.ends.trunk.item(link) if is_exit else link
+                if others.get(key) != own:
+                    others[key] = plan.centre.item(self._path(link)[1 if is_exit else -2])
+            self._ports[card, is_exit] = _spread(own, plan.breadths.item(card), others)
+        return self._ports[card, is_exit]
+
+    def route(self, link: int) -> tuple[list[Point], Point | None]:
+        """Its points, joined by lines or S-curves; and its tensor's label, once for each tensor."""
+        plan, (source, *bends, target) = self.plan, self._path(link)
+        trunk, row = plan.ends.trunk.item(link), plan.graph.row_of.item(source)
+        exits = self._ports_of(source, True)
+        across, along = exits[trunk], self._stops.item(source)
+        route = [(across, along), (across, self._bottoms.item(row))]
+        for crossed, bend in enumerate(bends, start=row + 1):
+            middle = plan.centre.item(bend)
+            route += (middle, self._tops.item(crossed)), (middle, self._bottoms.item(crossed))
+        route.append((self._ports_of(target, False)[link], self._starts.item(target)))
+        route, label = _without_idle_points(route), None
+        stack = list(islice(exits, _MAX_STACKED_LABELS))
+        if trunk == link and trunk in stack and not plan.is_stub[source]:
+            below = 7 + LABEL_HEIGHT * (stack.index(trunk) + 0.5)
+            label = (across, along + (LABEL_WIDTH / 2 + 4 if plan.sideways else below))
+        if plan.sideways:
+            return [(y, x) for x, y in route], label and (label[1], label[0])
+        return route, label
+
+
+def _spread(own: float, breadth: float, others: dict[int, float]) -> dict[int, float]:
     """Spreads ports along a card's side in the order of their other ends.
 
     A wire that comes in straight keeps the middle.
@@ -83,62 +183,6 @@ def _ports(own: float, breadth: float, others: dict[K, float]) -> dict[K, float]
     middle = next(straight, (len(keys) - 1) / 2)
     step = min(_PORT_GAP, (breadth / 2 - 10) / max(middle, len(keys) - 1 - middle))
     return {key: own + (place - middle) * step for place, key in enumerate(keys)}
-
-
-def _route(
-    outline: Outline,
-    graph: Layered,
-    paths: list[list[int]],
-    sizes: Sequence[Point],
-    centre: list[float],
-    sideways: bool,
-) -> Layout:
-    leaving: dict[int, dict[str, float]] = defaultdict(dict)
-    arriving: dict[int, dict[int, float]] = defaultdict(dict)
-    for number, (link, path) in enumerate(zip(outline.links, paths, strict=True)):
-        ends = leaving[link.source]
-        if ends.get(link.tensor) != centre[link.source]:
-            ends[link.tensor] = centre[path[1]]
-        arriving[link.target][number] = centre[path[-2]]
-    exits = {card: _ports(centre[card], sizes[card][0], ends) for card, ends in leaving.items()}
-    entries = {card: _ports(centre[card], sizes[card][0], ends) for card, ends in arriving.items()}
-
-    def label_room(card: int) -> float:
-        if card not in exits or outline.cards[card].kind is Kind.STUB:
-            return 0
-        stacked = min(len(exits[card]), _MAX_STACKED_LABELS)
-        return LABEL_WIDTH if sideways else 8 + LABEL_HEIGHT * stacked
-
-    tops, bottoms, top = [], [], 0.0
-    for row in graph.rows:
-        cards = [vertex for vertex in row if vertex < graph.card_count]
-        bottom = top + max([sizes[card][1] + label_room(card) for card in cards], default=0)
-        reach = max([abs(centre[a] - centre[b]) for a in row for b in graph.below[a]], default=0)
-        tops.append(top)
-        bottoms.append(bottom)
-        top = bottom + round(min(18 + reach * 0.14, 110))
-    corners = [(centre[c] - size[0] / 2, tops[outline.rows[c]]) for c, size in enumerate(sizes)]
-    for card, (across, _) in enumerate(corners):
-        if outline.cards[card].kind is Kind.STUB and card in exits:  # close to its consumer
-            corners[card] = (across, bottoms[outline.rows[card]] - sizes[card][1])
-
-    routes, labels, labelled = [], {}, set()
-    for number, ((source, target, tensor), path) in enumerate(
-        zip(outline.links, paths, strict=True)
-    ):
-        start = (exits[source][tensor], corners[source][1] + sizes[source][1])
-        route = [start, (start[0], bottoms[outline.rows[source]])]
-        for bend in path[1:-1]:
-            route += [(centre[bend], side[graph.row_of[bend]]) for side in (tops, bottoms)]
-        route.append((entries[target][number], corners[target][1]))
-        routes.append(_without_idle_points(route))
-        if (source, tensor) not in labelled and (room := label_room(source)):
-            labelled.add((source, tensor))
-            place = list(exits[source]).index(tensor)
-            if place < _MAX_STACKED_LABELS:
-                along = room / 2 + 4 if sideways else 7 + LABEL_HEIGHT * (place + 0.5)
-                labels[number] = (start[0], start[1] + along)
-    return Layout(corners, routes, labels)
 
 
 def _without_idle_points(route: list[Point]) -> list[Point]:

@@ -1,97 +1,90 @@
 """Orders each row of a layered graph so that few wires cross."""
 
-from bisect import bisect_right, insort
-from dataclasses import dataclass, field
+import numpy as np
+
+from stitchboard.passes.diagram.layers import Layered, Numbers, grouped
 
 _SWEEPS = 3
+_FURTHEST = 64  # wires further apart than this are not tested for a crossing
 
 
-@dataclass
-class Layered:
-    """Cards, and bends where a wire crosses a row. Every edge joins neighbouring rows."""
+def order_rows(graph: Layered) -> Numbers:
+    """Each vertex's place in its row.
 
-    card_count: int  # vertices from this number on are bends
-    row_of: list[int]
-    breadth: list[float]  # size across the flow
-    above: list[list[int]]
-    below: list[list[int]]
-    priority: dict[tuple[int, int], float] = field(default_factory=dict)  # for being straight
-    rows: list[list[int]] = field(default_factory=list)
-    slot: list[float] = field(default_factory=list)  # position in the row
-
-    def add_bend(self, row: int) -> int:
-        self.row_of.append(row)
-        self.breadth.append(0)
-        self.above.append([])
-        self.below.append([])
-        return len(self.row_of) - 1
-
-    def join(self, upper: int, lower: int, priority: float) -> None:
-        if (upper, lower) not in self.priority:
-            self.below[upper].append(lower)
-            self.above[lower].append(upper)
-            self.priority[upper, lower] = priority
-
-
-def order_rows(graph: Layered) -> None:
-    _start_depth_first(graph)
-    best, fewest = [row[:] for row in graph.rows], _crossings(graph)
-    for _ in range(_SWEEPS):
-        if not fewest:
-            break
-        for rows, neighbours in ((graph.rows, graph.above), (graph.rows[::-1], graph.below)):
-            for row in rows:
-                if len(row) > 1:
-                    _sort_by_neighbours(row, neighbours, graph.slot)
-            crossings = _crossings(graph)
-            if crossings < fewest:
-                best, fewest = [row[:] for row in graph.rows], crossings
-    graph.rows = best
-    for row in best:
-        _number(row, graph.slot)
-
-
-def _start_depth_first(graph: Layered) -> None:
-    """Upwards from the outputs, first operands first: already free of crossings for a tree."""
+    A row of one vertex parts the graph into stretches, and each keeps its own best order.
+    """
     count = len(graph.row_of)
-    graph.rows = [[] for _ in range(max(graph.row_of, default=-1) + 1)]
-    graph.slot = [0.0] * count
-    seen = [False] * count
-    sinks = [vertex for vertex in range(count) if not graph.below[vertex]]
-    pending = sorted(sinks, key=lambda vertex: (graph.row_of[vertex], -vertex))
+    above = grouped(graph.lower, graph.upper, count)
+    rows, slot = _depth_first(graph, above)
+    is_wide = np.array([len(row) > 1 for row in rows], bool)
+    stretch_of = np.cumsum(~is_wide)  # by row
+    best = np.array(slot, np.intp)
+    fewest = _crossings(graph, best, stretch_of)
+    tangled = fewest > 0
+    below = grouped(graph.upper, graph.lower, count) if tangled.any() else []
+    for _ in range(_SWEEPS):
+        wide = [rows[n] for n in np.flatnonzero(is_wide & tangled[stretch_of]).tolist()]
+        before = fewest
+        for sequence, neighbours in ((wide, above), (wide[::-1], below)) if wide else ():
+            for row in sequence:
+                _sort_by_neighbours(row, neighbours, slot)
+            slots = np.array(slot, np.intp)
+            crossings = _crossings(graph, slots, stretch_of)
+            best = np.where((crossings < fewest)[stretch_of[graph.row_of]], slots, best)
+            fewest = np.minimum(fewest, crossings)
+        tangled = (fewest > 0) & (fewest < before)
+    return best
+
+
+def _depth_first(graph: Layered, above: list[list[int]]) -> tuple[list[list[int]], list[int]]:
+    """Upwards from the outputs, first operands first: already free of crossings for a tree."""
+    row_of = graph.row_of.tolist()
+    rows: list[list[int]] = [[] for _ in range(graph.row_count)]
+    slot = [-1] * len(row_of)
+    sinks = np.flatnonzero(np.bincount(graph.upper, minlength=len(row_of)) == 0).tolist()
+    pending = sorted(sinks, key=lambda vertex: (row_of[vertex], -vertex))
     while pending:
         vertex = pending.pop()
-        if not seen[vertex]:
-            seen[vertex] = True
-            row = graph.rows[graph.row_of[vertex]]
-            graph.slot[vertex] = len(row)
+        if slot[vertex] < 0:
+            row = rows[row_of[vertex]]
+            slot[vertex] = len(row)
             row.append(vertex)
-            pending += reversed(graph.above[vertex])
+            pending += above[vertex][::-1]
+    return rows, slot
 
 
-def _number(row: list[int], slot: list[float]) -> None:
-    for position, vertex in enumerate(row):
-        slot[vertex] = position
-
-
-def _sort_by_neighbours(row: list[int], neighbours: list[list[int]], slot: list[float]) -> None:
+def _sort_by_neighbours(row: list[int], neighbours: list[list[int]], slot: list[int]) -> None:
     """A vertex with no neighbour on that side moves with the one before it."""
-    keys, key = {}, -1.0
+    keys, key, is_in_order = [], -1.0, True
     for vertex in row:
         if others := neighbours[vertex]:
-            key = sum([slot[other] for other in others]) / len(others)
-        keys[vertex] = key
-    row.sort(key=keys.__getitem__)
-    _number(row, slot)
+            last = key
+            key = (
+                slot[others[0]]
+                if len(others) == 1
+                else sum([slot[n] for n in others]) / len(others)
+            )
+            is_in_order = is_in_order and last <= key
+        keys.append(key)
+    if not is_in_order:
+        row.sort(key=lambda vertex: keys[slot[vertex]])
+        for position, vertex in enumerate(row):
+            slot[vertex] = position
 
 
-def _crossings(graph: Layered) -> int:
-    total = 0
-    for row in graph.rows:
-        if len(row) > 1:
-            reached: list[float] = []
-            for vertex in row:
-                for slot in sorted([graph.slot[lower] for lower in graph.below[vertex]]):
-                    total += len(reached) - bisect_right(reached, slot)
-                    insort(reached, slot)
+def _crossings(graph: Layered, slot: Numbers, stretch_of: Numbers) -> Numbers:
+    """By stretch."""
+    width = len(slot)
+    start, end = (graph.row_of[side] * width + slot[side] for side in (graph.upper, graph.lower))
+    end = end[np.lexsort((end, start))]
+    total = np.zeros(int(stretch_of.max(initial=0)) + 1, np.intp)
+    crossing = np.flatnonzero(end > np.minimum.accumulate(end[::-1])[::-1])
+    for apart in range(1, _FURTHEST):
+        crossing = crossing[crossing + apart < len(end)]
+        row = end[crossing] // width
+        crosses = end[crossing] > end[crossing + apart]
+        total += np.bincount(stretch_of[row[crosses]], minlength=len(total))
+        crossing = crossing[row == end[crossing + apart] // width]
+        if not len(crossing):
+            break
     return total

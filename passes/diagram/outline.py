@@ -1,21 +1,19 @@
 """A graph as boxes and links in rows, before anything has a position."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Node
 from stitchboard.model.wording import plural
-from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
-from stitchboard.passes.diagram.cards import Card, Item, Kind, node_card
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.diagram.cards import Card, CardMaker, Item, Kind
 from stitchboard.passes.diagram.groups import Link, collapse
 
 MAX_CONSUMERS = 8  # a tensor with more is shown as stubs
 MAX_SPAN = 40  # and so is a wire that would cross more rows
-
-
-DrawnBefore = Callable[[NodeAnalysis], Card | None]  # its card, if that cannot have changed
 
 
 @dataclass
@@ -37,26 +35,28 @@ def build_outline(
     analysis: Analysis,
     graph_id: int,
     progress: Progress,
-    drawn_before: DrawnBefore,
+    maker: CardMaker,
     collapsed: Collection[str] = (),
 ) -> Outline:
     outline = Outline()
-    links = _connect(outline, analysis, graph_id, progress, drawn_before)
+    links = _connect(outline, analysis, graph_id, progress, maker)
     if collapsed:
         cards, links = collapse(analysis, outline.cards, links, collapsed)
         outline = Outline(cards, rows=[0] * len(cards))
-    ends = defaultdict(list)
-    for link in links:
-        ends[link.tensor].append(link)
+    counts = Counter([link[2] for link in links])
+    crowded = {tensor for tensor, count in counts.items() if count > MAX_CONSUMERS}
     wired: list[Link] = []
     hidden: list[Link] = []
+    served: set[str] = set()  # a crowded tensor keeps one wire
     for link in links:
-        is_crowded = len(ends[link.tensor]) > MAX_CONSUMERS and link is not ends[link.tensor][0]
-        (hidden if is_crowded or link.source >= link.target else wired).append(link)
+        source, target, tensor = link
+        (hidden if tensor in served or source >= target else wired).append(link)
+        if tensor in crowded:
+            served.add(tensor)
     _assign_rows(outline, wired)
+    rows = outline.rows
     for link in wired:
-        is_far = outline.rows[link.target] - outline.rows[link.source] > MAX_SPAN
-        (hidden if is_far else outline.links).append(link)
+        (hidden if rows[link[1]] - rows[link[0]] > MAX_SPAN else outline.links).append(link)
     _add_stubs(outline, hidden)
     return outline
 
@@ -66,14 +66,15 @@ def _connect(
     analysis: Analysis,
     graph_id: int,
     progress: Progress,
-    drawn_before: DrawnBefore,
+    maker: CardMaker,
 ) -> list[Link]:
     """Adds the cards, producers first, and returns every link between them."""
     model, found = analysis.model, analysis.graphs[graph_id]
     scope = model.scopes[graph_id]
     graph, index = scope.graph, scope.graph.index
     sources: dict[str, int] = {}
-    inline = {*index.constants}
+    inline = maker.inline
+    inline.update(index.constants)
     for name in index.fed_inputs:
         sources[name] = outline.add(Card(("in", name), Kind.INPUT, name, name, "input"))
     for name in index.free:
@@ -87,59 +88,61 @@ def _connect(
         sources[name] = outline.add(Card(("in", name), Kind.INPUT, name, name, "constant"))
 
     def is_inline(node: Node) -> bool:
-        name = node.outputs[0] if node.op_type == "Constant" and len(node.outputs) == 1 else ""
+        name = node.outputs[0] if len(node.outputs) == 1 else ""
         is_plain = name not in index.output_names and node.id not in analysis.by_node
         return name in index.consumers and is_plain
 
-    inline.update(node.outputs[0] for node in graph.nodes if is_inline(node))
-    drawn = []
-    for count, node in enumerate(index.order):
-        if count % 1024 == 0:
-            progress.report("Drawing", count / len(graph.nodes))
-        if not is_inline(node):
-            result = found.nodes[node.id]
-            label = node.name or f"#{index.position[node.id]}"
-            card = drawn_before(result)
-            if card is None or card.subtitle != label:
-                ports = [port for port, name in enumerate(node.inputs) if name in inline]
-                card = node_card(model, result, label, ports)
-            place = outline.add(card)
-            drawn.append((place, node))
-            for name in filter(None, node.outputs):
-                sources.setdefault(name, place)
+    constants = [node for node in graph.nodes if node.op_type == "Constant" and is_inline(node)]
+    inline.update([node.outputs[0] for node in constants])
+    skipped = set(constants)
+    drawn = [node for node in index.order if node not in skipped]
+    cards, results, first = outline.cards, found.nodes, len(outline.cards)
+    for place, node in enumerate(drawn, start=first):
+        if place % 1024 == 0:
+            progress.report("Drawing", place / len(graph.nodes))
+        cards.append(
+            maker.card(model, node, results[node.id], node.name or f"#{index.position[node.id]}")
+        )
+        for name in node.outputs:
+            if name not in sources:
+                sources[name] = place
+    outline.rows += [0] * len(drawn)
+    wired = {name: place for name, place in sources.items() if name and name not in inline}
     links = [
-        Link(sources[name], place, name)
-        for place, node in drawn
-        for name in dict.fromkeys(index.reads(node))
-        if name in sources and name not in inline
+        (wired[name], place, name)
+        for place, names in enumerate(map(index.reads, drawn), start=first)
+        for name in (dict.fromkeys(names) if len(names) > 1 else names)
+        if name in wired
     ]
-    for name in dict.fromkeys(item.name for item in graph.outputs if item.name in sources):
+    for name in dict.fromkeys(i.name for i in graph.outputs if i.name and i.name in sources):
         place = outline.add(Card(("out", name), Kind.OUTPUT, name, name, "output"))
-        links.append(Link(sources[name], place, name))
+        links.append((sources[name], place, name))
     return links
 
 
 def _assign_rows(outline: Outline, links: list[Link]) -> None:
     """Each card as low as its consumers allow, which keeps weights beside their layer."""
     count, rows = len(outline.cards), outline.rows
-    before: list[list[int]] = [[] for _ in range(count)]
-    after: list[list[int]] = [[] for _ in range(count)]
-    for source, target, _ in links:
-        before[target].append(source)
-        after[source].append(target)
-    outline.depth = [count if card.kind is Kind.INPUT else 0 for card in outline.cards]
-    outline.height = [0] * count
-    for card in range(count):
-        for source in before[card]:
-            rows[card] = max(rows[card], rows[source] + 1)
-            outline.depth[card] = max(outline.depth[card], outline.depth[source] + 1)
-    for card in reversed(range(count)):
-        if after[card]:
-            rows[card] = min(rows[target] for target in after[card]) - 1
-            outline.height[card] = max(outline.height[target] for target in after[card]) + 1
-    for card in range(count):  # back up where that shortens more wires than it lengthens
-        if len(before[card]) > len(after[card]):
-            rows[card] = max(rows[source] for source in before[card]) + 1
+    outline.depth = depth = [count if card.kind is Kind.INPUT else 0 for card in outline.cards]
+    outline.height = height = [0] * count
+    surplus = [0] * count  # of wires in over wires out
+    downwards = sorted(links, key=itemgetter(1))
+    for source, target, _ in downwards:
+        surplus[source] -= 1
+        surplus[target] += 1
+        if rows[target] <= rows[source]:
+            rows[target] = rows[source] + 1
+        if depth[target] <= depth[source]:
+            depth[target] = depth[source] + 1
+    for source, target, _ in reversed(downwards):
+        if not height[source] or rows[source] >= rows[target]:
+            rows[source] = rows[target] - 1
+        if height[source] <= height[target]:
+            height[source] = height[target] + 1
+    raised = -1
+    for source, target, _ in downwards:  # back up where that shortens more wires than it lengthens
+        if surplus[target] > 0 and (target != raised or rows[target] <= rows[source]):
+            rows[target], raised = rows[source] + 1, target
 
 
 def _add_stubs(outline: Outline, hidden: list[Link]) -> None:
@@ -155,12 +158,12 @@ def _add_stubs(outline: Outline, hidden: list[Link]) -> None:
         far_ends[source, tensor].append(cards[target])
         key: Hashable = ("from", cards[source].key, cards[target].key, tensor)
         place = stub(key, tensor, tensor, (cards[source].item,), rows[target] - 1)
-        outline.links.append(Link(place, target, tensor))
+        outline.links.append((place, target, tensor))
     for (source, tensor), ends in far_ends.items():
         only = ends[0].subtitle if ends[0].kind is Kind.NODE else ends[0].title
         title = f"to {only}" if len(ends) == 1 else f"to {plural(len(ends), 'more node')}"
         key = ("to", cards[source].key, tensor)
         place = stub(key, tensor, title, tuple(end.item for end in ends), rows[source] + 1)
-        outline.links.append(Link(source, place, tensor))
+        outline.links.append((source, place, tensor))
     top = min(rows, default=0)
     outline.rows = [row - top for row in rows]

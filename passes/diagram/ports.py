@@ -79,7 +79,7 @@ def ports_of(scene: Scene, number: int) -> list[Port]:
 def _places(scene: Scene, number: int, is_output: bool, tensors: list[str]) -> list[Point]:
     across, box = int(scene.sideways), scene.boxes[number].tolist()
     low, high, edge = box[across], box[across + 2], box[1 - across + 2 * is_output]
-    wires = (scene.wires[wire] for wire in scene.wires_of.get(number, ()))
+    wires = (scene.wires[wire] for wire in scene.wires_of(number))
     wired = {
         wire.tensor: wire.route[0 if is_output else -1][across]
         for wire in wires

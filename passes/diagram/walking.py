@@ -39,7 +39,7 @@ def _wired(scene: Scene, start: int, item: Item, is_forward: bool) -> list[int]:
         return [start]
     ends = [
         scene.cards[wire.target if is_forward else wire.source]
-        for wire in map(scene.wires.__getitem__, scene.wires_of.get(start, ()))
+        for wire in map(scene.wires.__getitem__, scene.wires_of(start))
         if start == (wire.source if is_forward else wire.target)
         and (wire.tensor == item or not is_wire)
     ]

@@ -43,10 +43,8 @@ class CardStyle:
 
     def measure(self, card: Card) -> Point:
         """A node's width follows its op alone, so that editing it moves nothing."""
-        if card.kind is Kind.STUB:
-            return 132, 20
         if card.kind is not Kind.NODE:
-            return _NARROW, 38
+            return (132, 20) if card.kind is Kind.STUB else (_NARROW, 38)
         least = _WIDE if card.is_custom else _NARROW
         extras = (32 if card.tag else 0) + (20 if card.opens else 0)
         width = min(max(least, round(self.title.width(card.title)) + 3 * PADDING + extras), _WIDEST)

@@ -10,6 +10,7 @@ from stitchboard.views.canvas.shapes import box_rect
 
 _LONG, _SHORT, _INSET = 176, 84, 7
 _MOST_MARKS = 200
+_ENOUGH_CARDS = 1500
 
 
 class Minimap(QWidget):
@@ -33,7 +34,8 @@ class Minimap(QWidget):
         shown = self._shown = bounds.adjusted(-grow_x, -grow_y, grow_x, grow_y)
         ratio = self.devicePixelRatioF()
         area = (shown.left(), shown.top(), shown.right(), shown.bottom())
-        self._image = overview.image(area, int(inner.width() * ratio), int(inner.height() * ratio))
+        width, height = int(inner.width() * ratio), int(inner.height() * ratio)
+        self._image = overview.image(area, width, height, _ENOUGH_CARDS)
         self.update()
 
     def show_viewport(self, viewport: QRectF) -> None:

@@ -37,7 +37,7 @@ class NameField(Field):
             return self._view.middle
         number = scene.card_of[item]
         box = box_rect(scene, number)
-        wires = (scene.wires[wire] for wire in scene.wires_of.get(number, ()))
+        wires = (scene.wires[wire] for wire in scene.wires_of(number))
         label = next((wire.label_at for wire in wires if wire.tensor == item), None)
         if scene.cards[number].kind is not Kind.NODE:
             point = box.center()

@@ -1,10 +1,12 @@
 """A scene as pixels, for views in which each card is a few pixels or less."""
 
 import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtGui import QImage
 
+from stitchboard.passes.diagram.boxes import Area
 from stitchboard.passes.diagram.overlay import Overlay
-from stitchboard.passes.diagram.scene import Area, Scene
+from stitchboard.passes.diagram.scene import Scene
 from stitchboard.views.canvas.colours import card_colour
 from stitchboard.views.theme import Theme
 
@@ -13,12 +15,22 @@ class Overview:
     def __init__(self, scene: Scene, theme: Theme, overlay: Overlay | None) -> None:
         self.scene = scene
         self.theme = theme
-        colours = [card_colour(card, theme, overlay).rgba() for card in scene.cards]
-        self._colours = np.array(colours, np.uint32)
+        self._overlay = overlay
+        self._colours = np.zeros(len(scene.cards), np.uint32)  # each is found when first drawn
 
-    def image(self, area: Area, width: int, height: int) -> QImage:
+    def _sample(self, area: Area, width: int, height: int) -> NDArray[np.intp]:
+        """Enough cards to fill the pixels that the graph covers."""
+        left, top, right, bottom = self.scene.bounds
+        across = min(width, 1 + (right - left) * width / (area[2] - area[0]))
+        down = min(height, 1 + (bottom - top) * height / (area[3] - area[1]))
+        return self.scene.cards_in(area, int(across * down))
+
+    def image(self, area: Area, width: int, height: int, about: int | None = None) -> QImage:
+        """Of many more cards than `about`, or than there are pixels for, only a sample is drawn."""
         left, top, right, bottom = area
-        shown = self.scene.cards_in(area)
+        shown = self.scene.cards_in(area, about) if about else self._sample(area, width, height)
+        new, cards = shown[self._colours[shown] == 0].tolist(), self.scene.cards
+        self._colours[new] = [card_colour(cards[n], self.theme, self._overlay).rgba() for n in new]
         scale = np.array([width / (right - left), height / (bottom - top)] * 2)
         boxes = np.rint((self.scene.boxes[shown] - (left, top, left, top)) * scale).astype(np.int64)
         starts = np.clip(boxes[:, :2], 0, (width - 1, height - 1))

@@ -8,9 +8,10 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
 from stitchboard.model.diagnostics import Diagnostic
+from stitchboard.passes.diagram.boxes import Area
 from stitchboard.passes.diagram.cards import Card, Kind
 from stitchboard.passes.diagram.overlay import Overlay
-from stitchboard.passes.diagram.scene import Area, Scene
+from stitchboard.passes.diagram.scene import Scene
 from stitchboard.views.canvas.card_style import HEADER, LINE, PADDING, RADIUS, CardStyle, Text
 from stitchboard.views.canvas.colours import card_colour, ink_on
 from stitchboard.views.canvas.shapes import ARROW, box_rect, label_rect, wire_path

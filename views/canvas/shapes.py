@@ -6,7 +6,8 @@ from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainterPath
 
 from stitchboard.passes.diagram.layout import LABEL_WIDTH
-from stitchboard.passes.diagram.scene import Scene, Wire
+from stitchboard.passes.diagram.scene import Scene
+from stitchboard.passes.diagram.wires import Wire
 from stitchboard.views.canvas.card_style import CardStyle
 
 ARROW = 7.0

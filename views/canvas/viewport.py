@@ -23,7 +23,7 @@ from stitchboard.views.canvas.picking import Hit
 from stitchboard.views.canvas.shapes import box_rect
 from stitchboard.views.state import DocumentState
 
-_MOST_DRAWN = 2500  # beyond this many cards in view, they are drawn as one image
+_MOST_DRAWN = 1000  # beyond this many cards in view, they are drawn as one image
 _READABLE_ZOOM = 0.85
 _TALL = 700  # pixels; a canvas this high starts at 100%
 _EDGE = 24.0
@@ -102,7 +102,7 @@ class Viewport(QWidget):
     def _hold_still(self, old: Scene, new: Scene, pinned: Container[Hashable]) -> None:
         """Keeps a card where it is on screen: one put there, a selected one, or the middle one."""
         centre, selected = self.camera.to_scene(self.middle), set(self.state.selection)
-        shown = old.cards_in(self.camera.area(self.size()))[:_MOST_DRAWN].tolist()
+        shown = old.cards_in(self.camera.area(self.size()), _MOST_DRAWN).tolist()
         kept = [
             n
             for n in shown
@@ -215,7 +215,7 @@ class Viewport(QWidget):
             return replace(self._emphasis, wires={self.hover.wire})
         if self.hover.card is None:
             return replace(self._emphasis, tensors={*self.state.selection, self.hover.item})
-        wires = scene.wires_of.get(self.hover.card, [])
+        wires = scene.wires_of(self.hover.card)
         near = {self.hover.card, *scene.neighbours(self.hover.card)}
         return replace(self._emphasis, near=near, wires=set(wires))
 
@@ -230,7 +230,7 @@ class Viewport(QWidget):
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, text)
             return
         area = camera.area(self.size(), margin=14 / min(camera.zoom, 1))
-        if len(scene.cards_in(area)) > _MOST_DRAWN:
+        if len(scene.cards_in(area, 4 * _MOST_DRAWN)) > _MOST_DRAWN:
             image = self._overview.image(camera.area(self.size()), self.width(), self.height())
             painter.drawImage(0, 0, image)
         else:

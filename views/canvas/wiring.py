@@ -7,7 +7,8 @@ from stitchboard.model.wording import printable
 from stitchboard.passes.diagram.cards import Kind
 from stitchboard.passes.diagram.plugging import Plug, Verdict
 from stitchboard.passes.diagram.ports import Port, ports_of
-from stitchboard.passes.diagram.scene import Scene, Wire
+from stitchboard.passes.diagram.scene import Scene
+from stitchboard.passes.diagram.wires import Wire
 from stitchboard.views.canvas.painter import FULL_DETAIL
 from stitchboard.views.canvas.shapes import wire_path
 from stitchboard.views.canvas.viewport import Viewport

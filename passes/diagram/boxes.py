@@ -1,0 +1,33 @@
+"""Finds the boxes in an area, in a time that follows the area and not the graph."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Boxes = NDArray[np.float64]  # a row of left, top, right, bottom for each
+Area = tuple[float, float, float, float]
+
+
+def overlapping(boxes: Boxes, area: Sequence[float]) -> NDArray[np.intp]:
+    left, top, right, bottom = area
+    along = np.flatnonzero((boxes[:, 3] >= top) & (boxes[:, 1] <= bottom))
+    return np.asarray(along[(boxes[along, 2] >= left) & (boxes[along, 0] <= right)])
+
+
+class BoxIndex:
+    def __init__(self, boxes: Boxes, sideways: bool) -> None:
+        self._boxes = boxes
+        self._axis = axis = int(not sideways)  # along the flow
+        self._order = np.argsort(boxes[:, axis], kind="stable")
+        self._starts = boxes[self._order, axis]
+        self._reaches = np.maximum.accumulate(boxes[self._order, axis + 2])
+
+    def within(self, area: Area, about: int | None = None) -> NDArray[np.intp]:
+        """Their numbers, ascending. Of many more than `about`, an even sample of about so many."""
+        first = int(self._reaches.searchsorted(area[self._axis]))
+        last = int(self._starts.searchsorted(area[self._axis + 2], "right"))
+        # The same ones are picked from frame to frame, so that panning does not flicker.
+        stride = 1 << max(0, ((last - first) // about).bit_length() - 1) if about else 1
+        near = self._order[first - first % stride : last : stride]
+        return np.sort(near[overlapping(self._boxes[near], area)])

@@ -1,0 +1,130 @@
+"""What is kept from one snapshot to the next must equal what a fresh start gives."""
+
+import gc
+import random
+import weakref
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from stitchboard.model.editor import ModelEditor
+from stitchboard.model.history import Step
+from stitchboard.model.progress import Progress
+from stitchboard.model.records import AttributeKind
+from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.analysis.evaluation import Evaluator
+from stitchboard.passes.diagram.scene import build_scene
+from stitchboard.resources.examples import hardware_cnn, quantised_cnn
+from support import model, node, workspace
+
+
+def measure(card):
+    return 164, 40 + 17 * len(card.lines)
+
+
+def scene_of(analysis, sideways, previous=None):
+    return build_scene(analysis, analysis.model.graph.id, sideways, measure, Progress(), previous)
+
+
+def with_attribute(snapshot, target, name, value):
+    """Past every check, as a file may have it."""
+    editor = ModelEditor(snapshot)
+    graph = editor.graph(snapshot.graph)
+    if value is None:
+        graph.remove_attribute(target.id, name)
+    else:
+        kind = {int: AttributeKind.INT, str: AttributeKind.STRING, tuple: AttributeKind.INTS}
+        graph.set_attribute(target.id, name, kind[type(value)], value)
+    return editor.commit()
+
+
+def randomly_retuned(snapshot, chance):
+    target = chance.choice([item for item in snapshot.graph.nodes if item.attributes])
+    favoured = [item for item in target.attributes if item.name in ("PE", "SIMD", "depthwise")]
+    attribute = chance.choice([*target.attributes, *favoured * 6])
+    if attribute.graphs or chance.random() < 0.1:
+        return with_attribute(
+            snapshot, target, chance.choice(["extra", "PE"]), chance.choice([1, None])
+        )
+    if isinstance(attribute.value, tuple):
+        value = tuple(chance.sample(attribute.value, len(attribute.value)))
+    else:
+        value = chance.choice(
+            ["INT4", "UINT2"] if isinstance(attribute.value, str) else [0, 1, 2, 4]
+        )
+    return with_attribute(snapshot, target, attribute.name, value)
+
+
+def branching():
+    def body(name):
+        made = [node("Transpose", "b", name, perm=[0, 1, 2])]
+        return helper.make_graph(made, name, [], [helper.make_empty_tensor_value_info(name)])
+
+    nodes = [
+        node("Transpose", "x", "a", perm=[0, 2, 1]),
+        node("Constant", "", "k", value_ints=[0, 2, -1]),
+        node("Reshape", "a k", "b"),
+        node("Concat", "a a", "c", axis=1),
+        node("If", "flag", "d", then_branch=body("one"), else_branch=body("other")),
+        node("Flatten", "d", "e", axis=1),
+        node("Transpose", "x", "c", perm=[2, 1, 0]),  # a second writer
+        node("Flatten", "c", "f", axis=2),
+        node("MatMul", "x w", "g"),
+    ]
+    inputs, outputs = {"x": [2, 3, 4], "flag": (9, [])}, {"e": None, "f": [8, 3], "g": None}
+    return model(nodes, inputs, outputs, {"w": np.ones((4, 2), np.float32)})
+
+
+def facts_of(scene):
+    found = scene.analysis.main
+    return (
+        scene.analysis.diagnostics,
+        dict(found.tensors),
+        [(result.node, result.inputs, result.outputs) for result in found.nodes.values()],
+        (found.counts, found.census, found.cycles, found.layers, found.is_folded_legally),
+        (found.index.producer, found.index.consumers, found.index.owners),
+        (scene.cards, scene.boxes.tolist(), list(scene.wires), scene.card_of),
+        [scene.label(wire) for wire in scene.wires],
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("build", [branching, hardware_cnn, quantised_cnn])
+def test_edits_and_undos_give_what_a_fresh_start_gives(build, seed):
+    chance, analyser, sideways = random.Random(seed), Analyser(), seed == 3
+    snapshots = [workspace(build()).model]
+    scene, problems = scene_of(analyser.analyse(snapshots[0]), sideways), set()
+    for _ in range(30):
+        base = chance.choice([snapshots[0], snapshots[-1], chance.choice(snapshots)])
+        snapshots.append(base if chance.random() < 0.2 else randomly_retuned(base, chance))
+        scene.analysis.main.summed_up()
+        scene = scene_of(analyser.analyse(snapshots[-1]), sideways, scene)
+        kept = facts_of(scene)
+        vars(snapshots[-1].graph).pop("index")
+        assert kept == facts_of(scene_of(Analyser().analyse(snapshots[-1]), sideways))
+        problems.add(tuple(item.message for item in scene.analysis.diagnostics))
+    assert len(problems) > 3
+
+
+def test_an_edit_is_followed_only_as_far_as_it_changes_anything(monkeypatch):
+    nodes = [node("Softmax", f"t{n}", f"t{n + 1}", axis=1) for n in range(50)]
+    space = workspace(model(nodes, {"t0": [2, 3]}, {"t50": [2, 3]}))
+    space.analyse()
+    seen, evaluate = [], Evaluator.evaluate
+    monkeypatch.setattr(Evaluator, "evaluate", lambda *a: seen.append(a[1].id) or evaluate(*a))
+    target = space.model.graph.nodes[20]
+    space.analyser.analyse(with_attribute(space.model, target, "axis", 0))
+    assert seen == [target.id]
+
+
+def test_the_history_keeps_no_look_ups_of_steps_long_past():
+    space = workspace(model([node("Softmax", "x", "y", axis=0)], {"x": [2]}, {"y": [2]}))
+    indexes = []
+    for axis in range(1, 8):
+        indexes.append(weakref.ref(space.analyse().main.index))
+        space.history.push(
+            Step(with_attribute(space.model, space.model.graph.nodes[0], "axis", axis), "")
+        )
+    gc.collect()
+    assert [index() is not None for index in indexes] == [False] * 6 + [True]
