@@ -129,9 +129,12 @@ class Controller(QObject):
         def work(progress: Progress) -> Scene:
             analysis = workspace.analyser.analyse(model, progress).including(findings)
             analysis.graphs[graph_id].summed_up()
-            return build_scene(
-                analysis, graph_id, sideways, CardStyle().measure, progress, previous, collapsed
+            measure = CardStyle().measure
+            scene = build_scene(
+                analysis, graph_id, sideways, measure, progress, previous, collapsed
             )
+            scene.index_boxes()
+            return scene
 
         failed = partial(self.failed.emit, "Cannot check the model")
         self.chore(self, workspace.name, work, self.state.show_scene, failed)

@@ -1,15 +1,22 @@
-"""The interpreter's settings while a window is open."""
+"""Keeps the window responsive while Python work runs on other threads."""
 
 import gc
 import sys
+from time import monotonic
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QAbstractEventDispatcher, QObject, QTimer
+from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.window import MainWindow
+from stitchboard.model.progress import foreground
+
+_SWITCH_SECONDS = 0.0002
+_MOST_SCANNED = 20_000  # objects; about 5 ms
+_QUIET_SECONDS = 20
 
 
 class Housekeeping(QObject):
-    """Keeps the window responsive while Python work runs on other threads.
+    """Tasks give way while the window handles an event, since they share one interpreter.
 
     Garbage is collected here, on the GUI thread: a collection that a worker set off could
     destroy a widget there, and a full one stalls everything once a large model is open.
@@ -19,18 +26,51 @@ class Housekeeping(QObject):
         super().__init__(window)
         self._was_collecting, self._interval = gc.isenabled(), sys.getswitchinterval()
         self._window = window
+        self._unscanned_since: float | None = None
         gc.disable()
-        sys.setswitchinterval(0.0005)
+        sys.setswitchinterval(_SWITCH_SECONDS)
         timer = QTimer(self, interval=2000)
         timer.timeout.connect(self._collect)
         timer.start()
+        dispatcher = QAbstractEventDispatcher.instance()
+        dispatcher.awake.connect(self._wake)
+        dispatcher.aboutToBlock.connect(self._rest)
+        window.documents.front_changed.connect(self._note_garbage)
         window.closed.connect(self._restore)
 
+    def _wake(self) -> None:
+        foreground.begin()
+
+    def _rest(self) -> None:
+        foreground.end()
+
+    def _note_garbage(self) -> None:
+        self._unscanned_since = monotonic()
+
     def _collect(self) -> None:
-        if not self._window.tasks.running:
-            gc.collect(0 if self._window.documents.controllers else 2)
+        """Many new objects are a model. They are scanned once the user has turned elsewhere."""
+        window, since = self._window, self._unscanned_since
+        if gc.get_count()[0] > _MOST_SCANNED:
+            gc.freeze()
+            gc.unfreeze()  # together they move everything to the oldest generation, unscanned
+            self._note_garbage()
+            return
+        gc.collect(0)
+        is_unwatched = not (window.documents.controllers and QApplication.activeWindow())
+        if (
+            since
+            and monotonic() - since > _QUIET_SECONDS
+            and is_unwatched
+            and not window.tasks.running
+        ):
+            self._unscanned_since = None
+            gc.collect()
 
     def _restore(self) -> None:
+        dispatcher = QAbstractEventDispatcher.instance()
+        dispatcher.awake.disconnect(self._wake)
+        dispatcher.aboutToBlock.disconnect(self._rest)
+        foreground.end()
         sys.setswitchinterval(self._interval)
         if self._was_collecting:
             gc.enable()

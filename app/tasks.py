@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from stitchboard.model.progress import Cancelled, Progress
+from stitchboard.model.progress import Cancelled, Progress, foreground
 from stitchboard.model.task import Task
 
 T = TypeVar("T")
@@ -46,6 +46,7 @@ class Tasks(QObject):
         task = Task(title, can_cancel)
 
         def run() -> None:
+            foreground.give_way()
             try:
                 self._ended.emit(_Outcome(task, done, failed, work(task.progress)))
             except Exception as fault:

@@ -58,7 +58,7 @@ class NodeAnalysis(NamedTuple):
     @property
     def layer(self) -> Layer | None:
         op = self.evaluation.op
-        return op if isinstance(op, Layer) else None
+        return op if op and isinstance(op, Layer) else None
 
 
 class Census(NamedTuple):

@@ -95,7 +95,7 @@ class Sweep:
         unsettled = {node.id for node in self._looking_elsewhere(graph)}
         known, declared, annotated = tensors.get, index.declared.get, index.annotations.get
         for count, node in enumerate(index.order):
-            if count % 256 == 0:
+            if count % 128 == 0:
                 self._progress.report("Checking", count / len(graph.nodes))
             inputs = tuple([known(name, UNKNOWN) for name in node.inputs])
             noted = tuple([(declared(name), annotated(name)) for name in node.outputs])

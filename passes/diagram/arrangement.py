@@ -65,12 +65,14 @@ class Arrangement:
         """To be told of each automatic layout, with the one before it."""
         if old is not None and old.boxes is new.boxes:
             return
+        if old is not None and old.card_of is new.card_of and not self.pins_of(new):
+            return  # the same cards
         is_same = old is not None and (old.graph_id, old.sideways) == (new.graph_id, new.sideways)
         if old is not None and is_same and self.pins_of(new):
             self._follow_renames(old, new)
             self._follow_neighbours(old, new)
             self._place_newcomers(new)
-        self._seen.update(card.key for card in new.cards if card.kind not in _ATTACHED)
+        self._seen.update([card.key for card in new.cards])
 
     def _follow_renames(self, old: Scene, new: Scene) -> None:
         pins = self.pins_of(new)

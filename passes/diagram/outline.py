@@ -53,6 +53,7 @@ def build_outline(
         (hidden if tensor in served or source >= target else wired).append(link)
         if tensor in crowded:
             served.add(tensor)
+    progress.report("Laying out")
     _assign_rows(outline, wired)
     rows = outline.rows
     for link in wired:
@@ -98,7 +99,7 @@ def _connect(
     drawn = [node for node in index.order if node not in skipped]
     cards, results, first = outline.cards, found.nodes, len(outline.cards)
     for place, node in enumerate(drawn, start=first):
-        if place % 1024 == 0:
+        if place % 256 == 0:
             progress.report("Drawing", place / len(graph.nodes))
         cards.append(
             maker.card(model, node, results[node.id], node.name or f"#{index.position[node.id]}")

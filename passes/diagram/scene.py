@@ -72,6 +72,10 @@ class Scene:
     def _wire_index(self) -> BoxIndex:
         return BoxIndex(self.wire_boxes, self.sideways)
 
+    def index_boxes(self) -> None:
+        """Otherwise left until first needed, which would be while the window paints."""
+        _ = self.bounds, self._card_index, self._wire_index
+
     def cards_in(self, area: Area, about: int | None = None) -> NDArray[np.intp]:
         return self._card_index.within(area, about)
 

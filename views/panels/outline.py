@@ -1,5 +1,7 @@
 """The nodes of the graph in view, as a list to filter."""
 
+from collections.abc import Sequence
+
 from PySide6.QtCore import QRect, QRectF, Qt
 from PySide6.QtGui import QPainter
 
@@ -57,7 +59,7 @@ class _NodeRows(Rows):
 class OutlinePanel(Panel):
     def __init__(self) -> None:
         super().__init__()
-        self.nodes: list[Node] = []
+        self.nodes: Sequence[Node] = ()
         self.filter = Field(placeholderText="Filter by name or op", clearButtonEnabled=True)
         self.filter.setAccessibleName("Filter nodes")
         self.classes = Dropdown()
@@ -79,13 +81,16 @@ class OutlinePanel(Panel):
     def refresh(self) -> None:
         state = self.state
         every = state.scope.graph.nodes if state and state.scene else ()
-        self.nodes = list(every)
+        self.nodes = every
         if self.classes.currentIndex():
             wanted = _CLASSES[self.classes.currentText()]
             self.nodes = [node for node in self.nodes if classify(node) in wanted]
         for word in self.filter.text().lower().split():
             self.nodes = [n for n in self.nodes if word in f"{n.name} {n.op_type}".lower()]
-        self.rows.reset_rows(len(self.nodes))
+        if len(self.nodes) == self.rows.model().rowCount():
+            self.rows.viewport().update()
+        else:
+            self.rows.reset_rows(len(self.nodes))
         self.rows.setVisible(bool(self.nodes))
         self._empty.setVisible(not self.nodes)
         self._empty.setText(
@@ -96,9 +101,14 @@ class OutlinePanel(Panel):
         self.follow_selection()
 
     def follow_selection(self) -> None:
-        selected = set(self.state.selection) if self.state else set()
-        nodes = self.nodes if selected else ()
-        self.rows.follow(row for row, node in enumerate(nodes) if node.id in selected)
+        state = self.state
+        selected = set(state.selection) if state else set()
+        if state and selected and self.nodes is state.scope.graph.nodes:
+            position = state.scope.graph.index.position
+            self.rows.follow(position[key] for key in position.keys() & selected)
+        else:
+            nodes = self.nodes if selected else ()
+            self.rows.follow(row for row, node in enumerate(nodes) if node.id in selected)
 
     def _select(self) -> None:
         chosen = [self.nodes[row].id for row in self.rows.chosen()]
