@@ -14,7 +14,7 @@ from stitchboard.model.ops.plugins import load_ops
 from stitchboard.model.ops.registry import Registry, is_finn_domain
 from stitchboard.model.ops.standard import annotations, schemas
 from stitchboard.model.ops.standard.inference import check_arity, infer_types
-from stitchboard.model.ops.standard.shapes import check_shapes, refine_shape
+from stitchboard.model.ops.standard.shapes import check_shapes, refine_shape, without_idle_windows
 from stitchboard.model.ops.standard.small_values import small_values
 from stitchboard.model.records import Node, canonical_domain
 from stitchboard.model.tensor_data import TensorData
@@ -100,6 +100,8 @@ class Evaluator:
             return Evaluation(definition, diagnostics=(types,))
         if definition.domain or not types:
             return Evaluation(definition, outputs=tuple(map(TensorFacts, types)))
+        if node.attribute("ceil_mode"):
+            types = [t._replace(shape=without_idle_windows(node, inputs, t.shape)) for t in types]
         first = types[0]._replace(shape=refine_shape(node, inputs, types[0].shape))
         if faults := tuple(check_shapes(node, inputs, first.shape)):
             return Evaluation(definition, diagnostics=faults)

@@ -15,6 +15,7 @@ from support import (
     node,
     parent_and_child,
     problems,
+    run_in_onnxruntime,
     tensors,
     workspace,
 )
@@ -184,3 +185,15 @@ def test_a_signal_as_pytorch_exports_it_is_no_error():
         node("STFT", "x step window", "y", onesided=1), {"x": [1, 16]}, constants, opset=17
     )
     assert found.shape == (1, 3, 5, 2)
+
+
+@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("size, kernel, stride, pad", [(5, 2, 2, 1), (6, 1, 2, 0), (5, 2, 2, 0)])
+def test_a_pool_that_rounds_up_has_the_size_that_onnxruntime_gives(
+    op_type, size, kernel, stride, pad
+):
+    window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [pad] * 4}
+    pool = node(op_type, "x", "y", ceil_mode=1, **window)
+    proto = model([pool], {"x": [1, 1, size, size + 1]}, {"y": None})
+    (made,) = run_in_onnxruntime(proto, {"x": np.ones((1, 1, size, size + 1), np.float32)})
+    assert workspace(proto).analyse().main.tensor("y").shape == made.shape

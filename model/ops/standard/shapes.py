@@ -1,6 +1,7 @@
 """Where ONNX's inference stops short: symbolic shape operands, and faults that it lets pass."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import SMALL, Scalar, TensorFacts
@@ -16,6 +17,7 @@ from stitchboard.model.value_types import (
 )
 
 _TO_THE_END = 2**31 - 1
+_POOLS = ("MaxPool", "AveragePool", "LpPool")
 
 
 def refine_shape(node: Node, inputs: Sequence[TensorFacts], found: Shape | None) -> Shape | None:
@@ -24,6 +26,28 @@ def refine_shape(node: Node, inputs: Sequence[TensorFacts], found: Shape | None)
     if found is None or ours is None or len(ours) != len(found):
         return ours if found is None else found
     return tuple(mine if size is None else size for size, mine in zip(found, ours, strict=True))
+
+
+def without_idle_windows(
+    node: Node, inputs: Sequence[TensorFacts], found: Shape | None
+) -> Shape | None:
+    """With `ceil_mode`, runtimes leave out a last window that would start in the padding. Before
+    opset 22, ONNX's inference counts it."""
+    image = inputs[0].shape if node.op_type in _POOLS and node.get("ceil_mode") else None
+    if image is None or found is None or node.get("auto_pad", "NOTSET").startswith("SAME"):
+        return found
+    sizes = list(found)
+    windows = zip(
+        image[2:],
+        found[2:],
+        node.get("strides") or repeat(1),
+        node.get("pads") or repeat(0),
+        strict=False,
+    )
+    for axis, (size, count, stride, pad) in enumerate(windows, start=2):
+        if isinstance(size, int) and isinstance(count, int) and (count - 1) * stride >= size + pad:
+            sizes[axis] = count - 1
+    return tuple(sizes)
 
 
 def _sizes(tensor: TensorFacts) -> Sequence[Scalar] | None:
