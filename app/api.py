@@ -100,8 +100,16 @@ class Document:
         run = self._workspace.run(inputs, all_tensors, seed).succeeded()
         return run.everything() if all_tensors else run.outputs
 
-    def save(self, path: str | os.PathLike[str] | None = None) -> None:
-        """Writes the file whole or not at all, and takes its external data along."""
+    def save(
+        self, path: str | os.PathLike[str] | None = None, *, external_data: bool | None = None
+    ) -> None:
+        """Writes the file whole or not at all, and takes its external data along.
+
+        With `external_data` the weights go to a second file, as they must past 2 GB. Later saves
+        keep that choice.
+        """
+        if external_data is not None:
+            self._workspace.external_data = external_data
         self._workspace.save(None if path is None else Path(path).expanduser())
 
     def to_onnx(self) -> ModelProto:
@@ -111,8 +119,13 @@ class Document:
         return to_proto(self._workspace.model)
 
 
-def open(source: str | os.PathLike[str] | ModelProto | Any) -> Document:
-    """Opens a path, a ModelProto or a qonnx ModelWrapper. The last two are copied."""
+def open(
+    source: str | os.PathLike[str] | ModelProto | Any, *, outside_data: bool = False
+) -> Document:
+    """Opens a path, a ModelProto or a qonnx ModelWrapper. The last two are copied.
+
+    `outside_data` allows external data that lies outside the model's folder to be read.
+    """
     from google.protobuf.message import EncodeError
     from onnx import ModelProto
 
@@ -120,7 +133,7 @@ def open(source: str | os.PathLike[str] | ModelProto | Any) -> Document:
     from stitchboard.model.formats.loading import load_bytes
 
     if isinstance(source, str | os.PathLike):
-        return Document(Workspace.open(Path(source).expanduser()))
+        return Document(Workspace.open(Path(source).expanduser(), outside_data=outside_data))
     proto = source if isinstance(source, ModelProto) else getattr(source, "model", None)
     if not isinstance(proto, ModelProto):
         kind = type(source).__name__

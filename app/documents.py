@@ -8,12 +8,18 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QTabWidget
 
 from stitchboard.app.controller import Controller
+from stitchboard.app.data_questions import (
+    ask_about_outside_data,
+    offer_external_data,
+)
 from stitchboard.app.exchanging import exchange
 from stitchboard.app.partition_tabs import PartitionTabs
 from stitchboard.app.settings import Settings
 from stitchboard.app.tasks import Tasks
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.formats.loading import load_bytes
+from stitchboard.model.formats.saving import TooLargeError
+from stitchboard.model.formats.text_forms import FORMS
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.wording import listing
 from stitchboard.passes.builds.steps import is_build
@@ -23,7 +29,10 @@ from stitchboard.views.dialogs.messages import Unsaved, ask_about_unsaved, confi
 from stitchboard.views.theme import theme
 from stitchboard.views.widgets import literal, tooltip
 
-MODEL_FILES = "Models (*.onnx *.ONNX *.tflite);;All files (*)"
+MODEL_FILES = (
+    "Models (*.onnx *.ONNX *.tflite);;"
+    f"ONNX as text or JSON ({' '.join('*' + suffix for suffix in FORMS)});;All files (*)"
+)
 Then = Callable[[Controller], object]
 
 
@@ -42,6 +51,7 @@ class Documents(QTabWidget):
         self.partitions = PartitionTabs(self)
         self._tasks = tasks
         self._settings = settings
+        self._saves: dict[Controller, tuple[Path, Callable[[], object]]] = {}  # each one's last
         self.currentChanged.connect(self._came_forward)
         self.tabCloseRequested.connect(lambda tab: self.close_document(self._at(tab)))
 
@@ -62,10 +72,11 @@ class Documents(QTabWidget):
         self.front_changed.emit()
 
     def add(self, workspace: Workspace) -> Controller:
+        ask_about_outside_data(self, workspace)
         controller = Controller(workspace, self._tasks, self._settings)
         self.controllers.append(controller)
         controller.said.connect(self.said)
-        controller.failed.connect(self.failed)
+        controller.failed.connect(partial(self._failed, controller))
         controller.state.history_changed.connect(partial(self.partitions.follow, controller))
         controller.state.history_changed.connect(self._retitle)
         controller.state.partition_requested.connect(partial(self.partitions.open, controller))
@@ -114,7 +125,9 @@ class Documents(QTabWidget):
         showing = self.showing(path)
         if is_build(path):
             self.build_requested.emit(path)
-        elif showing is not None and showing.workspace.changed_on_disk:
+        elif showing is not None and (
+            showing.workspace.changed_on_disk or showing.workspace.lost_weights
+        ):
             self.reload(showing, then)
         elif showing is not None:
             arrive(None)
@@ -143,6 +156,7 @@ class Documents(QTabWidget):
             self.remove(child)
         if controller in self.controllers:
             controller.close()
+            self._saves.pop(controller, None)
             self.controllers.remove(controller)  # first, since the next tab comes forward at once
             self.removeTab(self.indexOf(controller.view))
             controller.view.deleteLater()
@@ -216,7 +230,17 @@ class Documents(QTabWidget):
             if then is not None:
                 then()
 
+        self._saves[controller] = (path, saved)
         controller.save(path, saved)
+
+    def _failed(self, controller: Controller, title: str, fault: Exception) -> None:
+        if not (isinstance(fault, TooLargeError) and controller in self._saves):
+            self.failed.emit(title, fault)
+        elif offer_external_data(self, self._saves[controller][0], fault.size):
+            controller.workspace.external_data = True
+            controller.save(*self._saves[controller])
+        else:
+            self.said.emit("The model was not saved.")
 
     def export(self, controller: Controller) -> None:
         scene, colours, overlay = controller.view.canvas.scene, theme(), controller.state.overlay

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QBoxLayout
+from PySide6.QtWidgets import QBoxLayout, QPushButton
 
 from stitchboard.app.controller import Controller
+from stitchboard.app.workspace import Workspace
 from stitchboard.model.formats.stamps import Stamp, stamp_of
 from stitchboard.model.wording import printable
 from stitchboard.views.notice import Notice
@@ -30,6 +32,14 @@ class _Watch:
     offered: Sequence[Stamp | None] = ()
 
 
+def _news(workspace: Workspace) -> tuple[list[Path], str]:
+    if lost := workspace.lost_weights:
+        return lost, "has changed on disk, and its old weights are gone. Reload it to run or save."
+    if workspace.path and workspace.is_deleted:
+        return [workspace.path], "has been moved or deleted. Save the model to keep it."
+    return workspace.overtaken_files, "has changed on disk."
+
+
 class Watching:
     def __init__(self, window: MainWindow) -> None:
         self._window = window
@@ -46,16 +56,22 @@ class Watching:
         if root.workspace.has_outdated_child and not self._window.tasks.running:
             root.redraw()
             documents.partitions.follow(root)
-        if not (files := root.workspace.overtaken_files):
+        files, news = _news(root.workspace)
+        if not files:
             if front in self._watches:
                 self._watches[front].notice.hide()
+                self._watches[front].offered = ()
             return
         watch, stamp = self._watch_of(front), list(map(stamp_of, files))
         is_settled, watch.seen = stamp == watch.seen, stamp  # and no longer being written
         if is_settled and stamp != watch.offered:
             watch.offered = stamp
-            watch.notice.line.setText(printable(f"{files[0].name} has changed on disk."))
+            watch.notice.line.setText(printable(f"{files[0].name} {news}"))
+            for action in watch.notice.findChildren(QPushButton):
+                action.setVisible(not root.workspace.is_deleted)
             watch.notice.show()
+            if root.workspace.lost_weights:
+                root.redraw()
 
     def _watch_of(self, document: Controller) -> _Watch:
         if document not in self._watches:

@@ -88,5 +88,5 @@ class PartitionWorkspace(Workspace):
             return self.parent.save()
         files, folders = self.analyser.files, self.analyser.folders
         family = plan_family(model or self.model, path, files, folders, in_place=False)
-        saving.save_family(family)
+        saving.save_family(family, self.external_data)
         return [f"That is a copy, in {path.name}; {self.parent.name} does not use it."]

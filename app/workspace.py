@@ -14,6 +14,7 @@ from stitchboard.model.formats import saving
 from stitchboard.model.formats.families import plan_family
 from stitchboard.model.formats.loading import load
 from stitchboard.model.formats.stamps import stamp_of
+from stitchboard.model.formats.weights_on_disk import WeightsOnDisk
 from stitchboard.model.history import History, Step
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model, Node
@@ -35,17 +36,26 @@ class Workspace:
         self.saved = model
         self._name = name
         self._stamp = stamp_of(path)
+        self.external_data = False  # whether saves move the weights out of the model file
+        self._is_offshoot = False  # whose weights on disk are another document's too
+        self._on_disk = WeightsOnDisk(model)
         self._child_files: list[Path] = []  # those of the last save
         self._findings: tuple[Model, tuple[Diagnostic, ...]] = (model, ())
 
     @classmethod
-    def open(cls, path: Path, progress: Progress | None = None) -> "Workspace":
-        return cls(load(path, progress), path)
+    def open(
+        cls, path: Path, progress: Progress | None = None, outside_data: bool = False
+    ) -> "Workspace":
+        stamp = stamp_of(path)  # first, so that a change during the read is noticed
+        opened = cls(load(path, progress, outside_data), path)
+        opened._stamp, opened.analyser.files.outside_data = stamp, outside_data
+        return opened
 
     def offshoot(self, model: Model, name: str) -> "Workspace":
         """A new, unsaved document that finds its partitions where this one does."""
         made = Workspace(model, name=name)
         made.analyser, made.saved = self.analyser.fork(), self.model
+        made._is_offshoot = True
         return made
 
     @property
@@ -111,7 +121,7 @@ class Workspace:
         replaced = {file.resolve() for file, _ in children if file.exists()}
         self._refuse_losses(model, path, replaced)
         steps = self._independent_of(replaced)
-        saving.save_family(family)
+        notes = saving.save_family(family, self.external_data, adopts=not self._is_offshoot)
         # The step that was saved stays the same object, so that it still counts as saved.
         self.history.steps[:] = [
             step if step.model is model else steps.get(id(step), step)
@@ -122,7 +132,7 @@ class Workspace:
         self._child_files = [file for file, _ in children]
         self.path, self.saved, self._stamp = path.absolute(), model, stamp_of(path)
         self.analyser.moved_to(path)
-        return family.notes
+        return [*family.notes, *notes]
 
     def _refuse_losses(self, model: Model, path: Path, replaced: set[Path]) -> None:
         files, target = self.analyser.files, path.resolve()
@@ -147,6 +157,15 @@ class Workspace:
     def changed_on_disk(self) -> bool:
         """Whether something else has rewritten the file since it was opened or saved."""
         return stamp_of(self.path) not in (None, self._stamp)
+
+    @property
+    def is_deleted(self) -> bool:
+        return self._stamp is not None and stamp_of(self.path) is None
+
+    @property
+    def lost_weights(self) -> list[Path]:
+        """The files that have been overwritten, and whose weights the model had left there."""
+        return self._on_disk.lost_to(self.model)
 
     @property
     def has_outdated_child(self) -> bool:

@@ -1,6 +1,7 @@
 """The models that partition nodes stand for: held in the snapshot, or read from their files."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +10,11 @@ from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import LoadError
 from stitchboard.model.formats.loading import load
 from stitchboard.model.formats.stamps import Stamp, stamp_of
+from stitchboard.model.limits import MOST_PARTITION_DEPTH, MOST_PARTITIONS
 from stitchboard.model.ops.partitions import OP_TYPES, Partition
 from stitchboard.model.records import HeldChild, Model, Node
 
-MAX_DEPTH = 16  # of partitions within partitions
+MAX_DEPTH = MOST_PARTITION_DEPTH
 
 
 def partition_of(node: Node) -> Partition | None:
@@ -55,11 +57,22 @@ class Child(NamedTuple):
     folders: tuple[Path, ...]  # where its own partitions are looked for
 
 
+class _Read(NamedTuple):
+    stamp: Stamp | None
+    model: Model | None = None  # None: it was no model
+    partitions: tuple[Partition, ...] = ()
+
+    @classmethod
+    def of(cls, stamp: Stamp | None, model: Model) -> "_Read":
+        return cls(stamp, model, tuple(partition for _, partition in partition_nodes(model)))
+
+
 class ChildFiles:
     """Reads each child once, and again when its file changes."""
 
     def __init__(self) -> None:
-        self._read: dict[Path, tuple[Stamp | None, Model | None]] = {}  # None: it was no model
+        self.outside_data = False  # whether a child's external data may lie outside its folder
+        self._read: dict[Path, _Read] = {}
         # What held children were made from. Reading a file again, for another step, leaves it.
         self._based_on: dict[Path, Stamp | None] = {}
 
@@ -69,17 +82,45 @@ class ChildFiles:
         file = partition.locate(folders) if partition and not is_new(node) else None
         if held is not None:
             if file is not None and (read := self._read.get(file.resolve())):
-                self._based_on.setdefault(file.resolve(), read[0])
+                self._based_on.setdefault(file.resolve(), read.stamp)
             return Child(held, file, (*([file.parent] if file else []), *folders))
         if file is None:
             return None
+        read = self._file(file)
+        assert read.model is not None
+        if read.partitions:
+            self._refuse_excess(file)
+        return Child(read.model, file, (file.parent,))
+
+    def _file(self, file: Path) -> _Read:
         key, stamp = file.resolve(), stamp_of(file)
-        known, model = self._read.get(key, (None, None))
-        if model is None or known != stamp:
-            self._read[key] = (stamp, None)
-            model = load(file)
-            self._read[key] = (stamp, model)
-        return Child(model, file, (file.parent,))
+        read = self._read.get(key)
+        if read is None or read.model is None or read.stamp != stamp:
+            self._read[key] = _Read(stamp)
+            self._read[key] = read = _Read.of(stamp, load(file, None, self.outside_data))
+        return read
+
+    def _refuse_excess(self, file: Path) -> None:
+        """A few small files that name each other many times stand for any amount of work."""
+        chains, count = list[tuple[Path, ...]]([(file,)]), 0
+        while chains:
+            chain = chains.pop()
+            with suppress(LoadError):
+                for partition in self._file(chain[-1]).partitions:
+                    inner, count = partition.locate([chain[-1].parent]), count + 1
+                    if inner is not None and not any(map(inner.samefile, chain)):
+                        chains.append((*chain, inner))
+            if len(chain) > MOST_PARTITION_DEPTH or count > MOST_PARTITIONS:
+                raise LoadError(
+                    f"{file.name} nests partitions more than {MOST_PARTITION_DEPTH} deep, or holds "
+                    f"more than {MOST_PARTITIONS:,} of them. Inline some, innermost first."
+                )
+
+    def is_as_read(self, file: Path, model: Model) -> bool:
+        read = self._read.get(file.resolve())
+        return bool(
+            model.untouched and read and read.model is model and read.stamp == stamp_of(file)
+        )
 
     def readable_child_of(self, node: Node, folders: Sequence[Path]) -> Child | None:
         try:
@@ -88,7 +129,7 @@ class ChildFiles:
             return None
 
     def note_written(self, file: Path, model: Model) -> None:
-        self._read[file.resolve()] = (stamp_of(file), model)
+        self._read[file.resolve()] = _Read.of(stamp_of(file), model)
         self.allow_overwriting(file)
 
     def allow_overwriting(self, file: Path) -> None:
@@ -102,29 +143,38 @@ class ChildFiles:
     def changed_on_disk(self, file: Path) -> bool:
         """Whether something else has rewritten the file since it was last read or written."""
         known = self._read.get(file.resolve())
-        return known is not None and stamp_of(file) not in (None, known[0])
+        return known is not None and stamp_of(file) not in (None, known.stamp)
 
     def any_changed_on_disk(self) -> bool:
         return any(map(self.changed_on_disk, list(self._read)))
 
+    def _descend(
+        self, model: Model, folders: Sequence[Path], above: tuple[Model, ...]
+    ) -> list[tuple[Node, Child, bool]]:
+        """Each child, and whether to go on into it: it may be among those that lead to it."""
+        nodes = (node for node, _ in partition_nodes(model))
+        found = ((node, self.readable_child_of(node, folders)) for node in nodes)
+        return [(node, child, child.model not in (*above, model)) for node, child in found if child]
+
     def files_of(
-        self, model: Model, folders: Sequence[Path], depth: int = 0
+        self, model: Model, folders: Sequence[Path], above: tuple[Model, ...] = ()
     ) -> Iterator[tuple[Node, Path]]:
         """Each partition that names a file, those within partitions too."""
-        for node, _ in partition_nodes(model) if depth < MAX_DEPTH else ():
-            if child := self.readable_child_of(node, folders):
-                if child.file is not None:
-                    yield node, child.file.resolve()
-                if child.model is not model:
-                    yield from self.files_of(child.model, child.folders, depth + 1)
+        for node, child, goes_on in self._descend(model, folders, above):
+            if child.file is not None:
+                yield node, child.file.resolve()
+            if goes_on:
+                yield from self.files_of(child.model, child.folders, (*above, model))
 
     def holding(
-        self, model: Model, folders: Sequence[Path], files: set[Path], depth: int = 0
+        self, model: Model, folders: Sequence[Path], files: set[Path], above: tuple[Model, ...] = ()
     ) -> Model:
         """`model`, made independent of these files by holding what is in them now."""
-        for node, _ in list(partition_nodes(model)) if depth < MAX_DEPTH else ():
-            if child := self.readable_child_of(node, folders):
-                inner = self.holding(child.model, child.folders, files, depth + 1)
-                if inner is not child.model or (child.file and child.file.resolve() in files):
-                    model = with_child(model, node.id, inner)
+        lineage = (*above, model)
+        for node, child, goes_on in self._descend(model, folders, above):
+            inner = (
+                self.holding(child.model, child.folders, files, lineage) if goes_on else child.model
+            )
+            if inner is not child.model or (child.file and child.file.resolve() in files):
+                model = with_child(model, node.id, inner)
         return model

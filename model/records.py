@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any
 
 from stitchboard.model.formats.outline import Source
+from stitchboard.model.formats.side_files import SideFile
 from stitchboard.model.index import GraphIndex
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import ValueType
@@ -210,6 +211,7 @@ class Model(Record):
     producer: str = ""
     doc: str = ""
     metadata: tuple[tuple[str, str], ...] = ()
+    side_files: tuple[SideFile, ...] = ()  # those that it named when it was read
 
     @cached_property
     def opsets(self) -> dict[str, int]:

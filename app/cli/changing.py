@@ -8,6 +8,7 @@ import typer
 from stitchboard.app.cli.common import (
     PROBLEMS_FOUND,
     AsJson,
+    ExternalData,
     File,
     Output,
     app,
@@ -29,6 +30,7 @@ def set_attributes(
         list[str],
         typer.Argument(metavar="NODE.ATTR=VALUE...", help="NODE is a name, or #3 for index 3."),
     ],
+    external_data: ExternalData = False,
 ) -> None:
     """Edit attributes. An illegal value is refused, and nothing is written."""
     from stitchboard.app.cli import reports
@@ -37,6 +39,7 @@ def set_attributes(
     workspace = open_model(file)
     before = workspace.analyse()
     step = workspace.do(SetAttributes(tuple(_assignment(workspace, text) for text in assignments)))
+    workspace.external_data = external_data
     reports.warn(workspace.save(output))
     reports.print_step(step, changed=step.model is not before.model)
     reports.print_new_problems(before, workspace.analyse())
@@ -78,6 +81,7 @@ def apply(
         Path | None, typer.Option(help="A recipe to replay after the passes.")
     ] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Fail if the outputs change.")] = False,
+    external_data: ExternalData = False,
     as_json: AsJson = False,
 ) -> None:
     """Run passes in order. If one fails, nothing is written."""
@@ -109,6 +113,7 @@ def apply(
             }
             print_json({"diagnostics": [failure], "messages": []})
         raise
+    workspace.external_data = external_data
     reports.warn(workspace.save(output))
     found = [item for _, step in steps for item in step.diagnostics]
     if as_json:

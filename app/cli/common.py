@@ -1,6 +1,10 @@
 """What the commands share."""
 
+import inspect
 import json
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +15,40 @@ if TYPE_CHECKING:
 
 PROBLEMS_FOUND, BAD_USAGE = 1, 2
 
-app = typer.Typer(
+_outside_data = ContextVar("outside_data", default=False)
+_OUTSIDE_DATA = inspect.Parameter(
+    "outside_data",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[
+        bool, typer.Option("--outside-data", help="Read external data outside the model's folder.")
+    ],
+)
+
+
+def _with_consent_flag(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives --outside-data to a command that takes a model, and `open_model` then heeds it."""
+    own = inspect.signature(command)
+    if own.parameters.keys().isdisjoint(("file", "first")):
+        return command
+
+    @wraps(command)
+    def run(outside_data: bool, **arguments: Any) -> Any:
+        _outside_data.set(outside_data)
+        return command(**arguments)
+
+    vars(run)["__signature__"] = own.replace(parameters=[*own.parameters.values(), _OUTSIDE_DATA])
+    run.__annotations__ = {**command.__annotations__, _OUTSIDE_DATA.name: _OUTSIDE_DATA.annotation}
+    return run
+
+
+class _Commands(typer.Typer):
+    def command(self, *arguments: Any, **options: Any) -> Callable[[Any], Any]:
+        register = super().command(*arguments, **options)
+        return lambda function: register(_with_consent_flag(function))
+
+
+app = _Commands(
     help="An editor for ONNX, QONNX and FINN models.\n\n"
     "`stitchboard [FILE...]` opens the window. The other commands need no display.",
     add_completion=False,
@@ -22,13 +59,16 @@ app = typer.Typer(
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An ONNX model.")]
 Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.")]
+ExternalData = Annotated[
+    bool, typer.Option("--external-data", help="Put the weights in a second file, as past 2 GB.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
 def open_model(path: Path) -> "Workspace":
     from stitchboard.app.workspace import Workspace
 
-    return Workspace.open(path)
+    return Workspace.open(path, outside_data=_outside_data.get())
 
 
 def print_json(report: Any) -> None:

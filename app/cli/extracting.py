@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from stitchboard.app.cli.common import File, Output, app, open_model
+from stitchboard.app.cli.common import ExternalData, File, Output, app, open_model
 
 
 @app.command()
@@ -19,6 +19,7 @@ def extract(
         list[str] | None,
         typer.Option("--to", metavar="TENSOR", help="Becomes an output. The model's by default."),
     ] = None,
+    external_data: ExternalData = False,
 ) -> None:
     """Cut out the part between tensors, as a model that runs. Both flags may repeat."""
     from stitchboard.app.cli import reports
@@ -33,6 +34,7 @@ def extract(
     piece = source.offshoot(
         extract_between(source.analyse(), starts or (), ends or ()), output.name
     )
+    piece.external_data = external_data
     reports.warn(piece.save(output))
     graph, found = piece.model.graph, piece.analyse().main
     print(f"Extracted {plural(len(graph.nodes), 'node')}.")

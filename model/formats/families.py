@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -17,19 +16,20 @@ from stitchboard.model.children import (
 )
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import LoadError
-from stitchboard.model.formats.lazy import joined
+from stitchboard.model.formats.atomic import real
+from stitchboard.model.formats.lazy import is_stored_in
+from stitchboard.model.formats.ledger import clear_leftovers
 from stitchboard.model.formats.loading import load
+from stitchboard.model.formats.neighbours import models_that_mention
 from stitchboard.model.formats.onnx_writer import Writer
-from stitchboard.model.formats.wire import size_of
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.records import AttributeKind, Model, Node
-
-_LARGEST_NEIGHBOUR = 64_000_000  # bytes; a parent has few weights of its own
 
 
 @dataclass
 class Family:
     files: dict[Path, Model] = field(default_factory=dict)  # children before their parent
+    links: dict[Path, dict[int, Path]] = field(default_factory=dict)  # each one's, by node id
     notes: list[str] = field(default_factory=list)
 
 
@@ -41,6 +41,7 @@ def plan_family(
     Otherwise a changed child gets a file that is named after the parent. An existing file is
     replaced only if it is a child of the very parent that is being replaced, and of no other.
     """
+    clear_leftovers(real(path).parent)  # or the plan might count on one
     planner = _Planner(children, in_place)
     planner.place(model, path.absolute(), folders, ())
     return planner.family
@@ -88,6 +89,7 @@ class _Planner:
             file = kept or self._first_free(_names(path, node, number), child, replaceable)
             if kept is None:
                 moved[node.id] = file
+            self.family.links.setdefault(path, {})[node.id] = file
             lineage = (*above, child.file) if child.file else above
             self.place(child.model, file, child.folders, lineage)
             self.family.notes.append(f"Its partition is in {file.name}.")
@@ -129,11 +131,8 @@ class _Planner:
 
     def _holds(self, file: Path, child: Child, depth: int = 0) -> bool:
         """Whether `file`, with the files that it names, is this child already."""
-        chunks = Writer().model(child.model)
-        try:
-            if file.stat().st_size != size_of(chunks) or file.read_bytes() != joined(chunks):
-                return False
-        except OSError:
+        is_as_read = child.file == file and self._children.is_as_read(file, child.model)
+        if not (is_as_read or is_stored_in(Writer().model(child.model), file)):
             return False
         for node, partition in partition_nodes(child.model) if depth < MAX_DEPTH else ():
             inner = self._children.readable_child_of(node, child.folders)
@@ -157,13 +156,8 @@ def _names(parent: Path, node: Node, number: int) -> Iterator[Path]:
 def _own_children(parent: Path) -> set[Path]:
     """The children of the file now at `parent`, but for those that a model beside it shares."""
     own = _children_on_disk(parent)
-    names = [os.fsencode(file.name) for file in own]
-    for other in parent.parent.glob("*.onnx") if own else ():
-        with suppress(OSError):
-            is_small = other.is_file() and other.stat().st_size < _LARGEST_NEIGHBOUR
-            if is_small and not other.samefile(parent):
-                content = other.read_bytes()
-                own -= _children_on_disk(other) if any(n in content for n in names) else set()
+    for other in models_that_mention(own, parent):
+        own -= _children_on_disk(other)
     return own
 
 

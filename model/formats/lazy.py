@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
@@ -97,6 +97,14 @@ class HeldFile:
                 rest = rest[count:]
         return buffer.toreadonly()
 
+    def read_whole(self) -> bytes:
+        """Raises DataError."""
+        with self._checked():
+            if self._stream is None:
+                return self.path.read_bytes()
+            self._stream.seek(0)
+            return self._stream.readall()
+
     def _read_into(self, buffer: memoryview, offset: int) -> int:
         if self._stream is not None:
             return os.preadv(self._stream.fileno(), [buffer[: 1 << 30]], offset)
@@ -122,7 +130,7 @@ class FileSlice:
         return self._length
 
     def __bytes__(self) -> bytes:
-        return bytes(self.read())
+        return joined([self])
 
     @property
     def file(self) -> HeldFile:
@@ -140,6 +148,9 @@ class FileSlice:
     @property
     def stamp(self) -> Stamp:
         return self.file.stamp
+
+    def is_all_of(self, path: Path) -> bool:
+        return self._length == self.file.size and self.file.is_at(path)
 
     def move_to(self, file: HeldFile, offset: int) -> None:
         self._place = (file, offset)
@@ -177,4 +188,16 @@ def blocks(chunks: Iterable[Chunk], size: int = BLOCK) -> Iterator[Bytes]:
 
 
 def joined(chunks: Iterable[Chunk]) -> bytes:
-    return b"".join(map(in_memory, chunks))
+    """Only a join of true bytes lets go of the GIL."""
+    return b"".join(map(bytes, blocks(chunks)))
+
+
+def is_stored_in(chunks: Sequence[Chunk], path: Path) -> bool:
+    """Whether the file holds these very bytes."""
+    try:
+        if not path.is_file() or path.stat().st_size != sum(map(len, chunks)):
+            return False
+        with path.open("rb") as stream:
+            return all(stream.read(len(block)) == bytes(block) for block in blocks(chunks))
+    except OSError:
+        return False

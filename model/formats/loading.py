@@ -1,6 +1,7 @@
 """Opens a model file, or says exactly what the file is instead."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -11,8 +12,10 @@ from stitchboard.model.formats.lazy import CAN_HOLD, HeldFile
 from stitchboard.model.formats.onnx_reader import NoGraph, read_model
 from stitchboard.model.formats.outline import Source
 from stitchboard.model.formats.skimming import skim
+from stitchboard.model.formats.text_forms import AS_WRITTEN, Form, form_of, to_binary
 from stitchboard.model.formats.tflite.flat import CutShort, Damaged
 from stitchboard.model.formats.tflite.records import IDENTIFIER
+from stitchboard.model.limits import MOST_JSON_BYTES
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model
 from stitchboard.model.wording import byte_size
@@ -35,64 +38,89 @@ _HEAD = 1 << 16  # bytes that tell what a file is
 _MAX_IR_VERSION = 100  # a first field above this is not an IR version
 
 
-def load(path: Path, progress: Progress | None = None) -> Model:
+def load(path: Path, progress: Progress | None = None, outside_data: bool = False) -> Model:
+    """`outside_data` is consent to read external data that lies outside the model's folder."""
     try:
         if path.is_dir():
             raise LoadError(f"{path} is a folder, not a model. Choose an .onnx file inside it.")
         if path.exists() and not path.is_file():
             raise LoadError(f"{path} is a device or pipe, not a model. Choose an .onnx file.")
         file = HeldFile(path.absolute())
+        return _Loader(str(path), file.path, progress or Progress(), outside_data).file(file)
     except (FileNotFoundError, NotADirectoryError):
         raise LoadError(f"{path} does not exist. Check the name and the folder.") from None
     except OSError as cause:
         raise LoadError(f"{path} cannot be read: {cause.strerror}.") from cause
-    progress = progress or Progress()
-    try:
-        head = bytes(file.read(0, min(file.size, _HEAD)))
-        if file.size > LARGE_FILE and CAN_HOLD and head[4:8] != IDENTIFIER:
-            return _load_onnx(
-                lambda: skim(file, progress), head, file.size, str(path), file.path, progress
-            )
-        return load_bytes(bytes(file.read(0, file.size)), str(path), file.path, progress)
     except DataError:
         raise LoadError(
             f"{path} changed while it was being read. Open it again once it has been written."
         ) from None
+    except MemoryError:
+        pass  # leaving the handler frees what had been read
+    raise LoadError(f"There is not enough memory to open {path}. Close something, and try again.")
 
 
 def load_bytes(
     content: bytes, name: str, path: Path | None = None, progress: Progress | None = None
 ) -> Model:
-    if not content:
-        raise LoadError(f"{name} is empty (0 bytes). Export or download it again.")
-    if content.removeprefix(b"\xef\xbb\xbf").startswith(b"version https://git-lfs"):
-        raise LoadError(
-            f"{name} is a Git LFS pointer, not the model that it stands for. "
-            "Run `git lfs pull` in its repository to get the real file."
-        )
-    if content[4:8] == IDENTIFIER:
-        return _load_tflite(content, name, progress or Progress())
-    return _load_onnx(
-        lambda: content, content[:_HEAD], len(content), name, path, progress or Progress()
-    )
+    """A binary model. `path` is where it would lie, which tells where its external data does."""
+    return _Loader(name, path, progress or Progress()).content(content)
 
 
-def _load_onnx(
-    read: Callable[[], Source],
-    head: bytes,
-    size: int,
-    name: str,
-    path: Path | None,
-    progress: Progress,
-) -> Model:
-    try:
-        return read_model(read(), path, progress)
-    except wire.TooDeep:
-        raise LoadError(f"{name} nests its subgraphs too deeply to be opened.") from None
-    except wire.TooMany:
-        raise LoadError(f"{name} has too many nodes.") from None
-    except (wire.Malformed, DecodeError, NoGraph) as cause:
-        raise LoadError(f"{name} {_what_it_is(head, size, cause, name)}") from None
+@dataclass
+class _Loader:
+    name: str
+    path: Path | None
+    progress: Progress
+    outside_data: bool = False
+
+    def file(self, file: HeldFile) -> Model:
+        head = bytes(file.read(0, min(file.size, _HEAD)))
+        self._refuse_stand_ins(head)
+        is_tflite = head[4:8] == IDENTIFIER
+        form = None if is_tflite or _begins_like_onnx(head) else form_of(file.path)
+        if form is not None:
+            return self._text(file, form)
+        if file.size > LARGE_FILE and CAN_HOLD and not is_tflite:
+            return self._onnx(lambda: skim(file, self.progress), head, file.size)
+        return self.content(file.read_whole())
+
+    def _text(self, file: HeldFile, form: Form) -> Model:
+        if file.size > MOST_JSON_BYTES:
+            raise LoadError(
+                f"{self.name} is larger than the {byte_size(MOST_JSON_BYTES)} that a model in "
+                f"{form.title} may be. Convert it to an .onnx file with onnx.save."
+            )
+        text = file.read_whole()
+        model = self.content(to_binary(text, form, self.name))
+        AS_WRITTEN[model] = (form, text)
+        return model
+
+    def content(self, content: bytes) -> Model:
+        self._refuse_stand_ins(content[:_HEAD])
+        if content[4:8] == IDENTIFIER:
+            return _load_tflite(content, self.name, self.progress)
+        return self._onnx(lambda: content, content[:_HEAD], len(content))
+
+    def _refuse_stand_ins(self, head: bytes) -> None:
+        if not head:
+            raise LoadError(f"{self.name} is empty (0 bytes). Export or download it again.")
+        if head.removeprefix(b"\xef\xbb\xbf").startswith(b"version https://git-lfs"):
+            raise LoadError(
+                f"{self.name} is a Git LFS pointer, not the model that it stands for. "
+                "Run `git lfs pull` in its repository to get the real file."
+            )
+
+    def _onnx(self, read: Callable[[], Source], head: bytes, size: int) -> Model:
+        try:
+            return read_model(read(), self.path, self.progress, self.outside_data)
+        except wire.OverLimit as cause:
+            raise LoadError(
+                f"{self.name} {cause}, which is past Stitchboard's limit. "
+                "If the file is not damaged, export the model in parts."
+            ) from None
+        except (wire.Malformed, DecodeError, NoGraph) as cause:
+            raise LoadError(f"{self.name} {_what_it_is(head, size, cause, self.name)}") from None
 
 
 def _load_tflite(content: bytes, name: str, progress: Progress) -> Model:
@@ -108,28 +136,31 @@ def _load_tflite(content: bytes, name: str, progress: Progress) -> Model:
         ) from None
 
 
-def _what_it_is(content: bytes, size: int, cause: Exception, name: str) -> str:
+def _what_it_is(head: bytes, size: int, cause: Exception, name: str) -> str:
     for signature, kind in _SIGNATURES:
-        if content[: len(signature)].upper() == signature.upper():
+        if head[: len(signature)].upper() == signature.upper():
             return f"is not an ONNX model: it is {kind}. Choose a model exported to ONNX."
     if name.lower().endswith(".tflite"):
         return (
             "is damaged, or not a TensorFlow Lite model: it lacks the TFL3 mark that those begin "
             "with. Convert, copy or download it again."
         )
-    begins_like_onnx = content[0] == 0x08 and (len(content) == 1 or content[1] < _MAX_IR_VERSION)
-    if not begins_like_onnx:
-        is_text = all(byte >= 0x20 or byte in b"\t\r\n" for byte in content[:512])
+    if not _begins_like_onnx(head):
+        is_text = all(byte >= 0x20 or byte in b"\t\r\n" for byte in head[:512])
         detail = ": it is a text file" if is_text else ""
         return f"is not an ONNX model{detail}. Choose a model exported to ONNX."
     if isinstance(cause, NoGraph):
         return "holds no graph: it is cut short, or not an ONNX model. Export or download it again."
-    if _ends_early(content, size):
+    if _ends_early(head, size):
         return (
             f"is cut short: the model is truncated after {byte_size(size)}. "
             "Copy or download it again."
         )
     return "is damaged: it begins as an ONNX model but cannot be decoded. Export or copy it again."
+
+
+def _begins_like_onnx(head: bytes) -> bool:
+    return head[0] == 0x08 and (len(head) == 1 or head[1] < _MAX_IR_VERSION)
 
 
 def _ends_early(head: bytes, size: int) -> bool:

@@ -72,8 +72,10 @@ class NoGraph(Exception):
     """The bytes are a valid message, but hold no graph."""
 
 
-def read_model(content: Source, path: Path | None, progress: Progress) -> Model:
-    return _Reader(SideFiles(path), progress).model(content)
+def read_model(
+    content: Source, path: Path | None, progress: Progress, outside_data: bool = False
+) -> Model:
+    return _Reader(SideFiles(path, outside_data), progress).model(content)
 
 
 def read_entries(stored: Sequence[onnx.StringStringEntryProto]) -> tuple[tuple[str, str], ...]:
@@ -121,6 +123,7 @@ class _Reader:
             f"{text(header.producer_name)} {text(header.producer_version)}".strip(),
             text(header.doc_string),
             read_entries(header.metadata_props),
+            tuple(self._side_files.files.values()),
             source=source,
         )
         return _as_read(model)
@@ -131,7 +134,7 @@ class _Reader:
 
     def graph(self, source: Source) -> Graph:
         if self._depth > MOST_NESTING:
-            raise wire.TooDeep
+            raise wire.OverLimit(wire.TOO_DEEP)
         self._depth += 1
         parts, rest = wire.split(source, _GRAPH_PARTS)
         nodes, inputs, outputs, value_info, dense, sparse, annotations = parts.values()
@@ -189,7 +192,7 @@ class _Reader:
     def nodes(self, sources: list[Source]) -> tuple[Node, ...]:
         self._node_count += len(sources)
         if self._node_count > MOST_NODES:
-            raise wire.TooMany
+            raise wire.OverLimit(wire.TOO_MANY)
         nodes = []
         for position, source in enumerate(sources):
             if position % 1024 == 0:

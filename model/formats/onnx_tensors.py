@@ -1,9 +1,9 @@
 """TensorData over ONNX's three ways to store values: inline, in a side file, and sparse."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from math import prod
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from stitchboard.model.errors import DataError
 from stitchboard.model.formats import wire
-from stitchboard.model.formats.lazy import Chunk, FileSlice, blocks, in_memory
-from stitchboard.model.formats.outline import Outline, Source, chunks_of
+from stitchboard.model.formats.lazy import BLOCK, Chunk, FileSlice, blocks, in_memory
+from stitchboard.model.formats.outline import LargeField, Outline, Source, chunks_of
 from stitchboard.model.formats.side_files import SideFile, SideFiles
-from stitchboard.model.tensor_data import Array, TensorData
+from stitchboard.model.formats.tensor_encoding import decode_list, unpack
+from stitchboard.model.limits import MOST_AXES, MOST_SPARSE_BYTES, MOST_TENSOR_BYTES
+from stitchboard.model.records import Model
+from stitchboard.model.tensor_data import Array, TensorData, is_exotic
 from stitchboard.model.value_types import (
     ELEMENT_NAMES,
     UNDEFINED,
@@ -35,14 +38,13 @@ _LIKE_RAW: dict[int, int] = {
     TensorProto.COMPLEX128: TensorProto.DOUBLE_DATA_FIELD_NUMBER,
 }
 _COPY_LIMIT = 512  # below this, letting protobuf copy the values beats walking the fields
-_DENSE_LIMIT = 1 << 31  # a few bytes of sparse data can declare any size
 
 
 class StoredTensor(TensorData):
     """A TensorProto as it lies in the model file."""
 
     def __init__(self, source: Source, header: TensorProto) -> None:
-        super().__init__(header.data_type, tuple(header.dims))
+        super().__init__(header.data_type, _shape(header.dims))
         self.source = source
         self.name = wire.text(header.name)
 
@@ -65,6 +67,11 @@ class StoredTensor(TensorData):
             return f"its element type, {self.element}, is not one that ONNX defines"
         if any(size < 0 for size in self.shape):
             return f"its shape, {shape_text(self.shape)}, has a negative size"
+        if self.byte_count > MOST_TENSOR_BYTES:
+            return (
+                f"its shape, {shape_text(self.shape)}, takes more than the "
+                f"{byte_size(MOST_TENSOR_BYTES)} that one tensor may hold"
+            )
         return None
 
     def _length_fault(self, length: int) -> str | None:
@@ -76,7 +83,7 @@ class StoredTensor(TensorData):
     def _from_raw(self, raw: Chunk) -> Array:
         try:
             if element_bits(self.element) % 8:
-                return unpack(bytes(raw), self.element, self.shape)
+                return unpack(raw, self.element, self.shape)
             dtype = helper.tensor_dtype_to_np_dtype(self.element)
             return np.frombuffer(in_memory(raw), dtype).reshape(self.shape)
         except (ValueError, TypeError, KeyError):
@@ -84,7 +91,7 @@ class StoredTensor(TensorData):
 
     def _from_list(self) -> Array:
         try:
-            return _decode(TensorProto.FromString(bytes(self.source)))
+            return decode_list(self.source, self.element, self.shape)
         except (ValueError, TypeError, KeyError, DecodeError):
             raise DataError(self._unfilled) from None
 
@@ -153,7 +160,8 @@ class ExternalTensor(StoredTensor):
 
     def __init__(self, source: Source, header: TensorProto, side_files: SideFiles) -> None:
         super().__init__(source, header)
-        entries = {entry.key: wire.text(entry.value) for entry in header.external_data}
+        self.entries = tuple((wire.text(e.key), wire.text(e.value)) for e in header.external_data)
+        entries = dict(self.entries)
         self.file: SideFile = side_files.get(entries.get("location", ""))
         self._offset = entries.get("offset", "0")
         self._length = entries.get("length")
@@ -165,11 +173,11 @@ class ExternalTensor(StoredTensor):
     def fault(self) -> str | None:
         if fault := self._header_fault() or self.file.fault():
             return fault
-        if not self._offset.isdecimal() or not (self._length or "0").isdecimal():
+        if not all(n.isdecimal() and len(n) < 30 for n in (self._offset, self._length or "0")):
             return "its external offset or length is not a whole number"
         if self._length and (fault := self._length_fault(int(self._length))):
             return fault
-        missing = int(self._offset) + self.byte_count - self.file.size()
+        missing = int(self._offset) + self.byte_count - len(self.file.contents or b"")
         if missing > 0:
             return f"its external file {self.file.location} ends {byte_size(missing)} too soon"
         return None
@@ -177,7 +185,8 @@ class ExternalTensor(StoredTensor):
     def raw(self) -> Chunk:
         if fault := self.fault():
             raise DataError(fault)
-        return self.file.read(int(self._offset), self.byte_count)
+        assert self.file.contents is not None
+        return self.file.contents.part(int(self._offset), self.byte_count)
 
     def array(self) -> Array:
         return self._from_raw(self.raw())
@@ -192,7 +201,7 @@ class SparseTensor(TensorData):
             read_tensor(wire.merged(p), side_files) for p in parts.values()
         )
         self.name = self.values.name
-        super().__init__(self.values.element, tuple(proto.dims))
+        super().__init__(self.values.element, _shape(proto.dims))
 
     @property
     def storage(self) -> str:
@@ -220,20 +229,23 @@ class SparseTensor(TensorData):
     def array(self) -> Array:
         if fault := self.fault():
             raise DataError(fault)
-        if self.byte_count > _DENSE_LIMIT or min(self.shape, default=0) < 0:
+        if max(self.size, self.byte_count) > MOST_SPARSE_BYTES or min(self.shape, default=0) < 0:
             raise DataError(f"a dense {shape_text(self.shape)} array is too large")
         values = self.values.array()
-        dense = np.zeros(prod(self.shape), values.dtype)
+        try:
+            dense = np.zeros(self.shape, values.dtype)
+        except (MemoryError, ValueError):
+            raise DataError(f"a dense {shape_text(self.shape)} array is too large") from None
         if values.size:
-            dense[self._positions()] = values.reshape(-1)
+            dense.reshape(-1)[self._positions()] = values.reshape(-1)
         dense.flags.writeable = False
-        return dense.reshape(self.shape)
+        return dense
 
 
-def _decode(proto: TensorProto) -> Array:
-    values = numpy_helper.to_array(proto)
-    values.flags.writeable = False
-    return values
+def _shape(dims: Sequence[int]) -> tuple[int, ...]:
+    if len(dims) > MOST_AXES:
+        raise wire.OverLimit(f"has a constant with more than {MOST_AXES} axes")
+    return tuple(dims)
 
 
 def read_tensor(source: Source, side_files: SideFiles) -> StoredTensor:
@@ -255,16 +267,15 @@ def read_tensor(source: Source, side_files: SideFiles) -> StoredTensor:
 
 
 def tensor_from_array(values: Array) -> TensorData:
-    return read_tensor(numpy_helper.from_array(values).SerializeToString(), SideFiles(None))
-
-
-def pack(values: Array) -> bytes:
-    """As ONNX and its runtimes lay values out, with those narrower than a byte packed."""
-    return bytes(numpy_helper.from_array(values).raw_data)
-
-
-def unpack(raw: bytes, element: int, shape: tuple[int, ...]) -> Array:
-    return _decode(TensorProto(data_type=element, dims=shape, raw_data=raw))
+    is_plain = values.dtype.kind in "biufc" and values.dtype.isnative and not is_exotic(values)
+    if not is_plain or values.nbytes < BLOCK:
+        return read_tensor(numpy_helper.from_array(values).SerializeToString(), SideFiles(None))
+    # Protobuf would copy the values three times with the GIL held, and stop at 2 GB.
+    header = TensorProto(dims=values.shape, data_type=element_of(values))
+    raw = np.array(values, order="C").reshape(-1).view(np.uint8).data.toreadonly()
+    head = bytes(wire.nested(_RAW_DATA, [[raw]])[0])
+    source = Outline([header.SerializeToString(), LargeField(_RAW_DATA, head, raw)])
+    return InlineTensor(source, header, raw)
 
 
 def numpy_type(element: int) -> np.dtype[Any] | None:
@@ -282,3 +293,12 @@ def element_of(values: Array) -> int:
 def side_files_of(data: TensorData) -> list[SideFile]:
     parts = [data.values, data.indices] if isinstance(data, SparseTensor) else [data]
     return [part.file for part in parts if isinstance(part, ExternalTensor)]
+
+
+def stored_tensors(model: Model) -> Iterator[TensorData]:
+    for scope in model.scopes.values():
+        yield from (item.data for item in scope.graph.initializers)
+        for attribute in chain.from_iterable(node.attributes for node in scope.graph.nodes):
+            values = attribute.value if isinstance(attribute.value, tuple) else (attribute.value,)
+            if values and isinstance(values[0], TensorData):
+                yield from values

@@ -1,18 +1,23 @@
 """Records to ONNX bytes. Only the fields that were edited are encoded anew."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from stitchboard.model.formats.lazy import Bytes, in_memory
 from stitchboard.model.formats.onnx_reader import MESSAGE_FIELDS, VALUE_FIELDS, read_entries
-from stitchboard.model.formats.onnx_tensors import ExternalTensor, SparseTensor, StoredTensor
+from stitchboard.model.formats.onnx_tensors import (
+    DATA_FIELDS,
+    ExternalTensor,
+    SparseTensor,
+    StoredTensor,
+)
 from stitchboard.model.formats.onnx_types import read_type, write_type
 from stitchboard.model.formats.outline import chunks_of
 from stitchboard.model.formats.side_files import SideFile
-from stitchboard.model.formats.wire import Chunks, nested, rewrite, split, strings, text
+from stitchboard.model.formats.wire import Chunks, integer, nested, rewrite, split, strings, text
 from stitchboard.model.records import (
     Annotation,
     Attribute,
@@ -29,14 +34,27 @@ from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import ValueType
 
 
-class Writer:
-    """`moved` gives side files a new location, or None to bring their data into the model."""
+class Place(NamedTuple):
+    """Where a tensor's values go, in a file of external data."""
 
-    def __init__(self, moved: Mapping[SideFile, str | None] | None = None) -> None:
-        self._moved = moved or {}
+    location: str
+    offset: int
+
+
+class Writer:
+    """`moved` gives side files a new location, or None to bring their data into the model.
+    `placed` takes values out of it."""
+
+    def __init__(
+        self,
+        moved: Mapping[SideFile, str | None] | None = None,
+        placed: Mapping[TensorData, Place] | None = None,
+    ) -> None:
+        self._moved, self._placed = moved or {}, placed or {}
+        self._moves_data = bool(moved or placed)
 
     def _is_as_read(self, record: Record) -> bool:
-        return record.untouched and not self._moved
+        return record.untouched and not self._moves_data
 
     def model(self, model: Model) -> Chunks:
         if self._is_as_read(model):
@@ -100,7 +118,7 @@ class Writer:
         return list(map(in_memory, self._node(node)))
 
     def _node(self, node: Node) -> Chunks:
-        if self._is_as_read(node):
+        if node.untouched and not (self._moves_data and any(map(_holds_messages, node.attributes))):
             return chunks_of(node.source)
         parts: dict[int, Any] = {
             NodeProto.INPUT_FIELD_NUMBER: map(_utf8, node.inputs),
@@ -119,8 +137,8 @@ class Writer:
         return _rewrite_nested(node, parts)
 
     def attribute(self, attribute: Attribute) -> Chunks:
-        holds_messages = attribute.kind in MESSAGE_FIELDS.values() and not attribute.reference
-        if attribute.untouched and not (self._moved and holds_messages):
+        holds_messages = _holds_messages(attribute)
+        if attribute.untouched and not (self._moves_data and holds_messages):
             return chunks_of(attribute.source)
         proto = AttributeProto.FromString(split(attribute.source, MESSAGE_FIELDS)[1])
         for stale in (*VALUE_FIELDS.values(), "ref_attr_name"):
@@ -145,17 +163,25 @@ class Writer:
     def tensor(self, data: TensorData, name: str | None = None) -> Chunks:
         if isinstance(data, SparseTensor):
             parts = {1: [self.tensor(data.values, name)], 2: [self.tensor(data.indices)]}
-            if name in (None, data.name) and not self._moved:
+            if name in (None, data.name) and not self._moves_data:
                 return chunks_of(data.source)
             return rewrite(data.source, {n: nested(n, items) for n, items in parts.items()})
         assert isinstance(data, StoredTensor)
-        source = data.source
+        changed: dict[int, Chunks] = {}
         if isinstance(data, ExternalTensor) and data.file in self._moved:
-            source = _relocated(data, self._moved[data.file])
-        if name is None or name == data.name:
-            return chunks_of(source)
-        number = TensorProto.NAME_FIELD_NUMBER
-        return rewrite(source, {number: strings(number, [name])})
+            changed = _relocated(data, self._moved[data.file])
+        elif place := self._placed.get(data):
+            keys = {"location": place.location, "offset": place.offset, "length": data.byte_count}
+            changed = {number: [] for number in DATA_FIELDS}
+            changed |= _external(tuple((key, str(value)) for key, value in keys.items()))
+        if name not in (None, data.name):
+            number = TensorProto.NAME_FIELD_NUMBER
+            changed[number] = strings(number, [name or ""])
+        return rewrite(data.source, changed) if changed else chunks_of(data.source)
+
+
+def _holds_messages(attribute: Attribute) -> bool:
+    return attribute.kind in MESSAGE_FIELDS.values() and not attribute.reference
 
 
 def _number(message: Any, field: str) -> int:
@@ -188,16 +214,16 @@ def _rewrite_nested(record: Record, parts: Mapping[int, Any]) -> Chunks:
     return rewrite(record.source, {number: nested(number, parts[number]) for number in parts})
 
 
-def _relocated(data: ExternalTensor, location: str | None) -> bytes:
-    proto = TensorProto.FromString(bytes(data.source))
+def _relocated(data: ExternalTensor, location: str | None) -> dict[int, Chunks]:
     if location is None:
-        proto.ClearField("external_data")
-        proto.ClearField("data_location")
-        proto.raw_data = bytes(data.raw())
-    for entry in proto.external_data:
-        if entry.key == "location" and location is not None:
-            entry.value = location
-    return proto.SerializeToString()
+        raw = TensorProto.RAW_DATA_FIELD_NUMBER
+        return {raw: nested(raw, [[data.raw()]])} | {number: [] for number in _external(())}
+    return _external(tuple((k, location if k == "location" else v) for k, v in data.entries))
+
+
+def _external(entries: tuple[tuple[str, str], ...]) -> dict[int, Chunks]:
+    keys, mark = TensorProto.EXTERNAL_DATA_FIELD_NUMBER, TensorProto.DATA_LOCATION_FIELD_NUMBER
+    return {keys: nested(keys, _entries(entries)), mark: [integer(mark, TensorProto.EXTERNAL)]}
 
 
 def _opset_import(item: OpsetImport) -> Chunks:

@@ -11,11 +11,11 @@ from stitchboard.model.formats.lazy import Bytes, Chunk, FileSlice, joined
 class LargeField(NamedTuple):
     number: int
     head: bytes  # its tag and length
-    payload: Outline | FileSlice
+    payload: Outline | Chunk
 
 
 class Outline:
-    """Runs of whole fields, and between them the fields that reach into the file."""
+    """Runs of whole fields, and between them the large fields, which may reach into a file."""
 
     __slots__ = ("_length", "parts")
 

@@ -1,93 +1,109 @@
 """Saves a model together with the files that it needs."""
 
-import filecmp
-import os
-import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from hashlib import blake2b
-from itertools import chain, count
 from pathlib import Path
 
 from onnx import ModelProto
 
 from stitchboard.model.children import ChildFiles, held_child, partition_nodes
-from stitchboard.model.errors import SaveError
-from stitchboard.model.formats.atomic import replacing, save_error
+from stitchboard.model.errors import DataError, SaveError
+from stitchboard.model.formats.atomic import replacing, writing
+from stitchboard.model.formats.committing import Files, commit, follow
+from stitchboard.model.formats.data_files import DataFiles, side_files_in, superseded_data
 from stitchboard.model.formats.families import Family, plan_family, pointed_at
 from stitchboard.model.formats.lazy import Bytes, blocks, joined
-from stitchboard.model.formats.onnx_tensors import side_files_of
+from stitchboard.model.formats.onnx_tensors import stored_tensors as stored_tensors
 from stitchboard.model.formats.onnx_writer import Writer
 from stitchboard.model.formats.outline import chunks_of
-from stitchboard.model.formats.side_files import SideFile
+from stitchboard.model.formats.text_forms import AS_WRITTEN, form_of, refuse_large, to_text
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.formats.wire import Chunks, size_of
+from stitchboard.model.limits import MOST_MESSAGE_BYTES
 from stitchboard.model.records import Function, Model
-from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.user_folders import cache_folder
+from stitchboard.model.wording import byte_size, listing
 
-_PROTOBUF_LIMIT = 2**31 - 1
+
+class TooLargeError(SaveError):
+    """The model does not fit in one file, but would with external data."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(
+            f"The model takes {byte_size(size)}, which is more than the 2 GB that one ONNX file "
+            "can hold. Save it with external data: --external-data, or "
+            "save(path, external_data=True) in Python."
+        )
+        self.size = size
 
 
 def save(model: Model, path: Path) -> None:
     """Writes `model` with its external data and the children that it holds."""
-    save_family(plan_family(model, path, ChildFiles(), [path.parent], in_place=False))
+    family = plan_family(model, path, ChildFiles(), [path.parent], in_place=False)
+    try:
+        save_family(family)
+    except TooLargeError:
+        save_family(family, external_data=True)
 
 
-def save_family(family: Family) -> None:
-    """Every file is written out in full before the first takes its place, and the parent takes
-    its place last, so the old files stay whole whenever writing fails."""
+def save_family(family: Family, external_data: bool = False, adopts: bool = False) -> list[str]:
+    """Returns notes. With `adopts`, weights on disk are read from the new files from now on."""
     *_, (path, model) = family.files.items()
     _refuse_conversion(model, path)
-    created: list[Path] = []
-    placed: dict[SideFile, Path] = {}
+    data = DataFiles(set(family.files))
     try:
-        with ExitStack() as stack:
-            for file, member in reversed(family.files.items()):
-                created += [] if file.exists() else [file]
-                temporary = stack.enter_context(replacing(file))
-                with temporary.open("wb") as stream:
-                    stream.writelines(blocks(_with_side_files(member, file, placed, created)))
-                    stream.flush()
-                    os.fsync(stream.fileno())
-    except BaseException as cause:
-        for leftover in created:
-            with suppress(OSError):
-                leftover.unlink()
-        if isinstance(cause, OSError):
-            raise save_error(path, cause) from cause
-        raise
-    for side_file, destination in placed.items():
-        side_file.path = destination
+        with writing(path) as ledger:
+            writers = {f: data.writer(m, f, external_data) for f, m in family.files.items()}
+            models = {f: _encoded(m, f, writers[f]) for f, m in family.files.items()}
+
+            def stand_ins() -> Files:
+                names = {f: f.with_stem(f"{f.stem}.{ledger.token}") for f in models} | {path: path}
+                links = {
+                    file: {node: names[child] for node, child in family.links.get(file, {}).items()}
+                    for file in models
+                }
+                return {
+                    names[f]: _encoded(pointed_at(m, links[f]), f, writers[f])
+                    for f, m in family.files.items()
+                }
+
+            unused = set[Path]().union(*(superseded_data(f, set(data.files)) for f in models))
+            written = commit(ledger, data.files, models, stand_ins, unused)
+    except TooLargeError:
+        if not external_data:
+            raise
+        raise SaveError(
+            "Even without its dense weights, the model is more than the 2 GB that one ONNX file "
+            "can hold. Extract it in parts."
+        ) from None
+    except DataError as cause:
+        raise SaveError(f"The model cannot be saved: {cause}.") from cause
+    follow(data.files | models, written, adopts)
+    new_data = [file.name for file in data.files] if external_data else []
+    return [f"Its weights are in {listing(new_data)}."] if new_data else []
+
+
+def _encoded(model: Model, path: Path, writer: Writer) -> Chunks:
+    if isinstance(model, TfliteModel):
+        return chunks_of(model.source)
+    chunks, form = writer.model(model), form_of(path)
+    if form is None:
+        if (size := size_of(chunks)) > MOST_MESSAGE_BYTES:
+            raise TooLargeError(size)
+        return chunks
+    if chunks == [model.source] and model in AS_WRITTEN and AS_WRITTEN[model][0] == form:
+        return [AS_WRITTEN[model][1]]
+    refuse_large(size_of(chunks), form)
+    return [to_text(joined(chunks), form)]
 
 
 def _refuse_conversion(model: Model, path: Path) -> None:
-    kind, wrong = (
-        ("a TFLite", ".onnx") if isinstance(model, TfliteModel) else ("an ONNX", ".tflite")
-    )
-    if path.suffix.lower() == wrong:
+    suffix, is_tflite = path.suffix.lower(), isinstance(model, TfliteModel)
+    if (suffix == ".onnx" or form_of(path)) if is_tflite else suffix == ".tflite":
+        kind = "a TFLite" if is_tflite else "an ONNX"
         raise SaveError(
-            f"This is {kind} model, and saving does not convert it. Do not name it {wrong}."
+            f"This is {kind} model, and saving does not convert it. Do not name it {suffix}."
         )
-
-
-def _with_side_files(
-    model: Model, path: Path, placed: dict[SideFile, Path], created: list[Path]
-) -> Chunks:
-    """The bytes for `path`, once the external data has been copied beside it."""
-    if isinstance(model, TfliteModel):
-        return chunks_of(model.source)
-    places = _place_side_files(model, path)
-    moved = {file: place for file, place in places.items() if place != file.location}
-    chunks = _within_limit(Writer(moved).model(model))
-    for file, place in places.items():
-        placed[file] = destination = path.parent / place
-        if file.path and not destination.exists():
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(destination) as copy:
-                shutil.copyfile(file.path, copy)
-            created.append(destination)
-    return chunks
 
 
 def to_proto(model: Model) -> ModelProto:
@@ -97,13 +113,22 @@ def to_proto(model: Model) -> ModelProto:
     """
     if isinstance(model, TfliteModel):
         raise SaveError("This is a TFLite model, and Stitchboard does not convert it to ONNX.")
-    return ModelProto.FromString(_standalone_bytes(model))
+    try:
+        return ModelProto.FromString(_standalone_bytes(model))
+    except DataError as cause:
+        raise SaveError(f"The model's weights cannot be read: {cause}.") from cause
 
 
 def _standalone_bytes(model: Model) -> bytes:
     held = ((node.id, held_child(node)) for node, _ in partition_nodes(model))
     model = pointed_at(model, {key: _cached(child) for key, child in held if child})
-    return joined(_within_limit(self_contained(model).model(model)))
+    chunks = self_contained(model).model(model)
+    if size_of(chunks) > MOST_MESSAGE_BYTES:
+        raise SaveError(
+            "The model is larger than the 2 GB that one ONNX message can hold. "
+            "Save it with external data, and pass it on as a file."
+        )
+    return joined(chunks)
 
 
 def _cached(child: Model) -> Path:
@@ -118,7 +143,7 @@ def _cached(child: Model) -> Path:
 
 def self_contained(model: Model) -> Writer:
     """Writes parts of `model` so that they need no side file."""
-    return Writer(dict.fromkeys(_readable_side_files(model)))
+    return Writer({file: None for file in side_files_in(model) if file.contents is not None})
 
 
 class InliningWriter:
@@ -135,49 +160,3 @@ class InliningWriter:
 
 
 inlining_writer = InliningWriter
-
-
-def _within_limit(chunks: Chunks) -> Chunks:
-    if size_of(chunks) > _PROTOBUF_LIMIT:
-        raise SaveError(
-            "The model is larger than the 2 GB that one ONNX message can hold. "
-            "Keep its weights as external data and pass it on as a file."
-        )
-    return chunks
-
-
-def stored_tensors(model: Model) -> Iterator[TensorData]:
-    for scope in model.scopes.values():
-        yield from (item.data for item in scope.graph.initializers)
-        for attribute in chain.from_iterable(node.attributes for node in scope.graph.nodes):
-            values = attribute.value if isinstance(attribute.value, tuple) else (attribute.value,)
-            if values and isinstance(values[0], TensorData):
-                yield from values
-
-
-def _readable_side_files(model: Model) -> list[SideFile]:
-    files = dict.fromkeys(chain.from_iterable(map(side_files_of, stored_tensors(model))))
-    return [file for file in files if file.fault() is None]
-
-
-def _place_side_files(model: Model, path: Path) -> dict[SideFile, str]:
-    """Each file keeps its name, unless other data of that name is already there."""
-    places: dict[SideFile, str] = {}
-    taken = {path.name}
-    for file in _readable_side_files(model):
-        spare = (f"{path.name}.{number}.data" for number in count(1))
-        for place in chain([file.location, f"{path.name}.data"], spare):
-            if place not in taken and _can_hold(path.parent / place, file):
-                places[file] = place
-                taken.add(place)
-                break
-    return places
-
-
-def _can_hold(destination: Path, file: SideFile) -> bool:
-    if not destination.exists():
-        return not destination.is_symlink()
-    source = file.path
-    return source is not None and (
-        destination.samefile(source) or filecmp.cmp(source, destination, shallow=False)
-    )

@@ -1,72 +1,85 @@
 """The files that hold a model's external data."""
 
+import os
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from stitchboard.model.errors import DataError
+from stitchboard.model.formats.lazy import FileSlice, HeldFile
+
+# Some exporters write one file for each tensor, and a process may hold only so many open.
+MOST_HELD = 64
 
 
 class SideFile:
-    """Shared by all snapshots of a document, so that Save As can point them at the copy."""
+    """Shared by all snapshots of a document. It is opened when it is first asked about."""
 
-    def __init__(self, location: str, model_path: Path | None) -> None:
+    def __init__(self, location: str, model_path: Path | None, holds: bool) -> None:
         self.location = location
-        self.path: Path | None = None
-        self._refusal = _refusal(location, model_path)
-        if model_path is not None and self._refusal is None:
-            self.path = model_path.parent / location
+        self.contents: FileSlice | None = None
+        self.path: Path | None = None  # where the location leads
+        self.needs_consent = False
+        self._holds = holds
+        self._refusal = self._locate(model_path)
+
+    def _locate(self, model_path: Path | None) -> str | None:
+        """A model must not make us read, or copy along, any file that it likes."""
+        location = self.location
+        if not location or "\0" in location:
+            return "it is marked as external data but names no file"
+        if model_path is None:
+            return f"the external data file {location} is unknown; open the model by its path"
+        try:
+            self.path = (model_path.parent / location).resolve()
+            self.path.exists()
+        except (OSError, RuntimeError):
+            return f"the external data file {location[:80]} has a name that cannot be opened"
+        # Download caches link both the model and its data into one folder of blobs.
+        folders = (model_path.parent.resolve(), model_path.resolve().parent)
+        is_inside = any(map(self.path.is_relative_to, folders))
+        self.needs_consent = not (is_inside and leads_down(location))
+        return None
 
     def fault(self) -> str | None:
-        if self.path is not None and not self.path.is_file():
+        if self.needs_consent:
+            return (
+                f"the external data file {self.location} is outside the model's folder, so it is "
+                "not read; move it beside the model, or allow it when you open the model "
+                "(--outside-data, or outside_data=True in Python)"
+            )
+        if self.contents is not None:
+            return self.contents.file.fault()
+        return self._refusal or self._open()
+
+    def _open(self) -> str | None:
+        assert self.path is not None
+        if not os.path.isfile(self.path):
             return (
                 f"the external data file {self.location} is missing; put it in {self.path.parent}"
             )
-        return self._refusal
-
-    def size(self) -> int:
-        return self.path.stat().st_size if self.path else 0
-
-    def read(self, offset: int, length: int) -> bytes:
-        if self.path is None:
-            raise DataError(self._refusal)
         try:
-            with self.path.open("rb") as stream:
-                stream.seek(offset)
-                return stream.read(length)
+            file = HeldFile(self.path, self._holds)
         except OSError as cause:
-            raise DataError(f"{self.location} cannot be read: {cause.strerror}") from cause
+            return f"the external data file {self.location} cannot be read: {cause.strerror}"
+        self.contents = FileSlice(file, 0, file.size)
+        return None
 
 
 class SideFiles:
     """Hands out one SideFile for each location that a model names."""
 
-    def __init__(self, model_path: Path | None) -> None:
+    def __init__(self, model_path: Path | None, outside_data: bool = False) -> None:
         self._model_path = model_path
-        self._files: dict[str, SideFile] = {}
+        self._outside_data = outside_data
+        self.files: dict[str, SideFile] = {}
 
     def get(self, location: str) -> SideFile:
-        if location not in self._files:
-            self._files[location] = SideFile(location, self._model_path)
-        return self._files[location]
+        if location not in self.files:
+            file = SideFile(location, self._model_path, holds=len(self.files) < MOST_HELD)
+            file.needs_consent &= not self._outside_data
+            file.fault()  # opens it now, while it still belongs with the model that names it
+            self.files[location] = file
+        return self.files[location]
 
 
-def _refusal(location: str, model_path: Path | None) -> str | None:
-    """A model must not make us read, or copy along, any file that it likes."""
-    if not location or "\0" in location:
-        return "it is marked as external data but names no file"
-    if model_path is None:
-        return f"the external data file {location} is unknown; open the model by its path"
-    outside = (
-        f"the external data file {location} is outside the model's folder, so it is not read; "
-        "move it beside the model"
-    )
+def leads_down(location: str) -> bool:
     forms = (PurePosixPath(location), PureWindowsPath(location))
-    if any(form.anchor or ".." in form.parts for form in forms):
-        return outside
-    try:
-        target = (model_path.parent / location).resolve()
-        target.exists()
-    except (OSError, RuntimeError):
-        return f"the external data file {location[:80]} has a name that cannot be opened"
-    # Download caches link both the model and its data into one folder of blobs.
-    folders = (model_path.parent.resolve(), model_path.resolve().parent)
-    return None if any(target.is_relative_to(folder) for folder in folders) else outside
+    return not any(form.anchor or ".." in form.parts for form in forms)

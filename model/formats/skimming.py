@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stitchboard.model.formats import wire
 from stitchboard.model.formats.lazy import Bytes, FileSlice, HeldFile
 from stitchboard.model.formats.outline import LargeField, Outline
-from stitchboard.model.limits import MOST_NESTING, MOST_NODES
+from stitchboard.model.limits import MOST_MESSAGE_BYTES, MOST_NESTING, MOST_NODES
 from stitchboard.model.progress import Progress
 
 LARGE_FIELD = 16 << 10
@@ -52,7 +52,7 @@ class _Skimmer:
 
     def message(self, kind: str, start: int, end: int, depth: int) -> Outline:
         if depth > _MOST_DEPTH:
-            raise wire.TooDeep
+            raise wire.OverLimit(wire.TOO_DEEP)
         message, parts, done = _MESSAGES[kind], list[Bytes | LargeField](), start
         for number, at, payload_at, stop in self._large_fields(message, start, end):
             if at > done:
@@ -91,7 +91,7 @@ class _Skimmer:
                 return
             counts[number] += 1
             if counts[number] > MOST_NODES:
-                raise wire.TooMany
+                raise wire.OverLimit(wire.TOO_MANY)
             at = base + stop
 
     def _move_window(self, at: int) -> None:
@@ -101,6 +101,8 @@ class _Skimmer:
 
     def _read(self, start: int, end: int) -> Bytes:
         base = self._window_at
+        if end - start > MOST_MESSAGE_BYTES:
+            raise wire.OverLimit("holds more than the 2 GB that one ONNX file can")
         if base <= start and end <= base + len(self._window):
             return self._window[start - base : end - base]
         return self._file.read(start, end - start)

@@ -9,7 +9,7 @@ from typing import Any
 
 from stitchboard.model.formats.lazy import Bytes, Chunk
 from stitchboard.model.formats.outline import LargeField, Outline, Source, chunks_of, parts_of
-from stitchboard.model.limits import MOST_NODES
+from stitchboard.model.limits import MOST_NESTING, MOST_NODES
 
 Chunks = list[Chunk]
 _SHORT = 1024  # a copy of a payload below this costs less than a view of it
@@ -24,12 +24,12 @@ class CutShort(Malformed):
     """The bytes end inside a field."""
 
 
-class TooMany(Exception):
-    """A field is repeated more often than a model may have nodes."""
+class OverLimit(Exception):
+    """The message says which limit, in words that follow a file's name."""
 
 
-class TooDeep(Exception):
-    """Subgraphs are nested more deeply than they may be."""
+TOO_MANY = f"has more than {MOST_NODES:,} nodes, or as many tensors or attributes in one list"
+TOO_DEEP = f"nests its subgraphs too deeply, more than {MOST_NESTING} levels"
 
 
 def _read_varint(buffer: Bytes, at: int) -> tuple[int, int]:
@@ -114,7 +114,7 @@ def _split_run(run: Bytes, payloads: dict[int, list[Any]], rest: list[Bytes]) ->
                 bytes(run[start:end]) if end - start < _SHORT else memoryview(run)[start:end]
             )
             if len(found) > MOST_NODES:
-                raise TooMany
+                raise OverLimit(TOO_MANY)
         at = end
     if at > size:
         raise CutShort

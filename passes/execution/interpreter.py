@@ -15,6 +15,7 @@ from stitchboard.passes.execution.program import (
     Call,
     Failure,
     Kernel,
+    Literal,
     Loop,
     Obstacle,
     Program,
@@ -40,7 +41,7 @@ def execute(
     watch: Watch | None = None,
     outer: Context | None = None,
 ) -> list[Value]:
-    own = {**program.constants, **inputs}
+    own: dict[str, Value] = {**program.constants, **inputs}
     context = own if outer is None else ChainMap(own, outer)
     if watch is not None:
         for name in inputs:
@@ -110,7 +111,7 @@ def _through_runtime(
 
 
 def _compute(
-    step: Kernel | Call | Branch | Loop,
+    step: Kernel | Literal | Call | Branch | Loop,
     inputs: list[Value],
     context: Context,
     watch: Watch | None,
@@ -120,6 +121,8 @@ def _compute(
             results = list(step.op.run([value for value in inputs if value is not None]))
             results += [np.zeros(1)] * (len(step.dtypes) - len(results))  # hardware's side outputs
             return _converted(results, [dtype or inputs[0].dtype for dtype in step.dtypes])
+        case Literal():
+            return [step.value]
         case Call():
             given = dict(zip(step.program.inputs, inputs, strict=False))
             inner = None

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import Any
 
@@ -10,18 +11,22 @@ from stitchboard.model.errors import DataError, RunError
 from stitchboard.model.formats import runtime_model
 from stitchboard.model.formats.onnx_tensors import numpy_type
 from stitchboard.model.formats.saving import self_contained, stored_tensors
+from stitchboard.model.formats.skimming import LARGE_FIELD
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ops.functions import bind_attributes, with_bindings
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.ops.registry import Registry, is_finn_domain
 from stitchboard.model.ops.standard.schemas import schema_of
 from stitchboard.model.records import Attribute, Graph, Node, Scope, canonical_domain
+from stitchboard.model.tensor_data import TensorData
 from stitchboard.passes.analysis.evaluation import read_op
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.execution.program import (
     Branch,
     Call,
+    Constant,
     Kernel,
+    Literal,
     Loop,
     Obstacle,
     Program,
@@ -46,8 +51,14 @@ def plan(analysis: Analysis, targets: Sequence[str] = (), budget: float = float(
         is_missing = problem.code == "graph.loose-output" and not targets
         if problem.code in _FATAL or is_missing or problem.code == "model.opset-import":
             raise RunError(f"The model cannot run. {problem.message}")
-    try:
+    with reading_constants():
         return _Planner(analysis, budget).program(analysis.model.graph, None, targets)
+
+
+@contextmanager
+def reading_constants() -> Iterator[None]:
+    try:
+        yield
     except DataError as cause:
         raise RunError(
             f"The model cannot run, because a constant is unreadable: {cause}."
@@ -108,7 +119,7 @@ class _Planner:
         program.shapes = {n: t.shape for n, t in index.declared.items() if t.shape is not None}
         nodes = _needed(graph, targets) if targets else index.order
         read = {*program.outputs, *(name for node in nodes for name in index.reads(node))}
-        program.constants = {n: data.array() for n, data in index.constants.items() if n in read}
+        program.constants = {n: _constant(data) for n, data in index.constants.items() if n in read}
         for is_own, stage in self._stages(scope, nodes):
             bound = [node if bindings is None else with_bindings(node, bindings) for node in stage]
             if is_own:
@@ -123,6 +134,7 @@ class _Planner:
         for node in nodes:
             stage = max([stage_of.get(name, 0) for name in index.reads(node)], default=0)
             is_own = self._runs_here(scope, node) or _loose_input(scope, node) is not None
+            is_own = is_own or _large_value(node) is not None
             stage += stage % 2 != is_own
             stages[stage].append(node)
             stage_of.update(dict.fromkeys(filter(None, node.outputs), stage))
@@ -168,6 +180,8 @@ class _Planner:
         dtypes: tuple[Any, ...] = tuple(map(numpy_type, elements))
         if (name := _loose_input(scope, node)) is not None:
             return Obstacle(site, f"its input {name} is undefined")
+        if (value := _large_value(node)) is not None:
+            return Literal(site, _constant(value))
         if function := self._model.functions_by_key.get(node.function_key):
             return Call(
                 site, self.program(function.body, bind_attributes(function, node)), None, dtypes
@@ -197,6 +211,16 @@ class _Planner:
 
 def partition_prefix(scope: Scope, node: Node) -> str:
     return (node.name or f"{node.op_type}#{scope.graph.index.position[node.id]}") + "_"
+
+
+def _constant(data: TensorData) -> Constant:
+    return data if data.byte_count >= LARGE_FIELD else data.array()
+
+
+def _large_value(node: Node) -> TensorData | None:
+    is_constant = node.op_type == "Constant" and not canonical_domain(node.domain)
+    value = node.get("value") if is_constant and len(node.outputs) == 1 else None
+    return value if isinstance(value, TensorData) and value.byte_count >= LARGE_FIELD else None
 
 
 def _site(scope: Scope, node: Node) -> Site:

@@ -12,6 +12,7 @@ from threading import Thread
 
 from stitchboard.model.progress import Progress
 from stitchboard.passes.execution.program import Failure, Finished, Job, Report
+from stitchboard.passes.execution.transfer import send_job
 
 _POLL = 0.05  # seconds between looks at the cancel flag
 
@@ -45,8 +46,8 @@ class Worker:
     def run(self, job: Job, take: Callable[[Report], None], progress: Progress) -> Failure | None:
         assert self.process.stdin is not None
         with suppress(OSError):  # if it has died, the listener says so
-            pickle.dump(job, self.process.stdin, pickle.HIGHEST_PROTOCOL)
-            self.process.stdin.flush()
+            send_job(job, self.process.stdin, progress)
+        progress.report("Running")
         while True:
             progress.report("Running", progress.fraction)
             try:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from stitchboard.model.datatypes import DataType
 from stitchboard.model.ops.definition import Op
-from stitchboard.model.tensor_data import Array
+from stitchboard.model.tensor_data import Array, TensorData
 from stitchboard.model.value_types import Shape
 
 Value = Any  # an array; or a list, dict or None for a sequence, a map or an empty optional
+Constant = Array | TensorData  # the worker gets an array for either; see transfer.py
 
 
 class Site(NamedTuple):
@@ -37,6 +38,14 @@ class Kernel:
     site: Site
     op: Op
     dtypes: tuple[Any, ...]  # of the outputs; None follows the first input
+
+
+@dataclass(frozen=True)
+class Literal:
+    """A large Constant node, whose value would be copied many times on its way into a session."""
+
+    site: Site
+    value: Constant
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class Obstacle:
     reason: str
 
 
-Step = Stretch | Kernel | Call | Branch | Loop | Obstacle
+Step = Stretch | Kernel | Literal | Call | Branch | Loop | Obstacle
 
 
 def sites_of(step: Step) -> tuple[Site, ...]:
@@ -85,7 +94,7 @@ def sites_of(step: Step) -> tuple[Site, ...]:
 class Program:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    constants: dict[str, Array] = field(default_factory=dict)
+    constants: dict[str, Constant] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     datatypes: dict[str, DataType] = field(default_factory=dict)  # those other than FLOAT32
     shapes: dict[str, Shape] = field(default_factory=dict)  # as the file records them

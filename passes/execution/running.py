@@ -13,7 +13,7 @@ from stitchboard.model.errors import RunError
 from stitchboard.model.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.execution.inputs import Batch, prepare
-from stitchboard.passes.execution.planner import partition_prefix, plan
+from stitchboard.passes.execution.planner import partition_prefix, plan, reading_constants
 from stitchboard.passes.execution.process import run_job
 from stitchboard.passes.execution.program import (
     Failure,
@@ -90,10 +90,13 @@ def run_model(
         for finding in report.findings:
             findings.setdefault((finding.code, finding.tensor), finding)
 
-    failure = run_job(Job(program, batch.samples, budget / len(batch.samples)), take, progress)
-    values = {
-        name: program.constants[name] for name in program.outputs if name in program.constants
-    }
+    job, constants = (
+        Job(program, batch.samples, budget / len(batch.samples)),
+        analysis.model.graph.index.constants,
+    )
+    with reading_constants():
+        failure = run_job(job, take, progress)
+        values = {name: constants[name].array() for name in program.outputs if name in constants}
     while parts:  # one at a time, so that the samples and their join are not all held twice
         name = next(iter(parts))
         values[name] = _joined(parts.pop(name), batch, analysis.main.tensor(name).constant)

@@ -16,12 +16,13 @@ import numpy as np
 from stitchboard.passes.execution.interpreter import NodeFailed, execute
 from stitchboard.passes.execution.observer import Observer, Watch
 from stitchboard.passes.execution.program import Failure, Finished, Job
+from stitchboard.passes.execution.transfer import receive_job
 
 
 def _receive(stream: IO[bytes], jobs: SimpleQueue[Job]) -> None:
     try:
         while True:
-            jobs.put(pickle.load(stream))
+            jobs.put(receive_job(stream))
     finally:
         os._exit(0)  # the parent is gone; this also ends a run that would never finish
 

@@ -1,0 +1,115 @@
+"""Decides which files a saved model's external data goes to."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, count
+from pathlib import Path
+
+from stitchboard.model.errors import DataError, LoadError
+from stitchboard.model.formats.atomic import real
+from stitchboard.model.formats.lazy import CAN_HOLD, FileSlice, is_stored_in
+from stitchboard.model.formats.loading import load
+from stitchboard.model.formats.neighbours import models_that_mention
+from stitchboard.model.formats.onnx_tensors import InlineTensor, side_files_of, stored_tensors
+from stitchboard.model.formats.onnx_writer import Place, Writer
+from stitchboard.model.formats.side_files import SideFile, leads_down
+from stitchboard.model.formats.tensor_encoding import pack
+from stitchboard.model.formats.wire import Chunks
+from stitchboard.model.records import Model
+from stitchboard.model.tensor_data import TensorData
+from stitchboard.model.value_types import element_bits
+
+_LEAST_OUTSIDE = 1024  # bytes, as in onnx: runtimes need shapes and axes in the model itself
+_PAGE = 4096  # runtimes map a large tensor only if it starts on a page
+
+
+class DataFiles:
+    """No file is overwritten, since the model that is on disk may need it until the last moment."""
+
+    def __init__(self, taken: set[Path]) -> None:
+        self.files: dict[Path, Chunks] = {}  # with those that are there already
+        self._taken = taken
+
+    def writer(self, model: Model, path: Path, external_data: bool) -> Writer:
+        """For `model` at `path`. With `external_data`, its inline weights move out too."""
+        moved: dict[SideFile, str | None] = {}
+        for file in side_files_in(model):
+            if file.contents is not None:
+                place = self._place([file.contents], path, file.location)
+                moved |= {} if place == file.location else {file: place}
+        chunks, offsets = _laid_out(model) if external_data else ([], {})
+        place = self._place(chunks, path) if chunks else ""
+        return Writer(moved, {data: Place(place, offset) for data, offset in offsets.items()})
+
+    def _place(self, chunks: Chunks, model: Path, *wanted: str) -> str:
+        """A file keeps its name, unless other data of that name is already there."""
+        first = chunks[0]
+        if isinstance(first, FileSlice) and (fault := first.file.fault()):
+            raise DataError(fault)
+        place = next(p for p in chain(wanted, _names(model)) if self._can_hold(model, p, chunks))
+        self.files[model.parent / place] = chunks
+        return place
+
+    def _can_hold(self, model: Path, place: str, chunks: Chunks) -> bool:
+        file, first = model.parent / place, chunks[0]
+        if file in self._taken or self.files.get(file, chunks) != chunks:
+            return False
+        if len(chunks) == 1 and isinstance(first, FileSlice) and first.is_all_of(file):
+            return True
+        is_inside = leads_down(place) and real(file).is_relative_to(real(model.parent))
+        return is_inside and (not os.path.lexists(file) or is_stored_in(chunks, file))
+
+
+def side_files_in(model: Model) -> list[SideFile]:
+    """Those that can be opened are."""
+    files = list(dict.fromkeys(chain.from_iterable(map(side_files_of, stored_tensors(model)))))
+    for file in files:
+        file.fault()
+    return files
+
+
+def _names(model: Path) -> Iterator[str]:
+    yield f"{model.name}.data"
+    yield from (f"{model.name}.{number}.data" for number in count(1))
+
+
+def _laid_out(model: Model) -> tuple[Chunks, dict[TensorData, int]]:
+    chunks: Chunks = []
+    offsets: dict[TensorData, int] = {}
+    size = 0
+    for data in dict.fromkeys(stored_tensors(model)):
+        is_large = element_bits(data.element) and data.byte_count >= _LEAST_OUTSIDE
+        if isinstance(data, InlineTensor) and is_large and not data.fault():
+            raw = data.raw() or pack(data.array())
+            padding = bytes(-size % (_PAGE if len(raw) >= 16 * _PAGE else 64))
+            chunks += (padding, raw) if padding else (raw,)
+            offsets[data] = size + len(padding)
+            size += len(padding) + len(raw)
+    return chunks, offsets
+
+
+def superseded_data(model: Path, kept: set[Path]) -> set[Path]:
+    """The data files that are named after the model now at this path, and that only it uses."""
+    own = re.compile(re.escape(model.name) + r"(\.\d+)?\.data")
+    with suppress(OSError):
+        files = {
+            file.resolve()
+            for file in model.parent.iterdir()
+            if own.fullmatch(file.name) and not file.is_symlink()
+        }
+        files -= {file.resolve() for file in kept}
+        if files and CAN_HOLD and not model.is_symlink():  # undo may need them, held open
+            files &= _data_on_disk(model)
+            for other in models_that_mention(files, model):
+                files -= _data_on_disk(other)
+            return files
+    return set()
+
+
+def _data_on_disk(model: Path) -> set[Path]:
+    try:
+        return {file.path for file in load(model).side_files if file.path}
+    except LoadError:
+        return set()

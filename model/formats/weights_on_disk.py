@@ -1,0 +1,44 @@
+"""Tells, cheaply enough to ask every second, that weights left on disk have been overwritten."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from stitchboard.model.formats.lazy import FileSlice, HeldFile
+from stitchboard.model.formats.onnx_tensors import (
+    SparseTensor,
+    StoredTensor,
+    side_files_of,
+    stored_tensors,
+)
+from stitchboard.model.formats.outline import chunks_of
+from stitchboard.model.formats.side_files import MOST_HELD
+from stitchboard.model.records import Model
+
+
+class WeightsOnDisk:
+    def __init__(self, opened: Model) -> None:
+        self._slices = [chunk for chunk in chunks_of(opened.source) if isinstance(chunk, FileSlice)]
+        self._side_files = opened.side_files[:MOST_HELD]
+        self._last: tuple[Model, set[HeldFile], list[Path]] | None = None
+
+    def lost_to(self, model: Model) -> list[Path]:
+        """The overwritten files that this snapshot needs."""
+        files = _files([*self._slices, *(file.contents for file in self._side_files)])
+        lost = {file for file in files if file.fault()}
+        if not lost:
+            return []
+        if self._last is None or self._last[:2] != (model, lost):
+            self._last = (model, lost, sorted(file.path for file in lost & _needed(model)))
+        return self._last[2]
+
+
+def _files(chunks: Iterable[object]) -> set[HeldFile]:
+    return {chunk.file for chunk in chunks if isinstance(chunk, FileSlice)}
+
+
+def _needed(model: Model) -> set[HeldFile]:
+    needed = set()
+    for data in stored_tensors(model):
+        if isinstance(data, StoredTensor | SparseTensor):
+            needed |= _files([*chunks_of(data.source), *(f.contents for f in side_files_of(data))])
+    return needed
