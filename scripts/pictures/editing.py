@@ -1,59 +1,46 @@
-"""Makes the pictures of docs/editing.md: python -m scripts.pictures.editing"""
+"""The pictures of docs/editing.md."""
 
-import tempfile
-from pathlib import Path
+from PySide6.QtCore import QPointF
 
-from PySide6.QtCore import QPointF, QSettings
-
-from scripts.screenshots import IMAGES, capture, settle
+from scripts.pictures.studio import capture, save, settle
 from stitchboard.app import graph_actions
-from stitchboard.app.launch import open_window
-from stitchboard.app.settings import Settings
+from stitchboard.app.window import MainWindow
 from stitchboard.model import structure_edits as edits
 from stitchboard.passes.restructuring.values import random_values
 from stitchboard.views.dialogs.op_chooser import AddNodeDialog
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        store = QSettings(str(Path(folder, "settings.ini")), QSettings.Format.IniFormat)
-        window = open_window(Settings(store))
-        window.resize(1360, 860)
-        window.restructuring.new_model()
+def draw(window: MainWindow) -> None:
+    window.resize(1360, 860)
+    window.restructuring.new_model()
+    settle(window)
+    document = window.documents.front
+    assert document is not None
+    canvas, graph = document.view.canvas, document.state.graph_id
+    weights = random_values("weights", "784x64", "float32")
+    steps: list[tuple[edits.StructureEdit, QPointF | None]] = [
+        (edits.MakeInput(graph, "x", "float32", "1x784"), QPointF(190, 50)),
+        (edits.AddNode(graph, "", "MatMul", tensor="x"), QPointF(190, 160)),
+        (edits.SetConstant(graph, "MatMul_0_B", weights), None),
+        (edits.AddNode(graph, "", "Relu", tensor="MatMul_0_out0"), QPointF(190, 300)),
+        (edits.AddNode(graph, "", "Softmax"), QPointF(520, 440)),
+    ]
+    for edit, place in steps:
+        canvas.request(edit, place)
         settle(window)
-        document = window.documents.front
-        assert document is not None
-        canvas, graph = document.view.canvas, document.state.graph_id
-        weights = random_values("weights", "784x64", "float32")
-        steps: list[tuple[edits.StructureEdit, QPointF | None]] = [
-            (edits.MakeInput(graph, "x", "float32", "1x784"), QPointF(190, 50)),
-            (edits.AddNode(graph, "", "MatMul", tensor="x"), QPointF(190, 160)),
-            (edits.SetConstant(graph, "MatMul_0_B", weights), None),
-            (edits.AddNode(graph, "", "Relu", tensor="MatMul_0_out0"), QPointF(190, 300)),
-            (edits.AddNode(graph, "", "Softmax"), QPointF(520, 440)),
-        ]
-        for edit, place in steps:
-            canvas.request(edit, place)
-            settle(window)
-        assert canvas.scene is not None
-        relu, softmax = (
-            canvas.wiring.ports(canvas.scene.card_of[document.workspace.find_node(name).id])
-            for name in ("Relu_0", "Softmax_0")
-        )
-        canvas.wiring.begin(relu[-1])
-        canvas.drag_wire(canvas.wiring.place(softmax[0]))
-        capture(window, "light", "editing-wire")
-        canvas.wiring.end()
-        graph_actions.add_node(document)
-        dialog = window.findChild(AddNodeDialog)
-        assert dialog is not None
-        dialog.search.setText("thresh")
-        settle(window)
-        dialog.grab().save(str(IMAGES / "editing-add-node.png"))
-        dialog.reject()
-        document.workspace.saved = document.workspace.model
-        window.close()
-
-
-if __name__ == "__main__":
-    main()
+    assert canvas.scene is not None
+    relu, softmax = (
+        canvas.wiring.ports(canvas.scene.card_of[document.workspace.find_node(name).id])
+        for name in ("Relu_0", "Softmax_0")
+    )
+    canvas.wiring.begin(relu[-1])
+    canvas.drag_wire(canvas.wiring.place(softmax[0]))
+    capture(window, "light", "editing-wire")
+    canvas.wiring.end()
+    graph_actions.add_node(document)
+    dialog = window.findChild(AddNodeDialog)
+    assert dialog is not None
+    dialog.search.setText("thresh")
+    settle(window)
+    save(dialog, "editing-add-node")
+    dialog.reject()

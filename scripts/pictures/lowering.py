@@ -1,15 +1,10 @@
-"""Makes the pictures of docs/lowering.md and the tour: python -m scripts.pictures.lowering"""
+"""The pictures of docs/lowering.md and the tour."""
 
-import tempfile
-from pathlib import Path
-
-from PySide6.QtCore import QPoint, QSettings
+from PySide6.QtCore import QPoint
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QApplication, QWidget
 
-from scripts.screenshots import IMAGES, capture, open_example, settle
-from stitchboard.app.launch import open_window
-from stitchboard.app.settings import Settings
+from scripts.pictures.studio import capture, go_to, open_example, settle
 from stitchboard.app.window import MainWindow
 from stitchboard.model.edits import RunPass
 
@@ -21,40 +16,29 @@ def capture_with(window: MainWindow, view: QWidget, popup: QWidget, name: str) -
     picture = view.grab()
     with QPainter(picture) as painter:
         painter.drawPixmap(view.mapFromGlobal(popup.pos()), popup.grab())
-    picture.save(str(IMAGES / f"{name}.png"))
+    picture.save(f"{name}.png")
     popup.close()
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        store = QSettings(str(Path(folder, "settings.ini")), QSettings.Format.IniFormat)
-        window = open_window(Settings(store))
-        window.resize(1360, 800)
-        document = open_example(window, 0, "Quant_0")
-        view, part = document.view, window.target.part.name
-        capture(window, "light", "flow-export")
+def draw(window: MainWindow) -> None:
+    window.resize(1360, 800)
+    document = open_example(window, 0, "Quant_0")
+    view, part = document.view, window.target.part.name
+    capture(window, "light", "flow-export")
 
-        document.edit(RunPass("lower"))
-        settle(window)
-        document.state.go_to(
-            document.state.graph_id, document.workspace.find_node("Transpose_0").id
-        )
-        view.flow.show_reasons()
-        popup = QApplication.activePopupWidget()
-        assert popup is not None
-        popup.move(view.mapToGlobal(QPoint(view.width() - popup.width(), view.flow.height())))
-        capture_with(window, view, popup, "flow-reasons")
+    document.edit(RunPass("lower"))
+    settle(window)
+    go_to(document, "Transpose_0")
+    view.flow.show_reasons()
+    popup = QApplication.activePopupWidget()
+    assert popup is not None
+    popup.move(view.mapToGlobal(QPoint(view.width() - popup.width(), view.flow.height())))
+    capture_with(window, view, popup, "flow-reasons")
 
-        document.edit(RunPass("specialize", {"part": part}))
-        document.edit(RunPass("auto-fold", {"part": part, "target_cycles": 10_000}))
-        document.edit(RunPass("minimize-bits"))
-        document.edit(RunPass("insert-converters"))
-        settle(window)
-        document.state.go_to(document.state.graph_id, document.workspace.find_node("MVAU_hls_0").id)
-        capture(window, "dark", "flow-folded")
-        document.workspace.saved = document.workspace.model
-        window.close()
-
-
-if __name__ == "__main__":
-    main()
+    document.edit(RunPass("specialize", {"part": part}))
+    document.edit(RunPass("auto-fold", {"part": part, "target_cycles": 10_000}))
+    document.edit(RunPass("minimize-bits"))
+    document.edit(RunPass("insert-converters"))
+    settle(window)
+    go_to(document, "MVAU_hls_0")
+    capture(window, "dark", "flow-folded")

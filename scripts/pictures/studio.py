@@ -1,0 +1,44 @@
+"""What the makers of pictures share. They work in a scratch folder, and save there."""
+
+import time
+
+from PySide6.QtCore import QEvent
+from PySide6.QtWidgets import QApplication, QWidget
+
+from stitchboard.app.controller import Controller
+from stitchboard.app.window import MainWindow
+from stitchboard.resources.examples import EXAMPLES
+
+
+def settle(window: MainWindow, seconds: float = 0.3) -> None:
+    quiet_since = time.monotonic()
+    while time.monotonic() - quiet_since < seconds:
+        QApplication.processEvents()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # else old tab bars linger
+        time.sleep(0.005)
+        if window.tasks.running:
+            quiet_since = time.monotonic()
+
+
+def open_example(window: MainWindow, number: int, node: str) -> Controller:
+    window.documents.open_example(EXAMPLES[number])
+    settle(window)
+    document = window.documents.front
+    assert document is not None
+    go_to(document, node)
+    return document
+
+
+def go_to(document: Controller, node: str) -> None:
+    document.state.go_to(document.state.graph_id, document.workspace.find_node(node).id)
+
+
+def save(widget: QWidget, name: str) -> None:
+    widget.grab().save(f"{name}.png")
+
+
+def capture(window: MainWindow, theme: str, name: str) -> None:
+    window.set_theme(theme)
+    settle(window)
+    window.toast.hide()
+    save(window, name)

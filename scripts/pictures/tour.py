@@ -1,0 +1,44 @@
+"""The pictures of the README, the tour, and the pages on passes and wrong results."""
+
+from scripts.pictures.studio import capture, open_example, save, settle
+from stitchboard.app.window import MainWindow
+from stitchboard.model.edits import Assignment, SetAttributes
+from stitchboard.passes.diagram.overlay import Measure
+from stitchboard.views.dialogs.changes import PassDialog
+
+
+def compare(window: MainWindow) -> None:
+    document = open_example(window, 1, "MVAU_hls_1")
+    document.edit(
+        SetAttributes((Assignment(document.workspace.find_node("MVAU_hls_0").id, "ActVal", -1),))
+    )
+    window.debugging.compare(document)
+    capture(window, "light", "compare")
+    window.tensors.switches["Heat map"].click()
+    window.colour_chooser.choose(Measure.ZEROS)
+    capture(window, "dark", "tensors")
+    document.step_by(-1)
+
+
+def preview(window: MainWindow) -> None:
+    window.set_theme("light")
+    document = open_example(window, 0, "Flatten_0")
+    window.transforming.ask(document, "quantize-input")
+    dialog = window.findChild(PassDialog)
+    assert dialog is not None
+    for name, value in (("min", "-1"), ("max", "1")):
+        dialog.editors[name].setProperty("text", value)
+    settle(window, 0.6)
+    save(dialog, "preview")
+    dialog.reject()
+
+
+def draw(window: MainWindow) -> None:
+    window.resize(1360, 900)
+    open_example(window, 2, "MVAU_hls_0")
+    capture(window, "light", "problems")
+    open_example(window, 1, "MVAU_hls_1")
+    capture(window, "light", "window-light")
+    capture(window, "dark", "window-dark")
+    compare(window)
+    preview(window)
