@@ -18,7 +18,7 @@ from stitchboard.passes.stitching import preflight
 from stitchboard.passes.stitching.blocks import Form, form_of
 from stitchboard.passes.stitching.request import StitchRequest
 from stitchboard.passes.stitching.survey import NEEDS_IP, survey
-from stitchboard.passes.stitching.topology import find_topology
+from stitchboard.passes.stitching.topology import NO_LAYERS, find_topology
 from stitchboard.passes.stitching.vivado import find_finn_root
 
 _PRODUCTS = ("code_gen_dir_ipgen", "ipgen_path", "ip_path", "ip_vlnv", "gen_top_module")
@@ -56,7 +56,7 @@ def generate_ip(
 ) -> Generated:
     topology = find_topology(hardware)
     if not topology.stages:
-        raise PassError("The model has no hardware layers. Lower it to hardware first.")
+        raise PassError(NO_LAYERS)
     faults = [
         *hardware.errors,
         *preflight.check_layers(topology, request),

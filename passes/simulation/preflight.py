@@ -29,7 +29,7 @@ from stitchboard.passes.simulation.modules import (
 )
 from stitchboard.passes.simulation.orders import order_read, stream_orders
 from stitchboard.passes.simulation.packing import WIDEST_ELEMENT
-from stitchboard.passes.stitching.topology import Topology, find_topology
+from stitchboard.passes.stitching.topology import NO_LAYERS, Topology, find_topology
 
 # These limit FINN's own implementations, and mean nothing to the library.
 _FINN_ONLY = frozenset({
@@ -167,8 +167,7 @@ def _missing_function(layer: Layer) -> str | None:
 
 def _check_streams(topology: Topology) -> Iterator[Diagnostic]:
     if not topology.stages:
-        message = "The model has no hardware layers. Lower it to hardware first."
-        yield error("builtin.no-layers", message)
+        yield error("builtin.no-layers", NO_LAYERS)
     elif not topology.outputs:
         yield error("builtin.no-output", "Nothing reads what the hardware layers compute.")
     readers = Counter(link.source for link in topology.links)

@@ -28,7 +28,7 @@ from stitchboard.passes.stitching.request import (
 )
 from stitchboard.passes.stitching.script import Script, render
 from stitchboard.passes.stitching.survey import NEEDS_IP, has_generated_ip, survey
-from stitchboard.passes.stitching.topology import Topology, find_topology
+from stitchboard.passes.stitching.topology import NO_LAYERS, Topology, find_topology
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,8 @@ def prepare(analysis: Analysis, request: StitchRequest, progress: Progress) -> P
     topology = find_topology(hardware)
     found = [*check_request(request), *check_folder(request.folder)]
     if not topology.stages:
-        message = "The model has no hardware layers. Lower it to hardware first."
         reasons = hardware.errors or [
-            error("stitch.no-layers", message, fix=Fix("Lower", RunPass("lower")))
+            error("stitch.no-layers", NO_LAYERS, fix=Fix("Lower", RunPass("lower")))
         ]
         return _finished(Preparation(request, hardware, (*found, *reasons)))
     layers = request.layers or (FINN_LAYERS if has_generated_ip(topology) else BUILTIN_LAYERS)

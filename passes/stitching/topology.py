@@ -10,6 +10,7 @@ from stitchboard.model.ops.registry import Registry
 from stitchboard.model.records import Node
 from stitchboard.passes.analysis.results import Analysis
 
+NO_LAYERS = "The model has no hardware layers. Lower it to hardware first."
 WEIGHTS_PORT = 1
 _LAYERS = Registry({}, old_dialect=False)  # an old layer has a name of its own, or no suffix
 
