@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, Qt, Signal
 
 from stitchboard.app.api import messages_of
 from stitchboard.app.settings import Settings
@@ -19,6 +19,7 @@ from stitchboard.model.history import Step
 from stitchboard.model.progress import Cancelled, Progress
 from stitchboard.model.records import Model
 from stitchboard.model.task import Task
+from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.diagram.scene import Scene, build_scene
 from stitchboard.passes.execution.request import RunRequest
@@ -42,6 +43,7 @@ class Controller(QObject):
 
     said = Signal(str)
     failed = Signal(str, object)  # a title and the exception
+    _foretold = Signal(object, object)  # a model and its problems
 
     def __init__(self, workspace: Workspace, tasks: Tasks, settings: Settings) -> None:
         super().__init__()
@@ -56,6 +58,7 @@ class Controller(QObject):
         self._job: Task | None = None
         self._chores: dict[object, Task] = {}
         self.run_request, self.compare_request = RunRequest(), CompareRequest()
+        self._foretold.connect(self._show_problems, Qt.ConnectionType.QueuedConnection)
         state.work_requested.connect(self._work_for_view)
         state.work_withdrawn.connect(self._withdraw)
         state.edit_requested.connect(self.edit)
@@ -126,8 +129,16 @@ class Controller(QObject):
         graph_id = self.state.graph_id if self.state.graph_id in model.scopes else model.graph.id
         collapsed = self.view.canvas.collapsed_in(graph_id)
 
+        def foretell(analysis: Analysis) -> None:
+            """Problems need not wait for the cards, as long as these stand for the same nodes."""
+            shown = previous.analysis.main.index if previous else None
+            if shown and len(model.scopes) == 1 and analysis.main.index.retuned_since(shown):
+                self._foretold.emit(model, analysis.including(findings).diagnostics)
+
         def work(progress: Progress) -> Scene:
-            analysis = workspace.analyser.analyse(model, progress).including(findings)
+            analysis = workspace.analyser.analyse(model, progress, foretell)
+            foretell(analysis)
+            analysis = analysis.including(findings)
             analysis.graphs[graph_id].summed_up()
             measure = CardStyle().measure
             scene = build_scene(
@@ -138,6 +149,10 @@ class Controller(QObject):
 
         failed = partial(self.failed.emit, "Cannot check the model")
         self.chore(self, workspace.name, work, self.state.show_scene, failed)
+
+    def _show_problems(self, model: Model, problems: tuple[Diagnostic, ...]) -> None:
+        if model is self.workspace.model and self in self._chores:
+            self.state.show_problems(problems)
 
     def take_results(self, run: Run, comparison: Comparison | None) -> None:
         had_findings = bool(self.workspace.findings)

@@ -34,6 +34,7 @@ class Work:
 class DocumentState(QObject):
     # What happened.
     scene_changed = Signal()  # a new analysis, or another graph
+    problems_changed = Signal()  # may come before the scene
     selection_changed = Signal()
     history_changed = Signal()
     revealed = Signal(object)  # an Item to bring into view
@@ -55,6 +56,7 @@ class DocumentState(QObject):
         self.saved_model = history.model
         self.graph_id = history.model.graph.id  # the graph to show; `scene` follows
         self.scene: Scene | None = None
+        self.problems: tuple[Diagnostic, ...] = ()
         self.selection: tuple[Item, ...] = ()
         self.focus_attribute: str | None = None  # the attribute that a clicked problem is about
         self.run: Run | None = None
@@ -108,6 +110,11 @@ class DocumentState(QObject):
                 self.measure, self.graph_analysis, self.run, self.comparison, figures
             )
 
+    def show_problems(self, problems: tuple[Diagnostic, ...]) -> None:
+        """Their nodes must be those of the scene."""
+        self.problems = problems
+        self.problems_changed.emit()
+
     def show_scene(self, scene: Scene) -> None:
         entered = self.scene is not None and self.scene.graph_id != scene.graph_id
         self.scene, self.graph_id = scene, scene.graph_id
@@ -119,6 +126,7 @@ class DocumentState(QObject):
         )
         self.selection = () if entered else tuple(kept)
         self._build_overlay()
+        self.show_problems(scene.analysis.diagnostics)
         self.scene_changed.emit()
         if self._awaited is not None:
             item, self._awaited = self._awaited, None

@@ -9,7 +9,7 @@ from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model, Node
 from stitchboard.passes.analysis.children import IncludesItself, through_child
 from stitchboard.passes.analysis.results import Analysis, Evaluation
-from stitchboard.passes.analysis.sweep import Sweep
+from stitchboard.passes.analysis.sweep import Foretell, Sweep
 
 
 class Analyser:
@@ -54,8 +54,13 @@ class Analyser:
     def moved_to(self, path: Path) -> None:
         self.folders = list(dict.fromkeys([path.absolute().parent, *self.folders]))
 
-    def analyse(self, model: Model, progress: Progress | None = None) -> Analysis:
-        analysis = Sweep(model, self._last, self._through_child, progress or Progress()).run()
+    def analyse(
+        self, model: Model, progress: Progress | None = None, foretell: Foretell | None = None
+    ) -> Analysis:
+        """If an edit's effects run far, `foretell` is first given the problems near it."""
+        analysis = Sweep(model, self._last, self._through_child, progress or Progress()).run(
+            foretell
+        )
         self._last = analysis
         return analysis
 

@@ -1,6 +1,7 @@
 """Sets what was inferred against what the file records: types and annotations."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from stitchboard.model.datatypes import FLOAT32, FORMS, parse_datatype
 from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
@@ -134,8 +135,21 @@ def _stale_datatype(
         )
 
 
-def check_tensors(graph: Graph) -> Iterator[Diagnostic]:
+def tensor_faults(graph: Graph) -> tuple[Diagnostic, ...]:
     """Faults of constants and annotations, each naming its tensor."""
+    return tuple(replace(_on_reader(graph, item), graph=graph.id) for item in _check_tensors(graph))
+
+
+def _on_reader(graph: Graph, diagnostic: Diagnostic) -> Diagnostic:
+    """Constants are lines in a card, so their faults show on the node that uses them."""
+    name, index = diagnostic.tensor or "", graph.index
+    if diagnostic.code == "model.external-data":  # a fault of the model, not of one layer
+        return diagnostic
+    node = index.producer.get(name) or next(iter(index.consumers.get(name, ())), None)
+    return replace(diagnostic, node=node.id) if node else diagnostic
+
+
+def _check_tensors(graph: Graph) -> Iterator[Diagnostic]:
     index = graph.index
     unreadable_files = set()
     for name, data in index.constants.items():

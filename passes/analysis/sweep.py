@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from heapq import heappop, heappush
+from functools import partial
 from operator import attrgetter
 
 from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
@@ -28,11 +28,13 @@ from stitchboard.passes.analysis.results import (
     GraphAnalysis,
     NodeAnalysis,
 )
-from stitchboard.passes.analysis.streams import check_streams, checked_against
+from stitchboard.passes.analysis.revision import Revision
+from stitchboard.passes.analysis.streams import check_streams
 
 _RIVAL = attrgetter("recorded")
 ThroughChild = Callable[[Node, Inputs, Evaluation, Progress], Evaluation]
-ByNode = Mapping[int, tuple[Diagnostic, ...]]
+_STRIDE = 128  # nodes from one report to the next
+Foretell = Callable[[Analysis], object]
 Bindings = Mapping[str, Attribute] | None  # inside a call: the function's attributes
 
 
@@ -57,26 +59,30 @@ class Sweep:
         self._first_calls: dict[int, GraphAnalysis] = {}
         self._calling: list[Function] = []
 
-    def run(self) -> Analysis:
+    def run(self, foretell: Foretell | None) -> Analysis:
         model = self._model
         for function in model.functions:
             self._alone(function)
         last = self._previous.get(model.graph.id)
         if last and self._retuned is not None and model.graph.index.is_sorted:
-            self._revise(model.graph, last, self._retuned)
+            self._revise(last, self._retuned, foretell)
         else:
             self._graph(model.graph, {}, {}, None)
-        found = [item for key in model.scopes for item in self._graphs[key].diagnostics]
+        for key, called in self._first_calls.items():  # a body shows the shapes of its first call
+            self._graphs[key] = replace(called, findings=self._graphs[key].findings)
+        return self._gather(self._graphs)
+
+    def _gather(self, graphs: Mapping[int, GraphAnalysis]) -> Analysis:
+        model = self._model
+        found = [item for key in model.scopes for item in graphs[key].diagnostics]
         found += structure.check_model(model)
         if isinstance(model, TfliteModel):  # its ops may act on variables, and have no output
             found = [
                 item for item in found if item.code not in ("graph.unused", "graph.no-outputs")
             ]
             found += _stale_versions(model)
-        for key, called in self._first_calls.items():  # a body shows the shapes of its first call
-            self._graphs[key] = replace(called, findings=self._graphs[key].findings)
         ordered = tuple(sorted(found, key=lambda item: not item.is_error))
-        return Analysis(model, self._graphs, ordered, self._old_dialect)
+        return Analysis(model, graphs, ordered, self._old_dialect)
 
     def _graph(
         self,
@@ -95,7 +101,7 @@ class Sweep:
         unsettled = {node.id for node in self._looking_elsewhere(graph)}
         known, declared, annotated = tensors.get, index.declared.get, index.annotations.get
         for count, node in enumerate(index.order):
-            if count % 128 == 0:
+            if count % _STRIDE == 0:
                 self._progress.report("Checking", count / len(graph.nodes))
             inputs = tuple([known(name, UNKNOWN) for name in node.inputs])
             noted = tuple([(declared(name), annotated(name)) for name in node.outputs])
@@ -110,46 +116,26 @@ class Sweep:
             {key: result.diagnostics for key, result in nodes.items() if result.diagnostics},
             tuple(replace(item, graph=graph.id) for item in structure.check_graph(scope)),
             check_streams(scope, nodes, nodes),
-            _tensor_faults(graph),
+            recorded.tensor_faults(graph),
         )
         analysis = GraphAnalysis(index, tensors, nodes, findings)
         if bindings is None:
             self._graphs[graph.id] = analysis
         return analysis
 
-    def _revise(self, graph: Graph, last: GraphAnalysis, retuned: list[Node]) -> None:
-        """After a change of attributes alone, visits only the nodes that it reaches."""
-        scope, index = self._model.scopes[graph.id], graph.index
-        tensors, nodes = dict(last.tensors), dict(last.nodes)
-        redone = {node.id for node in (*retuned, *self._looking_elsewhere(graph))}
-        pending = sorted(index.position[key] for key in redone)
-        while pending:
-            position = heappop(pending)
-            self._progress.report("Checking", position / len(nodes))
-            node = graph.nodes[position]
-            inputs = tuple([tensors.get(name, UNKNOWN) for name in node.inputs])
-            result = self._node(scope, node, inputs, nodes[node.id].recorded, tensors, None)
-            nodes[node.id] = result
-            for name, facts in dict(
-                reversed([*zip(node.outputs, result.outputs, strict=True)])
-            ).items():
-                is_source = name in index.constants or name in index.input_names
-                if index.producer.get(name) is node and not is_source and facts != tensors[name]:
-                    tensors[name] = facts
-                    for reader in index.consumers.get(name, ()):
-                        if reader.id not in redone:
-                            redone.add(reader.id)
-                            heappush(pending, index.position[reader.id])
-        wired = checked_against(index, nodes, redone)
-        before = last.findings
-        findings = Findings(
-            _updated(before.of_nodes, redone, {key: nodes[key].diagnostics for key in redone}),
-            before.of_structure,
-            _updated(before.of_streams, wired, check_streams(scope, nodes, wired)),
-            _tensor_faults(graph) if index.reads_files else before.of_tensors,
-        )
-        self._graphs[graph.id] = analysis = GraphAnalysis(index, tensors, nodes, findings)
-        analysis.inherit_sums(last, redone)
+    def _revise(self, last: GraphAnalysis, retuned: list[Node], foretell: Foretell | None) -> None:
+        graph = self._model.graph
+        scope = self._model.scopes[graph.id]
+        seeds = (*retuned, *self._looking_elsewhere(graph))
+        revision = Revision(scope, last, seeds, partial(self._node, scope, bindings=None))
+        while revision.advance(_STRIDE):
+            if foretell is not None:
+                foretell(
+                    self._gather({**self._previous, **self._graphs, graph.id: revision.result()})
+                )
+                foretell = None
+            self._progress.report("Checking", revision.fraction)
+        self._graphs[graph.id] = revision.result()
 
     def _looking_elsewhere(self, graph: Graph) -> Iterator[Node]:
         """The nodes whose result depends on more than their own record and inputs."""
@@ -270,25 +256,6 @@ def _located(diagnostic: Diagnostic, scope: Scope, node: Node) -> Diagnostic:
         edit = SetAttributes((Assignment(node.id, name, diagnostic.suggestion),))
         fix = Fix(f"Set {name}={value_text(diagnostic.suggestion)}", edit)
     return replace(diagnostic, graph=scope.graph.id, node=node.id, fix=fix)
-
-
-def _updated(old: ByNode, checked: set[int], new: ByNode) -> ByNode:
-    kept = {key: found for key, found in old.items() if key not in checked}
-    return kept | {key: found for key, found in new.items() if found}
-
-
-def _tensor_faults(graph: Graph) -> tuple[Diagnostic, ...]:
-    found = recorded.check_tensors(graph)
-    return tuple(replace(_on_reader(graph, item), graph=graph.id) for item in found)
-
-
-def _on_reader(graph: Graph, diagnostic: Diagnostic) -> Diagnostic:
-    """Constants are lines in a card, so their faults show on the node that uses them."""
-    name, index = diagnostic.tensor or "", graph.index
-    if diagnostic.code == "model.external-data":  # a fault of the model, not of one layer
-        return diagnostic
-    node = index.producer.get(name) or next(iter(index.consumers.get(name, ())), None)
-    return replace(diagnostic, node=node.id) if node else diagnostic
 
 
 def _stale_versions(model: TfliteModel) -> Iterator[Diagnostic]:

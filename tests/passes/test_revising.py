@@ -16,7 +16,7 @@ from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.evaluation import Evaluator
 from stitchboard.passes.diagram.scene import build_scene
 from stitchboard.resources.examples import hardware_cnn, quantised_cnn
-from support import model, node, workspace
+from support import layer, model, node, workspace
 
 
 def measure(card):
@@ -89,8 +89,16 @@ def facts_of(scene):
     )
 
 
+def long_hardware():
+    """So long that an edit reaches a small part of it."""
+    types = dict.fromkeys(("inputDataType", "weightDataType", "outputDataType"), "INT32")
+    square = {"MW": 8, "MH": 8, "PE": 1, "SIMD": 1, "noActivation": 1, **types}
+    nodes = [layer("MVAU_hls", f"t{n} w", f"t{n + 1}", f"m{n}", **square) for n in range(40)]
+    return model(nodes, {"t0": [1, 8]}, {"t40": [1, 8]}, {"w": np.ones((8, 8), np.float32)})
+
+
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("build", [branching, hardware_cnn, quantised_cnn])
+@pytest.mark.parametrize("build", [branching, long_hardware, hardware_cnn, quantised_cnn])
 def test_edits_and_undos_give_what_a_fresh_start_gives(build, seed):
     chance, analyser, sideways = random.Random(seed), Analyser(), seed == 3
     snapshots = [workspace(build()).model]
@@ -116,6 +124,18 @@ def test_an_edit_is_followed_only_as_far_as_it_changes_anything(monkeypatch):
     target = space.model.graph.nodes[20]
     space.analyser.analyse(with_attribute(space.model, target, "axis", 0))
     assert seen == [target.id]
+
+
+def test_problems_near_an_edit_are_foretold_while_its_effects_run_on():
+    nodes = [node("Transpose", "x", "t0", perm=[0, 1]), node("MatMul", "t0 w", "t1", "product")]
+    nodes += [node("Relu", f"t{n}", f"t{n + 1}") for n in range(1, 400)]
+    weights = {"w": np.ones((3, 3), np.float32)}
+    space = workspace(model(nodes, {"x": [2, 3]}, {"t400": None}, weights))
+    space.analyse()
+    broken, told = with_attribute(space.model, space.model.graph.nodes[0], "perm", (1, 0)), []
+    final = space.analyser.analyse(broken, None, lambda early: told.append(early.diagnostics))
+    assert [final.label(item) for item in final.errors] == ["product"]
+    assert told == [final.diagnostics] and final.main.tensor("t400").shape is None
 
 
 def test_the_history_keeps_no_look_ups_of_steps_long_past():

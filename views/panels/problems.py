@@ -1,6 +1,6 @@
 """The live list of errors and warnings."""
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, Signal, SignalInstance
 from PySide6.QtWidgets import QToolButton
 
 from stitchboard.model.diagnostics import Diagnostic, Severity
@@ -8,6 +8,7 @@ from stitchboard.model.edits import Edit
 from stitchboard.model.wording import plural
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.panels.problem_rows import ProblemRows
+from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets import SEVERITY_ICONS, column, configured, icon, row
 
 
@@ -38,13 +39,19 @@ class ProblemsPanel(Panel):
         switch.toggled.connect(self.refresh)
         return switch
 
+    def connections(self, state: DocumentState) -> list[tuple[SignalInstance, object]]:
+        return [
+            (state.problems_changed, self.refresh),
+            (state.selection_changed, self.follow_selection),
+        ]
+
     def where(self, problem: Diagnostic) -> str:
         analysis = self.state.analysis if self.state else None
         return (analysis.label(problem) if analysis else None) or problem.tensor or "model"
 
     def refresh(self) -> None:
         analysis = self.state.analysis if self.state else None
-        every = analysis.diagnostics if analysis else ()
+        every = self.state.problems if self.state else ()
         for severity, switch in self.filters.items():
             count = sum(problem.severity is severity for problem in every)
             switch.setText(plural(count, severity.value))
