@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from make_big_model import QONNX, SIDE, Builder, make_model
-from onnx import ModelProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, helper
 
 _WIDTH = 4
 
@@ -73,6 +73,18 @@ def _call(b: Builder, x: str) -> str:
     return b.op("F", x, domain="local")
 
 
+def _branch(b: Builder, x: str) -> str:
+    """An If after some plain nodes. Both branches read a tensor from outside."""
+    for _ in range(19):
+        x = b.op("Tanh", x)
+
+    def body(op_type: str) -> GraphProto:
+        made = helper.make_tensor_value_info(f"{x}/{op_type}", TensorProto.FLOAT, [1, _WIDTH])
+        return helper.make_graph([helper.make_node(op_type, [x], [made.name])], op_type, [], [made])
+
+    return b.op("If", b.const(True, bool), then_branch=body("Relu"), else_branch=body("Neg"))
+
+
 def _exported_block(b: Builder, x: str) -> str:
     """A residual block as Brevitas exports it."""
 
@@ -106,6 +118,7 @@ KINDS: dict[str, Callable[[int], ModelProto]] = {
     "littered": littered,
     "legacy": legacy,
     "calls": partial(_chain, _call, [1, _WIDTH], ""),
+    "branches": partial(_chain, _branch, [1, _WIDTH], ""),
     "export": partial(_chain, _exported_block, [1, _WIDTH, SIDE, SIDE], ""),
     "layers": partial(_chain, _layer, [1, 2 * _WIDTH], "UINT2"),
 }

@@ -6,8 +6,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from stitchboard.model.errors import DataError
-from stitchboard.model.tensor_data import TensorData
+from stitchboard.model.formats.lazy import part_of
+from stitchboard.model.formats.onnx_tensors import StoredTensor
+from stitchboard.model.tensor_data import Array, TensorData
+from stitchboard.model.value_types import element_bits
 
+_GLIMPSE = 256  # bytes
 _known: WeakKeyDictionary[TensorData, bytes] = WeakKeyDictionary()
 
 
@@ -15,14 +19,29 @@ def fingerprint(data: TensorData) -> bytes:
     if data not in _known:
         digest = blake2b(repr((data.element, data.shape)).encode(), digest_size=16)
         try:
-            values = data.array()
-            is_text = values.dtype.kind in "OSU"
-            digest.update(
-                repr(values.tolist()).encode()
-                if is_text
-                else np.ascontiguousarray(values).tobytes()
-            )
+            for block in data.blocks():
+                digest.update(_bytes_of(block))
         except DataError:
             digest.update(data.storage.encode(errors="replace"))
         _known[data] = digest.digest()
     return _known[data]
+
+
+def glimpse(data: TensorData) -> object:
+    """Equal for equal values, and seldom for others. It reads only the start of a large weight."""
+    try:
+        if isinstance(data, StoredTensor) and element_bits(data.element) % 8 == 0:
+            raw = None if data.fault() else data.raw()
+            if raw is not None:
+                return bytes(part_of(raw, 0, _GLIMPSE))
+        start = data.array().reshape(-1)[:_GLIMPSE]
+    except DataError:
+        return None
+    return bytes(_bytes_of(start)[:_GLIMPSE])
+
+
+def _bytes_of(values: Array) -> memoryview:
+    """Without a copy, which would hold the GIL."""
+    if values.dtype.kind in "OSU":
+        return memoryview(repr(values.tolist()).encode())
+    return np.ascontiguousarray(values).view(np.uint8).data

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 
 from stitchboard.model.ops.attribute_text import EDITABLE_KINDS
 from stitchboard.model.ops.finn.matrix import Accumulator
@@ -106,6 +106,7 @@ class Side:
 
 
 Key = Callable[[Side, Node], Hashable]
+Neighbours = Callable[[Side, str, Skip], list[tuple[int, Node]]]  # each with its port
 
 
 @dataclass(frozen=True)
@@ -202,7 +203,8 @@ class _Matcher:
     def spread_all(self) -> None:
         for skip in Skip:
             for key in (Side.exact, Side.loose):
-                self._spread(key, skip)
+                if self._one.unmatched() and self._other.unmatched():
+                    self._spread(key, skip)
 
     def _spread(self, key: Key, skip: Skip) -> None:
         """From the ports and the pairs so far, to neighbours that are alike."""
@@ -213,6 +215,13 @@ class _Matcher:
             wires.extend(zip(node.inputs, partner.inputs, strict=False))
             wires.extend(zip(node.outputs, partner.outputs, strict=False))
 
+        @cache  # a tensor with many readers can answer to as many tensors on the other side
+        def around(side: Side, tensor: str, neighbours: Neighbours) -> dict[Hashable, deque[Node]]:
+            found = (
+                item for item in neighbours(side, tensor, skip) if item[1].id not in side.partner
+            )
+            return _grouped(((port, key(side, node)), node) for port, node in found)
+
         for pair in matching.pairs:
             follow(*pair)
         seen = set()
@@ -221,25 +230,22 @@ class _Matcher:
                 continue
             seen.add(wire)
             for neighbours in (Side.source, Side.readers):
-                ours, theirs = (
-                    _grouped(
-                        ((port, key(side, node)), node)
-                        for port, node in neighbours(side, name, skip)
-                        if node.id not in side.partner
-                    )
-                    for side, name in zip((one, other), wire, strict=True)
-                )
-                for value, nodes in ours.items():
-                    for pair in self._among_twins(nodes, theirs.get(value, []), key):
-                        self._pair(*pair)
-                        follow(*pair)
+                ours, theirs = around(one, wire[0], neighbours), around(other, wire[1], neighbours)
+                for value in min(ours, theirs, key=len):
+                    if value in ours and value in theirs:
+                        for pair in self._pair_twins(ours[value], theirs[value], key):
+                            follow(*pair)
 
-    @staticmethod
-    def _among_twins(ours: list[Node], theirs: list[Node], key: Key) -> list[tuple[Node, Node]]:
+    def _pair_twins(
+        self, ours: deque[Node], theirs: deque[Node], key: Key
+    ) -> Iterator[tuple[Node, Node]]:
         """Twins wait for their other neighbours to tell them apart; at last, order decides."""
-        if len(ours) == 1 == len(theirs) or key is not Side.exact:
-            return list(zip(dict.fromkeys(ours), dict.fromkeys(theirs), strict=False))
-        return []
+        while True:
+            own, others = _first_two(self._one, ours), _first_two(self._other, theirs)
+            if not (own and others) or (key is Side.exact and len(own) + len(others) > 2):
+                return
+            self._pair(own[0], others[0])
+            yield own[0], others[0]
 
     def align_leftovers(self) -> None:
         """Islands that no matched wire leads to, by their order."""
@@ -256,8 +262,18 @@ class _Matcher:
                     self._pair(ours[start + offset], theirs[other_start + offset])
 
 
-def _grouped(items: Iterable[tuple[Hashable, Node]]) -> dict[Hashable, list[Node]]:
-    groups = defaultdict(list)
+def _grouped(items: Iterable[tuple[Hashable, Node]]) -> dict[Hashable, deque[Node]]:
+    groups: dict[Hashable, deque[Node]] = defaultdict(deque)
     for value, node in items:
         groups[value].append(node)
     return groups
+
+
+def _first_two(side: Side, nodes: deque[Node]) -> list[Node]:
+    """Of the unmatched ones. It drops the matched ones that it meets."""
+    found: list[Node] = []
+    while nodes and len(found) < 2:
+        if (node := nodes.popleft()).id not in side.partner and node not in found:
+            found.append(node)
+    nodes.extendleft(reversed(found))
+    return found

@@ -178,6 +178,19 @@ class Design:
             and isinstance(link.sink.stage.layer, WindowReader)
         }
 
+    @cached_property
+    def _windows_by_stage(self) -> dict[Stage, dict[Stage, Stage]]:
+        found: dict[Stage, dict[Stage, Stage]] = {}
+        for reader, window in self.windows.items():
+            for stage in (reader, window):
+                found.setdefault(stage, {})[reader] = window
+        return found
+
+    def windows_at(self, *stages: Stage) -> dict[Stage, Stage]:
+        """The entries of `windows` in which one of these is the reader or the window."""
+        found = (self._windows_by_stage.get(stage, {}) for stage in stages)
+        return {reader: window for own in found for reader, window in own.items()}
+
     def _is_private(self, tensor: str) -> bool:
         index = self.graph.index
         return len(index.consumers.get(tensor, ())) + (tensor in index.output_names) == 1

@@ -12,7 +12,7 @@ from stitchboard.model.ops.finn.plumbing import ShellBlock
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.ops.finn.thresholding import Thresholding
 from stitchboard.model.records import DATATYPE_KEY
-from stitchboard.model.tensor_data import Array
+from stitchboard.model.tensor_data import Array, TensorData
 from stitchboard.model.wording import listing, plural
 from stitchboard.passes.contract import Workbench
 from stitchboard.passes.folding.changing import assign
@@ -42,6 +42,7 @@ class MinimizeBits(HardwarePass):
         design = Design(bench.analysis)
         narrowing = _Narrowing(bench, design)
         changed = sum(narrowing.narrow(stage) for stage in design.layers)
+        narrowing.store()
         if changed:
             bench.notes.append(f"Changed the datatypes of {plural(changed, 'layer')}.")
         if narrowing.held_back:
@@ -88,8 +89,14 @@ class _Narrowing:
         for link in design.links:
             if link.source is not None:
                 self._links[link.source.stage].append(link)
+        self._constants: dict[str, TensorData] = {}
+        self._datatypes: dict[str, str] = {}
         self.retyped: set[int] = set()
         self.held_back: list[str] = []
+
+    def store(self) -> None:
+        self._graph.set_constants(self._constants)
+        self._graph.annotate(DATATYPE_KEY, self._datatypes)
 
     def narrow(self, stage: Stage) -> bool:
         types: dict[str, DataType] = {}
@@ -168,8 +175,8 @@ class _Narrowing:
                 stage.node.id, inputs=(*inputs[:port], name, *inputs[port + 1 :])
             )
         if values is not None:
-            self._graph.set_constants({name: tensor_from_array(values)})
-        self._graph.annotate(DATATYPE_KEY, {name: datatype.name})
+            self._constants[name] = tensor_from_array(values)
+        self._datatypes[name] = datatype.name
         return datatype
 
     def _can_retype(self, stage: Stage) -> bool:
@@ -204,6 +211,6 @@ class _Narrowing:
     def _send(self, stage: Stage, datatype: DataType) -> None:
         self.retyped.add(stage.node.id)
         for link in self._links[stage]:
-            self._graph.annotate(DATATYPE_KEY, dict.fromkeys(link.tensors, datatype.name))
+            self._datatypes.update(dict.fromkeys(link.tensors, datatype.name))
             if link.sink is not None:
                 self._arriving[link.sink.stage] = datatype

@@ -1,5 +1,5 @@
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stitchboard.model.parts import find_part
 from stitchboard.model.wording import listing, plural
@@ -29,8 +29,7 @@ class Specialize(HardwarePass):
         for stage in (stage for stage in design.stages.values() if stage.is_abstract):
             node, definition, layer = specialised(stage.result, design.part)
             name = namer.renamed(stage.node, node.op_type)
-            graph.splice({node.id: [node]})
-            graph.rename_node(node.id, name)
+            graph.nodes[node.id] = replace(node, name=name)
             clear_derived(graph, node.id, definition)
             bench.editor.import_opset(node.domain, 1)
             styles[layer.style.upper()] += 1

@@ -49,7 +49,7 @@ def coupled(design: Design, wanted: Settings) -> Settings:
                 follow(stage, "SIMD", layer.channels)
             elif given.get("SIMD", layer.channels) != layer.channels:
                 follow(stage, PARALLEL, 0)
-    for reader, window in design.windows.items():
+    for reader, window in design.windows_at(*wanted).items():
         of_reader, of_window = wanted.get(reader, {}), wanted.get(window, {})
         if isinstance(reader.layer, MatrixVector) or not window.values["depthwise"]:
             continue
@@ -83,7 +83,7 @@ def legal_values(design: Design, stage: Stage, attribute: str) -> list[Any]:
         return DEPTHS
     folding = next((f for f in stage.layer.foldings if f.attribute == attribute), None)
     offered = folding.divisors if folding else stage.definition.by_name[attribute].choices
-    pairs = [pair for pair in design.windows.items() if stage in pair]
+    pairs = design.windows_at(stage).items()
 
     def is_legal(value: object) -> bool:
         settings = coupled(design, {stage: {attribute: value}})

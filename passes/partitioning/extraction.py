@@ -44,11 +44,11 @@ def extract_between(analysis: Analysis, starts: Sequence[str], ends: Sequence[st
                 "End the piece at a later tensor."
             )
     # Sizes that are worked out before the cut are taken as constants.
-    settled = [
+    settled = {
         name
         for name, maker in (makers.items() if starts else ())
         if maker.id not in after and name not in ends and _settled(facts.tensor(name))
-    ]
+    }
     nodes = upstream(graph, ends, {*starts, *settled})
     piece = piece_of(analysis, scope, nodes, starts)
     if idle := [name for name in starts if name not in piece.inputs]:
@@ -84,7 +84,7 @@ def _scope_with(model: Model, tensors: Sequence[str]) -> Scope:
 
 
 def _refuse_bypass(
-    analysis: Analysis, piece: Piece, starts: list[str], after: set[int], settled: list[str]
+    analysis: Analysis, piece: Piece, starts: list[str], after: set[int], settled: set[str]
 ) -> None:
     """A branch around the cut, such as a skip connection, would bring in what lies before it."""
     graph, facts = piece.scope.graph, analysis.graphs[piece.scope.graph.id]

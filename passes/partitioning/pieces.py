@@ -23,7 +23,6 @@ from stitchboard.model.records import (
 )
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.transform.common import own_constants
 
 
 @dataclass(frozen=True)
@@ -78,10 +77,10 @@ def piece_of(
 
 
 def _stored(scope: Scope, name: str) -> TensorData | None:
+    """A loop overrides an initializer that is an input of its body."""
     index = scope.graph.index
-    return (
-        own_constants(scope).get(name) if name in index.input_names else index.constants.get(name)
-    )
+    is_bound = scope.parent is not None and name in index.input_names
+    return None if is_bound else index.constants.get(name)
 
 
 def _producers_first(scope: Scope | None, node_ids: set[int]) -> Iterator[Node]:
@@ -114,8 +113,9 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
     facts = analysis.graphs[scope.graph.id]
     _require_whole(analysis, piece)
     computed = [name for node in piece.nodes for name in node.outputs if name]
-    listed = list(piece.constants) if model.ir_version < 4 else []  # as old files must
-    inner = [name for name in (*computed, *piece.constants) if name not in piece.outputs]
+    listed = piece.constants if model.ir_version < 4 else {}  # as old files must
+    inputs, outputs = set(piece.inputs), set(piece.outputs)
+    inner = [name for name in (*computed, *piece.constants) if name not in outputs]
 
     def infos(names: Iterable[str]) -> tuple[ValueInfo, ...]:
         return tuple(ValueInfo(name, facts.tensor(name).type) for name in names)
@@ -143,9 +143,9 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
     }
     for name in (*piece.inputs, *computed):
         tensor, own = facts.tensor(name), annotations[name]
-        if tensor.datatype != FLOAT32 and (name in piece.inputs or DATATYPE_KEY not in own):
+        if tensor.datatype != FLOAT32 and (name in inputs or DATATYPE_KEY not in own):
             own[DATATYPE_KEY] = tensor.datatype.name
-        if tensor.layout and name in piece.inputs:
+        if tensor.layout and name in inputs:
             own[LAYOUT_KEY] = stored_layout(tensor.layout)
     editor.graph(graph).annotate_all(annotations)
     return editor.commit()

@@ -64,6 +64,7 @@ def _called(model: Model, also: Iterable[Key] = ()) -> set[Key]:
 def _inline_calls(bench: Workbench) -> int:
     model, count = bench.model, 0
     tensors, nodes = tensor_names(model), node_names(model)
+    imported: set[Key] = set()
     for scope in model.scopes.values():
         bodies = {}
         for call in filter(bench.is_selected, scope.graph.nodes if not scope.function else ()):
@@ -72,7 +73,9 @@ def _inline_calls(bench: Workbench) -> int:
                 for item in bench.analysis.by_node.get(call.id, ()):
                     if item.code == "node.inputs":
                         raise PassError(f"{scope.label(call)} cannot be inlined. {item.message}")
-                _import_opsets(bench, function)
+                if function.key not in imported:
+                    imported.add(function.key)
+                    _import_opsets(bench, function)
                 bodies[call.id] = _Expansion(function, call, tensors, nodes).nodes()
         bench.editor.graph(scope.graph).splice(bodies)
         count += len(bodies)

@@ -1,4 +1,5 @@
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from stitchboard.model.formats.onnx_tensors import SparseTensor
@@ -6,7 +7,7 @@ from stitchboard.model.records import Node, Scope, canonical_domain
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import STRING
 from stitchboard.model.wording import plural
-from stitchboard.passes.comparison.fingerprints import fingerprint
+from stitchboard.passes.comparison.fingerprints import fingerprint, glimpse
 from stitchboard.passes.contract import Pass, Workbench, option
 from stitchboard.passes.propagation import stops_propagation
 from stitchboard.passes.transform.common import (
@@ -60,13 +61,25 @@ def _equal_constants(bench: Workbench, scope: Scope) -> dict[str, str]:
         is_pinned = in_hardware or name in index.output_names or name in index.inner_names
         if not is_pinned and any(map(bench.is_selected, users)):
             alike[data.element, data.shape, _annotations(scope, name)].append(name)
-    kept = {}
-    for names in alike.values():
-        first: dict[object, str] = {}
-        for name in names if len(names) > 1 else ():  # a lone weight is never read
-            bench.progress.report("Comparing constants")
-            kept[name] = first.setdefault(_fingerprint(index.constants[name]), name)
-    return {name: twin for name, twin in kept.items() if name != twin}
+    kept: dict[str, str] = {}
+    for group in alike.values():
+        for likely in _agreeing(bench, group, index.constants, _glimpse):
+            for first, *others in _agreeing(bench, likely, index.constants, _fingerprint):
+                kept.update(dict.fromkeys(others, first))
+    return kept
+
+
+def _agreeing(
+    bench: Workbench,
+    names: list[str],
+    constants: Mapping[str, TensorData],
+    key: Callable[[TensorData], object],
+) -> list[list[str]]:
+    groups = defaultdict(list)
+    for name in names if len(names) > 1 else ():  # a lone weight is never read
+        bench.progress.report("Comparing constants")
+        groups[key(constants[name])].append(name)
+    return list(groups.values())
 
 
 def _merge_nodes(bench: Workbench, scope: Scope, kept: dict[str, str]) -> int:
@@ -105,6 +118,10 @@ def _can_merge(bench: Workbench, scope: Scope, node: Node) -> bool:
 
 def _annotations(scope: Scope, name: str) -> frozenset[tuple[str, str]]:
     return frozenset(scope.graph.index.annotations.get(name, {}).items())
+
+
+def _glimpse(data: TensorData) -> object:
+    return data if isinstance(data, SparseTensor) else glimpse(data)
 
 
 def _fingerprint(value: object) -> object:

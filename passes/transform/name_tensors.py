@@ -31,13 +31,14 @@ class NameTensors(Pass):
         }
         fresh = [{old: fresh_name(new, taken) for old, new in item.items()} for item in wanted]
         changes = [{old: new for old, new in item.items() if old != new} for item in fresh]
-        # By way of names that nothing has, so that no graph's new name meets another's old one.
-        for number, scope in enumerate(scopes):
-            passing = {old: f"\0{new}" for old, new in changes[number].items()}
-            bench.editor.graph(scope.graph).rename_tensors(passing)
-        for number, scope in enumerate(scopes):
-            final = {f"\0{new}": new for new in changes[number].values()}
-            bench.editor.graph(scope.graph).rename_tensors(final)
+        if len(scopes) > 1:
+            # By way of names that nothing has, so that no graph's new name meets another's old one.
+            for scope, own in zip(scopes, changes, strict=True):
+                passing = {old: f"\0{new}" for old, new in own.items()}
+                bench.editor.graph(scope.graph).rename_tensors(passing)
+            changes = [{f"\0{new}": new for new in own.values()} for own in changes]
+        for scope, own in zip(scopes, changes, strict=True):
+            bench.editor.graph(scope.graph).rename_tensors(own)
         if count := sum(map(len, changes)):
             bench.notes.append(f"Renamed {plural(count, 'tensor')}.")
 

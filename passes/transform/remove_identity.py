@@ -1,8 +1,10 @@
 from dataclasses import dataclass
 
+from stitchboard.model.errors import DataError
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.reach import is_used
 from stitchboard.model.records import Node, Scope
+from stitchboard.model.tensor_data import computable, is_real
 from stitchboard.model.value_types import broadcast, static_shape
 from stitchboard.model.wording import plural
 from stitchboard.passes.contract import Pass, Workbench
@@ -61,12 +63,14 @@ def _bypass(bench: Workbench, scope: Scope) -> int:
             continue  # both names are part of the graph's interface
         editor.remove_node(node.id)
     # The surviving name keeps its annotations, and gains those that only the other one had.
+    annotations: dict[str, dict[str, str]] = {}
     for old, source in sources.items():
         if source in heirs or (index.defines(source) and source not in index.constants):
             name = heirs.get(source, source)
             entries = [index.annotations.get(item, {}) for item in (old, source, name)]
             if any(entries):
-                editor.annotate_all({name: entries[0] | entries[1] | entries[2]})
+                annotations.setdefault(name, {}).update(entries[0] | entries[1] | entries[2])
+    editor.annotate_all(annotations)
     editor.redirect({old: heirs.get(new, new) for old, new in sources.items()} | heirs)
     for key in {index.producer[source].id for source in heirs}:
         editor.update_node(key, outputs=tuple(heirs.get(n, n) for n in editor.nodes[key].outputs))
@@ -110,5 +114,7 @@ def _is_neutral(operand: TensorFacts, value: int, other: TensorFacts) -> bool:
     shape = other.shape or ()
     if broadcast(shape, operand.data.shape) != shape:
         return False
-    numbers = operand.numbers()
-    return numbers is not None and bool((numbers == value).all())
+    try:  # by blocks, so that a large weight is not read whole
+        return all(is_real(b) and (computable(b) == value).all() for b in operand.data.blocks())
+    except DataError:
+        return False

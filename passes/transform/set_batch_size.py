@@ -1,7 +1,6 @@
 from dataclasses import dataclass
 
 from stitchboard.model.errors import PassError
-from stitchboard.model.names import tensor_names
 from stitchboard.model.records import Model
 from stitchboard.model.value_types import Shape
 from stitchboard.model.wording import plural
@@ -14,7 +13,7 @@ from stitchboard.passes.transform.input_shapes import (
     set_input_shapes,
     with_shared_symbols,
 )
-from stitchboard.passes.transform.shape_operands import give_shape
+from stitchboard.passes.transform.shape_operands import give_shapes
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,8 @@ class SetBatchSize(InputShapePass):
         )
 
     def _update_reshapes(self, bench: Workbench, old: int, batched: set[str]) -> None:
-        model, count = bench.model, 0
-        taken, scope = tensor_names(model), model.scopes[model.graph.id]
-        for node in model.graph.nodes:
+        shapes = {}
+        for node in bench.model.graph.nodes:
             if standard_type(node) != "Reshape" or len(node.inputs) != 2:
                 continue
             target = bench.analysis.main.tensor(node.inputs[1])
@@ -65,7 +63,8 @@ class SetBatchSize(InputShapePass):
                 continue
             # The first size may be a multiple of the batch, as when attention heads join it.
             if sizes[0] == old or (sizes[0] > 0 and sizes[0] % old == 0 and min(sizes) > 0):
-                give_shape(bench, scope, node, (sizes[0] // old * self.size, *sizes[1:]), taken)
-                count += 1
-        if count:
-            bench.notes.append(f"Changed the target shape of {plural(count, 'Reshape node')}.")
+                shapes[node.id] = (sizes[0] // old * self.size, *sizes[1:])
+        give_shapes(bench, shapes)
+        if shapes:
+            changed = plural(len(shapes), "Reshape node")
+            bench.notes.append(f"Changed the target shape of {changed}.")

@@ -1,5 +1,6 @@
 """Constants that are used as shapes, which ONNX wants as a vector of int64."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,6 @@ from stitchboard.model.errors import DataError
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.formats.onnx_tensors import tensor_from_array
 from stitchboard.model.names import fresh_name, tensor_names
-from stitchboard.model.records import Node, Scope
 from stitchboard.model.value_types import INT64, element_name, shape_text
 from stitchboard.model.wording import listing, number
 from stitchboard.passes.contract import Workbench
@@ -36,18 +36,23 @@ def read_shape(tensor: TensorFacts) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def give_shape(
-    bench: Workbench, scope: Scope, node: Node, sizes: tuple[int, ...], taken: set[str]
-) -> None:
-    """Gives the node a new shape constant, since others may share the old one."""
-    port, editor = _PORTS[node.op_type], bench.editor.graph(scope.graph)
-    name = fresh_name(node.inputs[port], taken)
-    editor.set_constants({name: tensor_from_array(np.array(sizes, np.int64))})
-    editor.update_node(node.id, inputs=(*node.inputs[:port], name, *node.inputs[port + 1 :]))
+def give_shapes(bench: Workbench, shapes: Mapping[int, tuple[int, ...]]) -> None:
+    """Gives each node, by id, a new shape constant, since others may share the old one."""
+    if not shapes:
+        return
+    taken = tensor_names(bench.model)
+    for scope in bench.model.scopes.values():
+        editor, constants = bench.editor.graph(scope.graph), {}
+        for node in (node for node in scope.graph.nodes if node.id in shapes):
+            port, inputs = _PORTS[node.op_type], list(node.inputs)
+            inputs[port] = fresh_name(inputs[port], taken)
+            constants[inputs[port]] = tensor_from_array(np.array(shapes[node.id], np.int64))
+            editor.update_node(node.id, inputs=tuple(inputs))
+        editor.set_constants(constants)
 
 
 def mend_shape_operands(bench: Workbench) -> None:
-    taken: set[str] = set()
+    mended = {}
     for scope, node in bench.model.all_nodes():
         port = _PORTS.get(standard_type(node), len(node.inputs))
         if port >= len(node.inputs) or not bench.is_selected(node):
@@ -57,12 +62,11 @@ def mend_shape_operands(bench: Workbench) -> None:
         if tensor.data is None or (tensor.data.element, len(tensor.data.shape)) == (INT64, 1):
             continue
         try:
-            sizes = read_shape(tensor)
+            mended[node.id] = read_shape(tensor)
         except DataError as fault:
             message = f"{scope.label(node)} cannot use {name} as a shape: {fault}."
             found = error("fold.shape", message, tensor=name)
             bench.diagnostics.append(replace(found, graph=scope.graph.id, node=node.id))
             continue
-        taken = taken or tensor_names(bench.model)
-        give_shape(bench, scope, node, sizes, taken)
         bench.notes.append(f"{scope.label(node)} now has its shape, {name}, as int64.")
+    give_shapes(bench, mended)

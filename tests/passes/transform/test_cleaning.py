@@ -97,3 +97,12 @@ def test_the_ir_version_rises_when_a_constant_is_not_an_input(name):
     proto.ir_version = 3
     result = kept(proto, name)
     assert (result.ir_version, [item.name for item in result.graph.input]) == (4, ["x"])
+
+
+def test_constants_that_differ_only_at_their_end_stay_apart():
+    values = {name: np.arange(500, dtype=np.float32) for name in "abc"}
+    values["b"][-1] = 0
+    proto = model([node("Sum", "x a b c", "y")], {"x": [500]}, {"y": [500]}, values)
+    listed = helper.make_tensor("c", TensorProto.FLOAT, [500], values["c"])
+    proto.graph.initializer[2].CopyFrom(listed)
+    assert kept(proto, "merge-duplicates").graph.node[0].input == ["x", "a", "b", "a"]
