@@ -1,6 +1,7 @@
 """What a pass is: a frozen dataclass whose fields are its options."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar, get_args, get_type_hints
@@ -101,6 +102,8 @@ class Pass(ABC):
     caution: ClassVar[str] = ""  # said once in the window, before the first use
     # The runner refuses a result with new errors, unless showing them is the pass's purpose.
     may_reveal_errors: ClassVar[bool] = False
+    # Any other change to a stitched design takes FINN's record of the stitching off it.
+    keeps_stitch_mark: ClassVar[bool] = False
     takes_selection: ClassVar[bool] = False
     # The relative change of the outputs that the pass allows by design; 0 if it keeps them.
     tolerance: ClassVar[float] = 0.0
@@ -116,6 +119,10 @@ class Pass(ABC):
     def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
         """From feeds for the model before the pass: equivalent ones for before and for after."""
         return feeds, feeds
+
+    def expected_outputs(self, before: Analysis, outputs: Mapping[str, object]) -> Feeds:
+        """From the outputs of a run before the pass: those that it changes by design."""
+        return {}
 
     @classmethod
     def summary(cls) -> str:

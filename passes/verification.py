@@ -18,7 +18,6 @@ from stitchboard.passes.contract import Feeds, Pass
 from stitchboard.passes.execution.inputs import fed_inputs, prepare, random_inputs
 from stitchboard.passes.execution.program import Value
 from stitchboard.passes.execution.running import Run, run_model
-from stitchboard.passes.lowering.preparation import AppendTopK
 from stitchboard.passes.lowering.ties import find_ties, follow_ties, quantiser_count
 from stitchboard.passes.transform.common import RANDOM_OPS
 
@@ -125,8 +124,8 @@ def _trial(
 
 def _compared(chosen: Pass, old: Run, new: Run, structure: Difference) -> _Trial:
     """Raises PassError if an output differs."""
-    if isinstance(chosen, AppendTopK):
-        old = replace(old, values={**old.values, **chosen.expected(old.analysis, old.values)})
+    if expected := chosen.expected_outputs(old.analysis, old.outputs):
+        old = replace(old, values={**old.values, **expected})
     tolerance = Tolerance()
     if chosen.tolerance:
         tolerance = Tolerance(tolerance.absolute + chosen.tolerance * _largest(old.outputs))

@@ -193,8 +193,8 @@ class AppendTopK(Pass):
             raise PassError(f"k must be from 1 to {classes:,}, the size of {name}, not {self.k}.")
         return ValueType(INT64, (*vectors, self.k))
 
-    def expected(self, before: Analysis, values: Mapping[str, object]) -> Feeds:
+    def expected_outputs(self, before: Analysis, outputs: Mapping[str, object]) -> Feeds:
         """The labels that follow from the scores of a run before the pass."""
         name = self._output(before)
-        ranking = np.argsort(-np.asarray(values[name], np.float64), kind="stable")
+        ranking = np.argsort(-np.asarray(outputs[name], np.float64), kind="stable")
         return {name: ranking[..., : self.k]}
