@@ -10,21 +10,19 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
 
-import numpy as np
-
 from stitchboard.model.datatypes import FLOAT32
 from stitchboard.model.facts import UNKNOWN, TensorFacts
 from stitchboard.model.names import tensor_names
 from stitchboard.model.ops.definition import Op
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.qonnx.domains import CHANNELS_LAST
-from stitchboard.model.ops.qonnx.general import MultiThreshold
 from stitchboard.model.ops.registry import Registry
 from stitchboard.model.records import Node, canonical_domain
 from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import FLOAT, static_shape
 from stitchboard.passes.analysis.evaluation import Evaluator
 from stitchboard.passes.analysis.results import Analysis, Evaluation
+from stitchboard.passes.lowering.claims import overstates
 
 Place = tuple[int, ...]  # sorts nodes; a new one extends the place of the one that it replaces
 
@@ -75,14 +73,15 @@ class Network:
         self._taken = tensor_names(model)
         self._numbers = count()
         self._faulty = {item.node for item in analysis.errors}
+        corrected = []
         for position, node in enumerate(index.order):
             result = analysis.main.nodes[node.id]
             entry, facts = self._entered(node, result.evaluation, result.inputs, result.outputs)
             self._insert(entry._replace(place=(position,), origin=node))
+            corrected += [n for n in facts if facts[n].datatype != self.facts[n].datatype]
             self.facts.update(facts)
-        for entry in list(self.entries.values()):
-            if entry.kind == "Sign" or isinstance(entry.op, MultiThreshold):
-                self._refresh(self.uses[entry.node.outputs[0]], set())
+        for name in corrected:
+            self._refresh(self.uses[name], set())
 
     def fresh_name(self, stem: str) -> str:
         while (name := f"{stem}_t{next(self._numbers)}") in self._taken:
@@ -154,7 +153,7 @@ class Network:
             and FLOAT in (given[0].type.element, outputs[0].type.element)
         ):
             kind = ("ChannelsLast" if definition.domain == CHANNELS_LAST else "") + node.op_type
-        if kind and _overstates(node, evaluation.op, inputs):
+        if kind and overstates(node, evaluation.op, inputs, outputs[0]):
             facts[node.outputs[0]] = outputs[0]._replace(datatype=FLOAT32)
         return Entry(node, evaluation.op, kind), facts
 
@@ -244,11 +243,3 @@ def is_layer(entry: Entry | None) -> bool:
 def _renamed(node: Node, names: Mapping[str, str]) -> Node:
     inputs, outputs = (tuple(names.get(n, n) for n in side) for side in (node.inputs, node.outputs))
     return replace(node, inputs=inputs, outputs=outputs)
-
-
-def _overstates(node: Node, op: Op | None, inputs: Sequence[TensorFacts]) -> bool:
-    """By FINN's conventions, some nodes claim a datatype that does not hold their values."""
-    if isinstance(op, MultiThreshold):
-        steps = (static_shape(inputs[1].shape) or (0,))[-1]
-        return not op.output_type.holds(op.bias + op.scale * np.arange(steps + 1)).all()
-    return node.op_type == "Sign"

@@ -30,11 +30,13 @@ _NEEDS_INTEGERS = ("Conv", "MaxPool", "GlobalMaxPool", "AveragePool", "GlobalAve
 _HOST = "which is usual and cheap: the host does it"
 
 
-def software_reasons(analysis: Analysis, choices: Choices | None = None) -> dict[int, str]:
+def software_reasons(
+    analysis: Analysis, choices: Choices | None = None, network: Network | None = None
+) -> dict[int, str]:
     """By node id, a clause for each node of the main graph that is no hardware layer."""
     if analysis.model.graph.index.cycles:
         return {}
-    explainer = _Explainer(analysis, choices or Choices())
+    explainer = _Explainer(analysis, network or Network(analysis), choices or Choices())
     return {
         entry.node.id: explainer.explain(entry)
         for entry in explainer.network.in_order()
@@ -58,11 +60,9 @@ def _is_hardware(entry: Entry) -> bool:
     return is_layer(entry) or entry.node.op_type == "StreamingDataflowPartition"
 
 
-def pending_pass(analysis: Analysis) -> str | None:
+def pending_pass(network: Network) -> str | None:
     """The first of the lowering passes that has something to do."""
-    if analysis.model.graph.index.cycles:
-        return next(iter(_PASSES))  # which will say what is wrong
-    network, choices = Network(analysis), Choices()
+    choices = Choices()
     is_export = any(entry.kind in (*QUANTISERS, "Gemm") for entry in network.entries.values())
     for name, rules in list(_PASSES.items())[not is_export :]:
         if any(_applies(rules, network, entry, choices, []) for entry in network.in_order()):
@@ -90,8 +90,8 @@ def _applies(
 class _Explainer:
     """Goes through the graph in order, so the causes above a node are known when it is asked."""
 
-    def __init__(self, analysis: Analysis, choices: Choices) -> None:
-        self.network = Network(analysis)
+    def __init__(self, analysis: Analysis, network: Network, choices: Choices) -> None:
+        self.network = network
         self._analysis = analysis
         self._choices = choices
         self._causes: dict[str, str] = {}  # by tensor: why it holds no integers

@@ -16,6 +16,7 @@ from stitchboard.model.records import Node
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
+from stitchboard.passes.lowering.network import Network
 from stitchboard.passes.lowering.reasons import pending_pass, software_reasons
 from stitchboard.passes.runner import run_pass
 from stitchboard.passes.stitching.marking import is_marked
@@ -74,8 +75,11 @@ def standing(analysis: Analysis) -> Standing | None:
     quantised = Quantiser | MultiThreshold | XnorPopcountMatMul
     if not any(isinstance(result.evaluation.op, quantised) for result in results):
         return None
-    if (name := pending_pass(analysis)) is None:
-        return Standing(Stage.STREAMLINED, None, software_reasons(analysis))
+    if analysis.model.graph.index.cycles:
+        return Standing(Stage.EXPORT, Move.IMPORT)  # which will say what is wrong
+    network = Network(analysis)
+    if (name := pending_pass(network)) is None:
+        return Standing(Stage.STREAMLINED, None, software_reasons(analysis, network=network))
     return Standing(Stage.STREAMLINED if Move(name) is Move.CONVERT else Stage.EXPORT, Move(name))
 
 

@@ -293,3 +293,18 @@ def test_a_padded_keras_line_lowers_whole():
     lowered, feeds = applied(export, "lower")[0], feeds_for(export)
     assert agree(outputs_of(lowered, feeds), outputs_of(export, feeds))
     assert op_types(lowered)[1:7] == ["FMPadding", "ConvolutionInputGenerator", "MVAU"] * 2
+
+
+@pytest.mark.parametrize("ops", ["Softmax", "Sigmoid Relu", "Tanh Transpose Transpose", "Sqrt Neg"])
+def test_a_false_integer_annotation_is_not_built_on(ops):
+    net = Net()
+    tensor = net.input(1, 6, datatype="UINT2")
+    for op_type in ops.split():
+        tensor = net.op(op_type, tensor)
+        net.datatypes[tensor] = "INT4"
+    net.quant(net.op("MatMul", tensor, net.integers(6, 6)), 0.3)
+    export = net.finish()
+    lowered, feeds = applied(export, "lower")[0], feeds_for(export)
+    del export.graph.quantization_annotation[1 : 1 + len(ops.split())]  # or qonnx would round
+    assert "MVAU" not in op_types(lowered)
+    assert agree(outputs_of(lowered, feeds), outputs_of(export, feeds))
