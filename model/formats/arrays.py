@@ -14,6 +14,7 @@ from stitchboard.model.formats.atomic import replacing
 from stitchboard.model.formats.onnx_tensors import read_tensor
 from stitchboard.model.formats.side_files import SideFiles
 from stitchboard.model.formats.text_files import Unreadable, read_bytes, reading
+from stitchboard.model.limits import MOST_MESSAGE_BYTES
 from stitchboard.model.progress import Progress
 from stitchboard.model.tensor_data import Array, computable
 from stitchboard.model.wording import printable
@@ -24,7 +25,6 @@ _DAMAGE = (
     DataError, DecodeError, wire.Malformed,
 )  # fmt: skip
 _FIRST_UNNAMED = "arr_0"
-_MOST_PROTOBUF_BYTES = 2 << 30
 _CSV_BLOCK = 200_000  # values
 
 
@@ -57,7 +57,7 @@ def _read(path: Path, size: int, only: Container[str] | None) -> dict[str, Array
             with zipfile.ZipFile(stream) as archive:
                 return npy.read_members(archive, _chosen(npy.members(archive), only), size)
     if start and path.suffix.lower() == ".pb":
-        content = read_bytes(path, _MOST_PROTOBUF_BYTES)
+        content = read_bytes(path, MOST_MESSAGE_BYTES)
         return {UNNAMED: read_tensor(content, SideFiles(path)).array()}
     kind = "empty" if not start else "a pickle" if start[:1] == b"\x80" else "not an array file"
     raise npy.Refused(f"is {kind}. Give a .npy, .npz or ONNX .pb file.")

@@ -12,6 +12,7 @@ from stitchboard.model.errors import InputError
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.formats.arrays import UNNAMED, array_names, read_arrays
 from stitchboard.model.formats.onnx_tensors import numpy_type
+from stitchboard.model.limits import MOST_AXES
 from stitchboard.model.tensor_data import Array, computable, is_real
 from stitchboard.model.value_types import (
     BOOL,
@@ -28,7 +29,6 @@ from stitchboard.passes.execution.program import Value
 
 _EXACT_IN_FLOAT32 = 2**24
 MOST_RANDOM_BYTES = 512 << 20  # of all inputs together
-_MOST_AXES = 64  # numpy's
 _BLOCK = 1 << 20  # values drawn at a time, since they are drawn as 64 bits
 
 
@@ -177,7 +177,7 @@ def random_inputs(
             dim if isinstance(dim, int) else sizes[dim or f"axis {axis}"]
             for axis, dim in enumerate(facts.shape)
         ]
-        if min(shape, default=0) < 0 or len(shape) > _MOST_AXES:
+        if min(shape, default=0) < 0 or len(shape) > MOST_AXES:
             raise InputError(f"The input {name} is {shape_text(shape)}, which no array can be.")
         room -= prod(side or 1 for side in shape) * dtype.itemsize
         if room < 0:

@@ -8,6 +8,7 @@ from stitchboard.model.formats.tflite.flat import Damaged, Table, check_index
 from stitchboard.model.formats.tflite.records import Operand
 from stitchboard.model.formats.tflite.slots import QuantisationSlot, TensorSlot
 from stitchboard.model.formats.tflite.weights import BufferTensor, OpaqueTensor
+from stitchboard.model.limits import MOST_AXES
 from stitchboard.model.names import fresh_name
 from stitchboard.model.tensor_data import Array, TensorData
 from stitchboard.model.value_types import ELEMENT_CODES, UNDEFINED, Container, ValueType
@@ -19,7 +20,6 @@ TYPE_NAMES = dict(enumerate((
     "float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4",
     "bfloat16", "int2", "uint4", "float8e4m3fn", "float8e5m2",
 )))  # fmt: skip
-_MOST_AXES = 64
 _MOST_SHOWN = 4
 _PARAMETERS = (
     ("Scale", QuantisationSlot.SCALE, "<f4"),
@@ -43,8 +43,8 @@ def read_tensor(table: Table, buffers: list[Table], spare_name: str, taken: set[
     name = fresh_name(f"{name}_{len(taken)}" if name in taken else name, taken)
     shape = table.integers(TensorSlot.SHAPE)
     signature = table.integers(TensorSlot.SHAPE_SIGNATURE) or shape
-    if max(len(shape), len(signature)) > _MOST_AXES:
-        raise Damaged(f"one of its tensors has more than {_MOST_AXES} axes")
+    if max(len(shape), len(signature)) > MOST_AXES:
+        raise Damaged(f"one of its tensors has more than {MOST_AXES} axes")
     code = table.number(TensorSlot.TYPE, "b")
     type_name = TYPE_NAMES.get(code, f"TFLite type {code}")
     element = ELEMENT_CODES.get(type_name, UNDEFINED)
