@@ -34,6 +34,7 @@ _ARRAY_FILES = "numpy array (*.npy);;Comma-separated values (*.csv)"
 class Debugging:
     def __init__(self, window: MainWindow) -> None:
         self._window = window
+        window.tensors.command_requested.connect(lambda name: window.menus.actions[name].trigger())
 
     @property
     def _budget(self) -> float:

@@ -34,6 +34,14 @@ def first_node(document: Controller) -> Node | None:
     return next(_nodes(document), None)
 
 
+def selected_of_type(document: Controller, *op_types: str) -> Iterator[Node]:
+    """Quick even if everything is selected, since menus ask at each change."""
+    found = document.state.graph_analysis
+    ids = {key for op_type in op_types for key in found.census.by_op.get(op_type, ())}
+    chosen = ids.intersection(document.state.selection) if ids else ()
+    return (found.nodes[key].node for key in sorted(chosen))
+
+
 def has_selection(document: Controller) -> bool:
     return bool(document.state.selection)
 
@@ -99,7 +107,7 @@ def selected_casts(document: Controller) -> list[Node]:
     state = document.state
     if state.scene is None or state.read_only is not None:
         return []
-    return list(filter(is_cast, _nodes(document)))
+    return list(filter(is_cast, selected_of_type(document, "Cast")))
 
 
 def toggle_propagation(document: Controller) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import QRect, QRectF, Qt, QTimer
 from PySide6.QtGui import QPainter
@@ -13,6 +14,7 @@ from stitchboard.model.wording import printable
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.structure import Change, Difference, compare_structure
 from stitchboard.passes.diagram.changes import changes_overlay, merged
+from stitchboard.passes.diagram.overlay import Overlay
 from stitchboard.passes.diagram.scene import Scene, build_scene
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.document_view import DocumentView
@@ -24,7 +26,14 @@ from stitchboard.views.widgets import Field, column, configured, label
 
 _MOST_MESSAGES = 200
 _MOST_IN_TOOLTIP = 20
+_MOST_LINES, _LINE_LENGTH = 6, 44  # of the messages; more of them scroll
 _FEW = 8  # changes, which need no filter
+
+
+class _Listed(NamedTuple):
+    change: Change
+    item: int | None  # its card
+    words: str  # what the filter searches
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class Changes:
     step: Step
     difference: Difference
     scene: Scene
+    overlay: Overlay
+    listed: list[_Listed]
 
     @classmethod
     def between(
@@ -46,8 +57,13 @@ class Changes:
         cls, difference: Difference, after: Analysis, step: Step, sideways: bool, progress: Progress
     ) -> "Changes":
         both = merged(after, difference)
+        both.main.summed_up()
         scene = build_scene(both, both.model.graph.id, sideways, CardStyle().measure, progress)
-        return cls(step, difference, scene)
+        listed = [
+            _Listed(c, difference.drawn_id(c), f"{c.verb} {c.label} {c.detail}".lower())
+            for c in difference.entries()
+        ]
+        return cls(step, difference, scene, changes_overlay(difference), listed)
 
 
 class _ChangeRows(Rows):
@@ -76,9 +92,7 @@ class ChangesView:
 
     def __init__(self) -> None:
         self.summary = label(style="strong", wrap=True)
-        self.messages = configured(
-            QPlainTextEdit(), readOnly=True, accessibleName="Messages", maximumHeight=104
-        )
+        self.messages = configured(QPlainTextEdit(), readOnly=True, accessibleName="Messages")
         self.rows = _ChangeRows()
         self.details = configured(
             QPlainTextEdit(), readOnly=True, accessibleName="Differences", maximumHeight=124
@@ -90,13 +104,16 @@ class ChangesView:
         self.filter.textChanged.connect(self._list)
         self.side = QWidget()
         self.side.setLayout(
-            column(self.summary, self.messages, self.filter, self.rows, self.details)
+            layout := column(
+                self.summary, self.messages, self.filter, self.rows, self.details, None
+            )
         )
+        layout.setStretchFactor(self.rows, 1)
         self.graph = configured(QStackedWidget(), objectName="cells")
         self._hint = hint()
         self.graph.addWidget(self._hint)
         self.view: DocumentView | None = None
-        self._difference: Difference | None = None
+        self._listed: list[_Listed] = []
         self._items: list[int | None] = []  # each row's card
         self.rows.picked.connect(self._go)
 
@@ -107,38 +124,41 @@ class ChangesView:
         self.messages.hide()
         self.filter.hide()
         self.details.hide()
-        self._difference = None
+        self._listed = []
         self.rows.reset_rows(0)
+        self.rows.hide()
 
     def show_changes(self, changes: Changes) -> None:
-        step, self._difference = changes.step, changes.difference
+        step, self._listed = changes.step, changes.listed
         self.summary.setText(changes.difference.summary.capitalize() + ".")
         said = [*(f"{item.severity}: {item.message}" for item in step.diagnostics), *step.notes]
         self.messages.setPlainText("\n".join(map(printable, said[:_MOST_MESSAGES])))
+        lines = min(sum(1 + len(text) // _LINE_LENGTH for text in said), _MOST_LINES)
+        self.messages.setFixedHeight(lines * self.messages.fontMetrics().lineSpacing() + 14)
         self.messages.setVisible(bool(said))
+        self.rows.setVisible(bool(self._listed))
         self._list()
         if self.view is not None:
             self.graph.removeWidget(self.view)
             self.view.deleteLater()
         state = DocumentState(History(changes.scene.analysis.model), step.title)
-        state.fixed_overlay = changes_overlay(changes.difference)
+        state.fixed_overlay = changes.overlay
         self.view = DocumentView(state)
         self.graph.addWidget(self.view)
         self.graph.setCurrentWidget(self.view)
         state.show_scene(changes.scene)
         state.selection_changed.connect(partial(self._follow, state))
-        if first := next(filter(None, self._items), None):
+        if first := next((item for item in self._items if item in changes.scene.card_of), None):
             QTimer.singleShot(0, self.view, partial(self.view.canvas.reveal, first))
 
     def _list(self) -> None:
-        if self._difference is None:
-            return
-        entries, words = self._difference.entries(), self.filter.text().lower().split()
-        texts = (f"{change.verb} {change.label} {change.detail}".lower() for change in entries)
-        shown = [c for c, text in zip(entries, texts, strict=True) if all(w in text for w in words)]
-        self.rows.changes, self._items = shown, list(map(self._difference.drawn_id, shown))
+        shown, words = self._listed, self.filter.text().lower().split()
+        for word in words:
+            shown = [entry for entry in shown if word in entry.words]
+        self.rows.changes = [entry.change for entry in shown]
+        self._items = [entry.item for entry in shown]
         self.rows.reset_rows(len(shown))
-        self.filter.setVisible(bool(words) or len(entries) > _FEW)
+        self.filter.setVisible(bool(words) or len(self._listed) > _FEW)
         self.details.hide()
 
     def _go(self) -> None:
@@ -148,7 +168,8 @@ class ChangesView:
                 self.view.state.go_to(self.view.state.graph_id, item)
 
     def _follow(self, state: DocumentState) -> None:
-        self.rows.follow([row for row, i in enumerate(self._items) if i in state.selection][:1])
+        selected = set(state.selection)
+        self.rows.follow([row for row, item in enumerate(self._items) if item in selected][:1])
         self._show_details()
 
     def _show_details(self) -> None:

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from stitchboard.passes.analysis.search import Match, SearchIndex
 from stitchboard.views.document_view import DocumentView
+from stitchboard.views.state import Work
 from stitchboard.views.widgets import Field, label, row
 
 
@@ -25,6 +26,7 @@ class FindBar(QWidget):
         self._matches: list[Match] = []
         self._position = -1
         self._is_fresh = False
+        self._goes = False  # to the first match, once the search is done
         self._typing = QTimer(self, singleShot=True, interval=150)
         self._typing.timeout.connect(self._search_and_go)
         self.field.textChanged.connect(lambda: self._typing.start())
@@ -32,7 +34,9 @@ class FindBar(QWidget):
     def bind(self, view: DocumentView | None) -> None:
         if self._view is not None:
             self._view.state.scene_changed.disconnect(self._search)
-        self._view, self._position = view, -1
+            self._view.state.work_withdrawn.emit(self)
+        self._view, self._position, self._goes = view, -1, False
+        self._index, self._matches = None, []
         self.setEnabled(view is not None)
         if view is not None:
             view.state.scene_changed.connect(self._search)
@@ -43,22 +47,34 @@ class FindBar(QWidget):
         self.field.selectAll()
 
     def _search(self) -> None:
-        view = self._view
+        view, text = self._view, self.field.text()
         analysis = view.state.analysis if view else None
-        if analysis is None:
-            self._index = None
-        elif self._index is None or self._index.model is not analysis.model:
-            self._index = SearchIndex(analysis.model)
-        self._matches = self._index.find(self.field.text()) if self._index else []
         if view is not None:
-            view.canvas.mark_found(m.item for m in self._matches if m.graph == view.state.graph_id)
+            view.state.work_withdrawn.emit(self)
+        if view is None or analysis is None or not text.strip():
+            self._index = None
+            self._take([])
+            return
+        if self._index is None or self._index.model is not analysis.model:
+            self._index, self._matches = SearchIndex(analysis.model), []
+        index = self._index
+        view.state.work_requested.emit(
+            Work(self, "Find", lambda _: index.find(text), self._take, lambda _: self._take([]))
+        )
+
+    def _take(self, matches: list[Match]) -> None:
+        view, goes = self._view, self._goes
+        self._matches, self._goes = matches, False
+        if view is not None:
+            view.canvas.mark_found(m.item for m in matches if m.graph == view.state.graph_id)
         self._show_count()
+        if goes and not self._typing.isActive():
+            self.step(1)
 
     def _search_and_go(self) -> None:
         self._typing.stop()
-        self._position, self._is_fresh = -1, True
+        self._position, self._is_fresh, self._goes, self._matches = -1, True, True, []
         self._search()
-        self.step(1)
 
     def step(self, by: int) -> None:
         if self._typing.isActive():

@@ -15,6 +15,7 @@ from stitchboard.app.contrasting import Contrasting
 from stitchboard.app.controller import Controller
 from stitchboard.app.features.feature import Feature
 from stitchboard.app.file_watching import Watching
+from stitchboard.app.selecting import first_node, selected_nodes, selected_of_type
 from stitchboard.model.children import partition_of
 from stitchboard.model.edits import RunPass
 from stitchboard.model.records import Model
@@ -26,21 +27,19 @@ if TYPE_CHECKING:
     from stitchboard.app.window import MainWindow
 
 
+def _has_nodes(document: Controller) -> bool:
+    return is_editable(document) and first_node(document) is not None
+
+
 def _selected(document: Controller) -> tuple[int, ...]:
-    if not is_editable(document):
-        return ()
-    nodes = document.state.graph_analysis.nodes
-    return tuple(
-        item for item in document.state.selection if isinstance(item, int) and item in nodes
-    )
+    return tuple(node.id for node in selected_nodes(document))
 
 
 def _selected_partitions(document: Controller) -> tuple[int, ...]:
-    return tuple(
-        key
-        for key in _selected(document)
-        if partition_of(document.state.graph_analysis.nodes[key].node)
-    )
+    if not is_editable(document):
+        return ()
+    kinds = (kind for kind in document.state.graph_analysis.census.by_op if "Partition" in kind)
+    return tuple(node.id for node in selected_of_type(document, *kinds) if partition_of(node))
 
 
 def _apply_and_select(document: Controller, edit: RunPass) -> None:
@@ -126,9 +125,9 @@ class Differences(Feature):
         return [
             [
                 Command(
-                    "extract", "Extract as a model", self.extract, when=_selected, alias="extract"
+                    "extract", "Extract as a model", self.extract, when=_has_nodes, alias="extract"
                 ),
-                Command("wrap", "Wrap into a partition", wrap, when=_selected),
+                Command("wrap", "Wrap into a partition", wrap, when=_has_nodes),
                 Command("inline", "Inline the partition", inline, when=_selected_partitions),
             ],
             [

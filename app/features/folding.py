@@ -46,6 +46,8 @@ Writer = Callable[[Estimate, Progress], object]
 
 
 def _figures(session: FoldingSession, kind: str, _: Analysis) -> Figures | None:
+    if not session.update():  # the last figures stand meanwhile
+        session.with_estimate(lambda _: session.state.colour_by(session.state.measure))
     estimate, partition = session.estimate, session.partition
     if estimate is None:
         return None
@@ -122,7 +124,8 @@ class Folding(Feature):
 
     def fold(self, document: Controller) -> None:
         self.window.docks.bring_forward(_PANEL)
-        FoldDialog(self.window, self.session(document)).open()
+        session = self.session(document)
+        session.with_estimate(lambda _: FoldDialog(self.window, session).open())
 
     def _show_trade_off(self, _: Controller) -> None:
         self.panel.show_trade_off()
@@ -137,9 +140,6 @@ class Folding(Feature):
             self.import_config(document, Path(name))
 
     def import_config(self, document: Controller, path: Path) -> None:
-        estimate = self.session(document).estimate
-        assert estimate is not None
-
         def apply(remap: bool) -> None:
             document.edit(RunPass(ApplyConfig.name, {"path": str(path), "remap": remap}))
 
@@ -150,20 +150,23 @@ class Folding(Feature):
                 apply(False)
 
         failed = partial(self.window.report, "The config was not applied")
-        document.chore(
-            path, path.name, lambda _: match(read_config(path), estimate.design), ask, failed
-        )
 
-    def _export(self, document: Controller, path: Path | None, write: Writer) -> None:
-        estimate = self.session(document).estimate
-        if path is not None and estimate is not None:
-            document.chore(
+        def read(estimate: Estimate) -> None:
+            design = estimate.design
+            document.chore(path, path.name, lambda _: match(read_config(path), design), ask, failed)
+
+        self.session(document).with_estimate(read)
+
+    def _export(self, document: Controller, path: Path, write: Writer) -> None:
+        self.session(document).with_estimate(
+            lambda estimate: document.chore(
                 path,
                 f"Writing {path.name}",
                 partial(write, estimate),
-                lambda _: self.window.toast.say(f"Wrote {path.name}."),
-                partial(self.window.report, f"{path.name} was not written"),
+                lambda _: self.window.toast.say(f"Exported {path.name}."),
+                partial(self.window.report, f"{path.name} was not exported"),
             )
+        )
 
     def _export_file(
         self,
@@ -173,7 +176,7 @@ class Folding(Feature):
         write: Callable[[Path, Estimate, Progress], object],
     ) -> None:
         name = f"{Path(document.workspace.name).stem}_{ending}"
-        if path := self.window.documents.choose_target("Export", name, filters):
+        if path := self.window.documents.choose_target(f"Export {name}", name, filters):
             self._export(document, path, partial(write, path))
 
     def _export_config(self, document: Controller) -> None:

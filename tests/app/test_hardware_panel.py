@@ -7,7 +7,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from stitchboard.passes.diagram.overlay import Figures, Measure
-from stitchboard.views.panels.hardware.cells import COLUMNS
+from stitchboard.views.panels.hardware.sheet import COLUMNS
 from support import dense_pair, model, node, parent_and_child
 
 CONTROL = Qt.KeyboardModifier.ControlModifier
@@ -62,7 +62,7 @@ def test_keys_step_through_legal_values_and_everything_follows(bench, user):
     user.press("-")
     assert (bench.column("PE"), bench.column("Cycles")) == (["4", "1"], ["24  ↓4.0×", "48"])
     assert bench.panel.speed.text() == "2,083,333 frames/s  ↑2.0×"
-    assert "with 1 converter to come" in bench.panel.meters[0].text
+    assert "with 1 converter to come" in bench.panel.meters[0].reading.text
     user.press("Ctrl+Z")
     assert bench.column("PE") == ["6", "1"]
 
@@ -151,8 +151,10 @@ def test_colour_by_follows_the_part_and_takes_supplied_figures(user):
     user.open(Net(1, 6).dense(8, "MVAU_rtl", PE=8, SIMD=6, **sums).finish())
     state, key = user.document.state, user.node("MVAU_rtl_0").id
     user.window.colour_chooser.choose(Measure.DSP)
+    user.settle()
     assert state.overlay.texts == {key: "12"}
     user.window.target.choose_part("VCK190")
+    user.settle()
     assert state.overlay.texts == {key: "16"}
     user.window.colour_chooser.choose(Measure.BUSY)
     assert state.overlay.note == "Simulate to see this."

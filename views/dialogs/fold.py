@@ -119,7 +119,7 @@ class FoldDialog(FormDialog):
 
     def _search(self) -> None:
         self._pause.stop()
-        if (estimate := self._session.estimate) is not None:
+        if self._session.update() and (estimate := self._session.estimate) is not None:
             chosen = AutoFold(**self._session.fold_options(**self._aims()))
             analysis = estimate.design.analysis
 

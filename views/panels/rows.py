@@ -31,6 +31,23 @@ from stitchboard.views.widgets import configured, tooltip
 Index = QModelIndex | QPersistentModelIndex
 
 
+def selected_rows(view: QTableView) -> list[int]:
+    """From the ranges: Qt's own `selectedRows` asks the model about every cell."""
+    ranges = view.selectionModel().selection()
+    spans = (ranges.at(number) for number in range(ranges.count()))
+    return [row for span in spans for row in range(span.top(), span.bottom() + 1)]
+
+
+def selection_of(model: QAbstractTableModel, rows: list[int]) -> QItemSelection:
+    """One range for each run of `rows`, which are in order."""
+    selection, start = QItemSelection(), 0
+    for end, row in enumerate(rows):
+        if end + 1 == len(rows) or rows[end + 1] != row + 1:
+            selection.select(model.index(rows[start], 0), model.index(row, 0))
+            start = end + 1
+    return selection
+
+
 class _Model(QAbstractTableModel):
     def __init__(self, describe: Callable[[int], tuple[str, ...]]) -> None:
         super().__init__()
@@ -113,20 +130,14 @@ class Rows(QTableView):
         self.verticalScrollBar().setValue(scrolled)
 
     def chosen(self) -> list[int]:
-        ranges = self.selectionModel().selection()
-        spans = (ranges.at(number) for number in range(ranges.count()))
-        return [row for span in spans for row in range(span.top(), span.bottom() + 1)]
+        return selected_rows(self)
 
     def follow(self, rows: Iterable[int]) -> None:
         """Selects rows without announcing it."""
         wanted = sorted(rows)
         if wanted == sorted(self.chosen()):
             return
-        selection, start = QItemSelection(), 0
-        for end, row in enumerate(wanted):
-            if end + 1 == len(wanted) or wanted[end + 1] != row + 1:
-                selection.select(self._model.index(wanted[start], 0), self._model.index(row, 0))
-                start = end + 1
+        selection = selection_of(self._model, wanted)
         flags = QItemSelectionModel.SelectionFlag
         self._is_following = True
         if wanted:

@@ -10,8 +10,9 @@ from PySide6.QtWidgets import QWidget
 from stitchboard.model.wording import printable
 from stitchboard.passes.diagram.overlay import short
 from stitchboard.passes.folding import columns
-from stitchboard.passes.folding.estimates import Estimate, Row, frame_rate
+from stitchboard.passes.folding.estimates import Row, frame_rate
 from stitchboard.views.panels.hardware.session import FoldingSession
+from stitchboard.views.panels.hardware.sheet import Sheet
 from stitchboard.views.theme import theme
 from stitchboard.views.widgets import Elided, column
 
@@ -40,13 +41,6 @@ def restyle(plot: Any, **titles: str) -> None:
         axis.setLabel(title, color=theme()["muted"].name())
 
 
-def _heights(estimate: Estimate | None, rows: list[Row], source: columns.Column) -> list[float]:
-    """Of the same layers in `estimate`; NaN where it has no figure."""
-    found = (estimate.by_node.get(row.node.id) if estimate else None for row in rows)
-    values = (source.value(estimate, row) if estimate and row else None for row in found)
-    return [value if isinstance(value, int) else np.nan for value in values]
-
-
 class LayerCharts(QWidget):
     picked = Signal(int)  # a node id
 
@@ -57,6 +51,7 @@ class LayerCharts(QWidget):
         self.setLayout(column(self.cycles, self.resources, self.caption, gap=0))
         self.target_line: Any = None
         self._session: FoldingSession | None = None
+        self._sheet: Sheet | None = None
         self._rows: list[Row] = []
         self._resource = columns.RESOURCES[0]
         self._idle_text = ""
@@ -65,12 +60,11 @@ class LayerCharts(QWidget):
             plot.scene().sigMouseMoved.connect(lambda at, plot=plot: self._point_at(plot, at))
             plot.scene().sigMouseClicked.connect(lambda event, plot=plot: self._click(plot, event))
 
-    def show_session(
-        self, session: FoldingSession, resource: columns.Column, chosen: list[int]
+    def show_sheet(
+        self, session: FoldingSession, sheet: Sheet, resource: columns.Column, chosen: set[int]
     ) -> None:
-        assert session.estimate is not None
-        self._session, self._resource = session, resource
-        self._rows, target = session.estimate.layer_rows, session.target_cycles
+        self._session, self._sheet, self._resource = session, sheet, resource
+        self._rows, target = sheet.estimate.layer_rows, session.target_cycles
         self._draw(self.cycles, columns.CYCLES, chosen, target or 0)
         self._draw(self.resources, resource, chosen, 0)
         self.target_line = None
@@ -87,20 +81,19 @@ class LayerCharts(QWidget):
             self.cycles.addItem(self.target_line)
             slow = sum((row.cycles or 0) > target for row in self._rows)
             remarks = [f"Target: {target:,} cycles.", f"{slow:,} too slow." if slow else "Met."]
-        if session.baseline:
+        if sheet.baseline:
             remarks.append("Outlines: baseline.")
         self._idle_text = " ".join(remarks)
         self.caption.setText(self._idle_text)
 
-    def _draw(self, plot: Any, source: columns.Column, chosen: list[int], target: int) -> None:
-        assert self._session is not None and self._session.estimate is not None
-        estimate, rows, colours = self._session.estimate, self._rows, theme()
+    def _draw(self, plot: Any, source: columns.Column, chosen: set[int], target: int) -> None:
+        assert self._sheet is not None
+        estimate, rows, colours = self._sheet.estimate, self._rows, theme()
         restyle(plot, left=source.title)
-        heights = np.nan_to_num(_heights(estimate, rows, source))
-        before = np.nan_to_num(_heights(self._session.baseline, rows, source))
-        tallest, places = max([*heights, target, 1]), np.arange(len(rows))
+        heights, before = self._sheet.bars[source]
+        tallest, places = max(heights.max(initial=1), target), np.arange(len(rows))
         # A far worse baseline runs off the top, rather than flatten the bars.
-        top = 1.08 * min(max([*before, tallest]), 2 * tallest)
+        top = 1.08 * min(before.max(initial=tallest), 2 * tallest)
         limit = (
             (target + 1 if target else estimate.max_cycles or 1) if plot is self.cycles else np.inf
         )
@@ -126,7 +119,7 @@ class LayerCharts(QWidget):
         return self._rows[place] if 0 <= place < len(self._rows) else None
 
     def _point_at(self, plot: Any, position: QPointF) -> None:
-        row, estimate = self._row_at(plot, position), self._session and self._session.estimate
+        row, estimate = self._row_at(plot, position), self._sheet and self._sheet.estimate
         text = self._idle_text
         if row and estimate:
             source = columns.CYCLES if plot is self.cycles else self._resource

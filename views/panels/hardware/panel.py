@@ -6,26 +6,27 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Signal, SignalInstance
+from PySide6.QtCore import QTimer, Signal, SignalInstance
 from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QTabBar, QToolButton, QWidget
 
 from stitchboard.model.ops.finn.costs.resources import KINDS
-from stitchboard.model.wording import number, printable
+from stitchboard.model.progress import Progress
+from stitchboard.model.wording import printable
 from stitchboard.passes.folding import columns
 from stitchboard.passes.folding.estimates import (
-    Estimate,
     duration_text,
     frame_rate,
     rate_text,
     why_no_layers,
 )
 from stitchboard.passes.folding.problem import OBJECTIVES
-from stitchboard.views.panels.hardware.cells import change_text
 from stitchboard.views.panels.hardware.meters import Meter
 from stitchboard.views.panels.hardware.session import FoldingSession
+from stitchboard.views.panels.hardware.sheet import Sheet, change_text
 from stitchboard.views.panels.hardware.table import LayerTable
 from stitchboard.views.panels.panel import Panel, hint
-from stitchboard.views.state import DocumentState
+from stitchboard.views.plotting import plot_loader
+from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.target import ClockBox, PartBox, Target
 from stitchboard.views.widgets import (
     Dropdown,
@@ -49,6 +50,18 @@ _CHARTS = ("By layer", "Trade-off")
 _COSTS = ("LUT", "Weighted")
 
 
+def _why_empty(state: DocumentState) -> str:
+    assert state.analysis is not None
+    if state.read_only:
+        return "Estimates are for FINN's hardware layers, which only an ONNX model can hold."
+    if state.analysis.main.has_partitions or state.analysis.errors:
+        return f"This model cannot be folded yet. {why_no_layers(state.analysis)}"
+    return (
+        "The cycles and resources of each hardware layer appear here. This model has none yet: "
+        "lower a quantised model with the strip above its graph, or with Passes > Lower to hardware."
+    )
+
+
 class HardwarePanel(Panel):
     fold_requested = Signal()
 
@@ -56,9 +69,16 @@ class HardwarePanel(Panel):
         super().__init__()
         self._target = target
         self.session: FoldingSession | None = None
+        self._sheet: Sheet | None = None
+        self._asked: object = None  # what the last sheet was ordered for
         self.menu = QMenu(self)  # the feature fills it
         self.table = LayerTable()
         self.table.picked.connect(self._announce_rows)
+        self.table.resorted.connect(self.refresh)
+        self._charting = QTimer(
+            self, singleShot=True
+        )  # events get a turn before the charts
+        self._charting.timeout.connect(self._show_charts)
         self.meters = [Meter(kind) for kind in KINDS]
         self._hint, self._body = hint(), QWidget()
         split = configured(QSplitter(), childrenCollapsible=False)
@@ -135,7 +155,10 @@ class HardwarePanel(Panel):
 
     def bind(self, state: DocumentState | None) -> None:
         if state is not self.state:
-            self.table.show_session(None)
+            if self.state is not None:
+                self.state.work_withdrawn.emit(self)
+            self._sheet = self._asked = None
+            self.table.show_sheet(None, None)
             if "trade_off" in self.__dict__:
                 self.trade_off.withdraw()
         self.session = FoldingSession.of(state, self._target) if state else None
@@ -149,29 +172,60 @@ class HardwarePanel(Panel):
 
     def refresh(self) -> None:
         session = self.session
-        if not self.is_in_front:
+        if not self.is_in_front or session is None:
             return
-        estimate = session.estimate if session else None
-        self._body.setVisible(estimate is not None)
-        self._hint.setVisible(estimate is None)
-        self.table.show_session(session)
-        if session is None or estimate is None:
-            analysis = self.state.analysis if self.state else None
-            reason = (
-                f"This model cannot be folded yet. {why_no_layers(analysis)}" if analysis else ""
+        if not session.update():
+            self._wait()
+        elif session.estimate is None:
+            self._sheet = self._asked = None
+            session.state.work_withdrawn.emit(self)
+            self._say(_why_empty(session.state))
+        elif self._asked != (wanted := (session.estimate, session.baseline, self.table.listing)):
+            self._asked, load_plots = wanted, plot_loader()
+
+            def work(progress: Progress) -> Sheet:
+                load_plots(progress)
+                return Sheet(*wanted, progress)
+
+            session.state.work_requested.emit(
+                Work(self, "Estimates", work, self._take, lambda fault: self._say(str(fault)))
             )
-            self._hint.setText(printable(reason))
-            return
-        self._show_figures(estimate, session.baseline)
+            self._wait()
+        elif self._sheet is not None:
+            self._show(session, self._sheet)
+
+    def _wait(self) -> None:
+        """The last figures stay until there are new ones."""
+        if self._sheet is None:
+            self._say("Estimating…")
+
+    def _say(self, text: str) -> None:
+        self._hint.setText(printable(text))
+        self._body.hide()
+        self._hint.show()
+        self.table.show_sheet(None, None)
+
+    def _take(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        if self.session is not None and self.is_in_front:
+            self._show(self.session, sheet)
+
+    def _show(self, session: FoldingSession, sheet: Sheet) -> None:
+        self.table.show_sheet(session, sheet)
+        self._show_figures(sheet)
+        self._hint.hide()
+        self._body.show()
         self.pin.setText("Unpin baseline" if session.baseline else "Pin baseline")
         self.cost.setCurrentIndex(OBJECTIVES.index(session.goal.objective))
         if not self.aim.isModified():
             cycles = session.goal.cycles
             rate = frame_rate(cycles, self._target.clock_ns) if cycles else session.goal.fps
-            self.aim.setText(f"{number(float(f'{rate:.6g}'))} frames/s" if rate else "")
+            self.aim.setText(rate_text(rate).replace("frames/s", "fps") if rate else "")
+            self.aim.setCursorPosition(0)
         self.follow_selection()
 
-    def _show_figures(self, estimate: Estimate, baseline: Estimate | None) -> None:
+    def _show_figures(self, sheet: Sheet) -> None:
+        estimate, baseline = sheet.estimate, sheet.baseline
         clock, slowest = self._target.clock_ns, estimate.bottleneck
         rate, before = estimate.fps(clock), baseline.fps(clock) if baseline else None
         change = change_text(rate, before) if rate and before else ""
@@ -188,30 +242,30 @@ class HardwarePanel(Panel):
         self.facts.setText(printable(" · ".join(facts)))
         lines = [f"{key}: {text}" for key, text in estimate.network_facts(clock).items()]
         for widget in (self.speed, self.facts):
-            widget.setToolTip(tooltip(*lines, *estimate.remarks))
+            widget.setToolTip(tooltip(*lines, *sheet.remarks))
         show_line(self.obstacles, " ".join(estimate.obstacles), "warning")
         self.obstacles.setToolTip(tooltip(*estimate.obstacles))
-        for meter in self.meters:
-            meter.show_use(estimate, baseline)
+        for meter, reading in zip(self.meters, sheet.readings, strict=True):
+            meter.show_reading(reading)
 
     def follow_selection(self) -> None:
-        if self.is_in_front and self.session and self.session.estimate and self.state:
+        if self.is_in_front and self.session and self._sheet and self.state:
             selection, partition = self.state.selection, self.session.partition
             if partition is None or partition not in selection:
                 self.table.follow([item for item in selection if isinstance(item, int)])
-            self._show_charts()
+            self._charting.start()
 
     def _show_charts(self) -> None:
         is_curve = self.tabs.currentIndex() == 1
         self.resource.setVisible(not is_curve)
         self.cost.setVisible(is_curve)
-        if self.session is None or self.session.estimate is None:
+        if self.session is None or self.session.estimate is None or self._sheet is None:
             return
         if is_curve:
             self.trade_off.show_session(self.session)
         else:
             resource = columns.RESOURCES[self.resource.currentIndex()]
-            self.charts.show_session(self.session, resource, self.table.chosen_ids)
+            self.charts.show_sheet(self.session, self._sheet, resource, set(self.table.chosen_ids))
         self._plots.setCurrentWidget(self.trade_off if is_curve else self.charts)
 
     def show_trade_off(self) -> None:
@@ -228,7 +282,7 @@ class HardwarePanel(Panel):
     def _announce_rows(self) -> None:
         if self.session is not None:
             self.session.select(self.table.chosen_ids)
-            self._show_charts()
+            self._charting.start()
 
     def _toggle_baseline(self) -> None:
         if self.session is not None:
@@ -242,7 +296,7 @@ class HardwarePanel(Panel):
         """Text that is no rate gives way to the target as it was."""
         if self.session is None or not self.aim.isModified():
             return
-        text = self.aim.text().removesuffix("frames/s").replace(",", "").strip()
+        text = self.aim.text().removesuffix("frames/s").removesuffix("fps").replace(",", "").strip()
         self.aim.setModified(False)
         with suppress(ValueError):
             if not text or 1e-6 <= float(text) <= 1e12:

@@ -1,19 +1,31 @@
 """What the user has set up for folding one document. None of it is stored in the model."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
 from stitchboard.model.edits import RunPass
+from stitchboard.model.parts import Part
+from stitchboard.model.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.folding.auto_fold import AutoFold, cycles_for
 from stitchboard.passes.folding.design import Stage
 from stitchboard.passes.folding.estimates import Estimate, estimate_of
 from stitchboard.passes.partitioning.hardware import hardware_partition
-from stitchboard.views.state import DocumentState
+from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.target import Target
+
+_Subject = tuple[Analysis, Part]
+
+
+def _summed(analysis: Analysis, part: Part) -> Estimate | None:
+    """With what is otherwise left until first asked for, so that no view waits for it."""
+    if (estimate := estimate_of(analysis, part)) is not None:
+        _ = estimate.built_total, estimate.bottleneck, estimate.critical_path, estimate.obstacles
+        _ = estimate.is_timed_fully, estimate.layer_rows, estimate.design.unique_labels
+    return estimate
 
 
 @dataclass(frozen=True)
@@ -34,27 +46,63 @@ class FoldingSession(QObject):
         self.goal = Goal()
         self.locked: frozenset[int] = frozenset()
         self.baseline: Estimate | None = None
-        self._estimate: Estimate | None = None
-        self._estimated: tuple[Analysis | None, object] = (None, None)
+        self.estimate: Estimate | None = None  # the newest that has arrived; see `update`
+        self._estimated: _Subject | None = None
+        self._asked: _Subject | None = None
+        self._waiting: list[Callable[[Estimate], object]] = []
         state.scene_changed.connect(self.changed)
-        target.changed.connect(self._follow_target)
+        target.changed.connect(self.changed)
 
     @classmethod
     def of(cls, state: DocumentState, target: Target) -> "FoldingSession":
         return state.findChild(cls) or cls(state, target)
 
-    @property
-    def estimate(self) -> Estimate | None:
-        analysis, part = self.state.analysis, self.target.part
-        if analysis is not self._estimated[0] or part is not self._estimated[1]:
-            self._estimate = estimate_of(analysis, part) if analysis else None
-            self._estimated = analysis, part
-        return self._estimate
+    def _is_about_now(self, subject: _Subject | None) -> bool:
+        return bool(
+            subject and subject[0] is self.state.analysis and subject[1] is self.target.part
+        )
+
+    def update(self) -> bool:
+        """Whether `estimate` is current. If not, one is made in the background: see `changed`."""
+        analysis, part, baseline = self.state.analysis, self.target.part, self.baseline
+        if self._is_about_now(self._estimated):
+            return True
+        if analysis is None or self._is_about_now(self._asked):
+            return False
+
+        def work(_: Progress) -> tuple[Estimate | None, Estimate | None]:
+            if baseline is None or baseline.design.part is part:
+                return _summed(analysis, part), baseline
+            return _summed(analysis, part), _summed(baseline.design.analysis, part)
+
+        def done(made: tuple[Estimate | None, Estimate | None]) -> None:
+            self.estimate, self._estimated, self._asked = made[0], (analysis, part), None
+            self.baseline = made[1] if self.baseline is baseline else self.baseline
+            self.changed.emit()
+            self._serve()
+
+        self._asked = analysis, part
+        self.state.work_requested.emit(
+            Work(self, "Estimates", work, done, lambda _: done((None, None)))
+        )
+        return False
+
+    def with_estimate(self, action: Callable[[Estimate], object]) -> None:
+        """As soon as there is a current one. A model without layers has none."""
+        self._waiting.append(action)
+        self._serve()
+
+    def _serve(self) -> None:
+        while self._waiting and self.update():
+            action = self._waiting.pop(0)
+            if self.estimate is not None:
+                action(self.estimate)
 
     @property
     def partition(self) -> int | None:
         """The id of the node that holds the layers, on a parent model."""
-        found = hardware_partition(self.state.analysis) if self.state.analysis else None
+        analysis = self.state.analysis
+        found = hardware_partition(analysis) if analysis and analysis.main.has_partitions else None
         return found.node.id if found else None
 
     @property
@@ -66,11 +114,6 @@ class FoldingSession(QObject):
     def locked_stages(self) -> list[Stage]:
         layers = self.estimate.design.layers if self.estimate else []
         return [stage for stage in layers if stage.node.id in self.locked]
-
-    def _follow_target(self) -> None:
-        if self.baseline is not None:
-            self.baseline = estimate_of(self.baseline.design.analysis, self.target.part)
-        self.changed.emit()
 
     def aim(self, **changes: Any) -> None:
         if (goal := replace(self.goal, **changes)) != self.goal:
@@ -104,7 +147,7 @@ class FoldingSession(QObject):
         assert self.estimate is not None
         design = self.estimate.design
         options = {
-            "part": design.part.title,
+            "part": self.target.part.title,
             "clock_ns": self.target.clock_ns,
             "objective": self.goal.objective,
             "max_weight_bits": self.goal.max_weight_bits,

@@ -3,7 +3,7 @@
 from functools import partial
 from string import Template
 
-from PySide6.QtCore import QEvent, QItemSelection, QItemSelectionModel, QPoint, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QItemSelectionModel, QPoint, QSize, Qt, Signal
 from PySide6.QtGui import QContextMenuEvent, QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPen
 from PySide6.QtWidgets import (
     QHeaderView,
@@ -16,23 +16,24 @@ from PySide6.QtWidgets import (
 
 from stitchboard.passes.folding import columns, tuning
 from stitchboard.passes.folding.design import Stage
-from stitchboard.passes.folding.estimates import Estimate, Row
+from stitchboard.passes.folding.estimates import Row
 from stitchboard.passes.folding.piping import IN_DEPTHS
 from stitchboard.passes.folding.set_folding import DOWN, UP, setting
-from stitchboard.views.panels.hardware.cells import COLUMNS, LOCK, Cells, can_lock, short_value
+from stitchboard.views.panels.hardware.cells import Cells, can_lock
 from stitchboard.views.panels.hardware.session import FoldingSession
-from stitchboard.views.panels.rows import Index
+from stitchboard.views.panels.hardware.sheet import COLUMNS, LOCK, Listing, Sheet, short_value
+from stitchboard.views.panels.rows import Index, selected_rows, selection_of
 from stitchboard.views.theme import theme
 from stitchboard.views.widgets import configured
 
 _Key, _Select = Qt.Key, QItemSelectionModel.SelectionFlag
 _STEPS: dict[int, str] = {_Key.Key_Plus: UP, _Key.Key_Equal: UP, _Key.Key_Minus: DOWN}
 _OPENERS = (_Key.Key_Return, _Key.Key_Enter, _Key.Key_Space, _Key.Key_F2)
-_NAME_WIDTH, _PADDING, _MEASURED_ROWS = 168, 14, 300
+_NAME_WIDTH, _PADDING = 168, 14
 
 _HEADERS = Template("""
 QHeaderView::section, QTableCornerButton::section { background: $panel; border: none; }
-QHeaderView::section:vertical { color: $text; padding-left: 8px; }
+QHeaderView::section:vertical { color: $text; padding: 0 6px 0 8px; }
 QHeaderView::section:vertical:checked { background: $selected; font-weight: normal; }
 QHeaderView::section:horizontal, QTableCornerButton::section {
   color: $muted; border-bottom: 1px solid $border; padding: 3px; }
@@ -60,6 +61,7 @@ class _CurrentCell(QStyledItemDelegate):
 
 class LayerTable(QTableView):
     picked = Signal()  # the user changed the selection
+    resorted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -86,13 +88,19 @@ class LayerTable(QTableView):
         configured(titles, showSortIndicator=True, sortIndicatorClearable=True)
         titles.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         titles.sectionPressed.disconnect()  # it would select the column
-        titles.sortIndicatorChanged.connect(lambda: self.show_session(self._session))
+        titles.sortIndicatorChanged.connect(self.resorted)
         self.selectionModel().selectionChanged.connect(self._announce)
 
     def minimumSizeHint(self) -> QSize:
         return QSize(_NAME_WIDTH + 60, 50)
 
-    def show_session(self, session: FoldingSession | None) -> None:
+    @property
+    def listing(self) -> Listing:
+        titles = self.horizontalHeader()
+        is_falling = titles.sortIndicatorOrder() is Qt.SortOrder.DescendingOrder
+        return Listing(self.shows_plumbing, titles.sortIndicatorSection(), is_falling)
+
+    def show_sheet(self, session: FoldingSession | None, sheet: Sheet | None) -> None:
         chosen, current = self.chosen_ids, self.currentIndex()
         column = current.column() if current.isValid() else COLUMNS.index(columns.PE)
         focus = self.cells.rows[current.row()].node.id if current.isValid() else None
@@ -100,12 +108,8 @@ class LayerTable(QTableView):
             (bar, bar.value()) for bar in (self.horizontalScrollBar(), self.verticalScrollBar())
         ]
         is_same, self._session = session is self._session, session
-        estimate = session.estimate if session else None
         self._is_following = True
-        titles = self.horizontalHeader()
-        self.cells.sorted_by = titles.sortIndicatorSection()
-        self.cells.is_falling = titles.sortIndicatorOrder() is Qt.SortOrder.DescendingOrder
-        self.cells.show_rows(session, self._ordered(estimate) if estimate else [])
+        self.cells.show_sheet(sheet, session.locked if session else frozenset())
         self._select(chosen if is_same else [], focus, column)
         self._is_following = False
         self._recolour()
@@ -114,18 +118,6 @@ class LayerTable(QTableView):
         for bar, value in scrolled:
             bar.setValue(value if is_same else 0)
 
-    def _ordered(self, estimate: Estimate) -> list[Row]:
-        rows = estimate.rows if self.shows_plumbing else estimate.layer_rows or estimate.rows
-        sorted_by, is_falling = self.cells.sorted_by, self.cells.is_falling
-        if sorted_by <= 0:
-            return rows
-        values = [(COLUMNS[sorted_by].value(estimate, row), row) for row in rows]
-        ordered = []
-        for kind in ((int, float), str, type(None)):  # figures first, whichever way they go
-            alike = [pair for pair in values if isinstance(pair[0], kind)]
-            ordered += sorted(alike, key=lambda pair: pair[0] or 0, reverse=is_falling)
-        return [row for _, row in ordered]
-
     def _recolour(self) -> None:
         roles = ("panel", "muted", "text", "border", "selected")
         style = _HEADERS.substitute({role: theme()[role].name() for role in roles})
@@ -133,9 +125,9 @@ class LayerTable(QTableView):
             self.setStyleSheet(style)
 
     def _fit_columns(self) -> None:
-        width_of, rows = self.fontMetrics().horizontalAdvance, self.cells.rows[:_MEASURED_ROWS]
+        width_of, sheet = self.fontMetrics().horizontalAdvance, self.cells.sheet
         for number, column in enumerate(COLUMNS):
-            texts = {self.cells.text(row, column) for row in rows}
+            texts = sheet.longest_texts[number] if sheet else []
             title = width_of(self.cells.title(number))
             widest = max(map(width_of, texts), default=0)
             widest += widest // 7 if column is columns.CYCLES else 0  # the bottleneck is bold
@@ -143,18 +135,17 @@ class LayerTable(QTableView):
 
     @property
     def chosen(self) -> list[Row]:
-        numbers = sorted(index.row() for index in self.selectionModel().selectedRows())
-        return [self.cells.rows[number] for number in numbers]
+        return [self.cells.rows[number] for number in sorted(set(selected_rows(self)))]
 
     @property
     def chosen_ids(self) -> list[int]:
         return [row.node.id for row in self.chosen]
 
     def _select(self, nodes: list[int], focus: int | None, column: int) -> None:
-        places = {row.node.id: number for number, row in enumerate(self.cells.rows)}
-        selection = QItemSelection()
-        for index in (self.cells.index(places[node], 0) for node in nodes if node in places):
-            selection.select(index, index)
+        places = self.cells.sheet.places if self.cells.sheet else {}
+        selection = selection_of(
+            self.cells, sorted(places[node] for node in nodes if node in places)
+        )
         if focus in places:
             current = self.cells.index(places[focus], column)
             self.selectionModel().setCurrentIndex(current, _Select.NoUpdate)
@@ -188,16 +179,16 @@ class LayerTable(QTableView):
         return {r.stage: name for r in self.chosen if r.stage and (name := column.attribute_of(r))}
 
     def _set(self, value: object) -> None:
-        session, subjects = self._session, self._subjects()
-        if session and session.estimate and subjects:
-            session.state.edit_requested.emit(setting(session.estimate.design, subjects, value))
+        session, sheet, subjects = self._session, self.cells.sheet, self._subjects()
+        if session and sheet and subjects:
+            session.state.edit_requested.emit(setting(sheet.estimate.design, subjects, value))
 
     def _toggle_locks(self) -> None:
         if self._session is not None:
             self._session.toggle_locks(row.node.id for row in self.chosen if can_lock(row))
 
     def _offer_values(self) -> None:
-        estimate, subjects = self._session and self._session.estimate, self._subjects()
+        estimate, subjects = self.cells.sheet and self.cells.sheet.estimate, self._subjects()
         column = COLUMNS[self.currentIndex().column()]
         if column is LOCK:
             self._toggle_locks()

@@ -26,19 +26,19 @@ from stitchboard.views.widgets import column, label
 _REACH = 14  # pixels from the pointer
 
 
-def _question(session: FoldingSession, estimate: Estimate) -> object:
+def _question(estimate: Estimate, locked: frozenset[int], options: dict[str, Any]) -> object:
     """All that the curve depends on. An unlocked layer's own folding is not among it."""
     design = estimate.design
     layers = [
         stage.layer
-        if stage.node.id in session.locked
+        if stage.node.id in locked
         else stage.trial(
             {"PE": 1, "SIMD": 1, "parallel_window": 0} if stage.has("SIMD") else {"PE": 1}
         )
         for stage in design.layers
     ]
     wires = [[stage.node.id for stage in link.stages] for link in design.links]
-    return session, design.part, session.fold_options(clock_ns=0), layers, wires
+    return design.part, {**options, "clock_ns": 0}, layers, wires
 
 
 def _use_without_fifos(estimate: Estimate) -> list[int]:
@@ -56,7 +56,9 @@ class TradeOff(QWidget):
         self.setLayout(column(self.plot, self.caption, gap=0))
         self.points: list[Solution] = []
         self._session: FoldingSession | None = None
+        self._answered: object = None  # the question that `points` answer
         self._asked: object = None
+        self._is_current = False
         self._idle_text = ""
         self._ring: Any = pyqtgraph.ScatterPlotItem(size=15, brush=None)
         self.plot.scene().sigMouseMoved.connect(self._point_at)
@@ -65,26 +67,33 @@ class TradeOff(QWidget):
     def show_session(self, session: FoldingSession) -> None:
         estimate = session.estimate
         assert estimate is not None
-        if (question := _question(session, estimate)) != self._asked:
-            self.withdraw()
-            self._session, self._asked = session, question
-            self._show([], "Searching…")
-            chosen = AutoFold(**session.fold_options())
+        locked, options, answered = session.locked, session.fold_options(), self._answered
+        self._session = session
 
-            def compute(progress: Progress) -> list[Solution]:
-                return search.trade_off(*chosen.problem(estimate.design.analysis, progress))
+        def work(progress: Progress) -> tuple[object, list[Solution] | None]:
+            if (question := _question(estimate, locked, options)) == answered:
+                return question, None
+            problem = AutoFold(**options).problem(estimate.design.analysis, progress)
+            return question, search.trade_off(*problem)
 
-            work = Work(self, "Trade-off", compute, self._show, self._refuse)
-            session.state.work_requested.emit(work)
-        else:
-            self._draw()
+        def done(found: tuple[object, list[Solution] | None]) -> None:
+            self._answered, points = found
+            self._is_current = True
+            self._show(self.points if points is None else points)
+
+        if (estimate, locked, options) != self._asked:
+            self._asked, self._is_current = (estimate, locked, options), False
+            self._idle_text = "Searching…"
+            session.state.work_requested.emit(Work(self, "Trade-off", work, done, self._refuse))
+        self._draw()
 
     def withdraw(self) -> None:
         if self._session is not None:
             self._session.state.work_withdrawn.emit(self)
-        self._session, self._asked, self.points = None, None, []
+        self._session, self._asked, self._answered, self.points = None, None, None, []
 
     def _refuse(self, fault: Error) -> None:
+        self._answered = None
         self._show([], f"No curve: {fault}")
 
     def _show(self, points: list[Solution], text: str = "") -> None:
@@ -165,7 +174,8 @@ class TradeOff(QWidget):
 
     def _apply(self, event: Any) -> None:
         point = self._near(event.scenePos())
-        if point and self._session and event.button() is Qt.MouseButton.LeftButton:
+        is_left = event.button() is Qt.MouseButton.LeftButton
+        if point and self._session and self._is_current and is_left:
             self._session.fold(target_cycles=point.cycles)
 
 

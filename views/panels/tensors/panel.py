@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
 )
 
 from stitchboard.model.errors import Error
+from stitchboard.model.progress import Progress
 from stitchboard.model.tensor_data import is_real
 from stitchboard.model.value_types import shape_text
 from stitchboard.model.wording import number, plural, printable
@@ -21,14 +22,16 @@ from stitchboard.passes.restructuring.change import stored_constant
 from stitchboard.views.dialogs.constant import ConstantDialog
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.panels.tensors.subject import (
+    NOT_RUN,
     Offer,
     Subject,
     loader,
     measure,
     offers,
-    staircase,
+    steps_around,
 )
 from stitchboard.views.panels.tensors.table import ValueTable
+from stitchboard.views.plotting import plot_loader
 from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.widgets import (
     Dropdown,
@@ -48,8 +51,12 @@ HISTOGRAM, HEAT_MAP, TABLE, STAIRCASE, DIFFERENCE = VIEWS = (
 )  # fmt: skip
 
 
+_RUNNERS = (("Run", "run.again"), ("Choose the inputs…", "run.run"))
+
+
 class TensorsPanel(Panel):
     export_requested = Signal(object)  # a Subject
+    command_requested = Signal(str)  # a command's id
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,7 +86,15 @@ class TensorsPanel(Panel):
         self._stack = QStackedWidget()
         self._stack.setMinimumSize(300, 30)
         self._hint = hint()
-        self._stack.addWidget(self._hint)
+        self._runners = [
+            button(title, partial(self.command_requested.emit, command), "small")
+            for title, command in _RUNNERS
+        ]
+        self._empty = QWidget()
+        self._empty.setLayout(
+            column(None, self._hint, row(None, *self._runners, None), None, gap=0)
+        )
+        self._stack.addWidget(self._empty)
         top = row(self.chooser, *self.switches.values(), None, self._replace, self._export, gap=3)
         top.setStretch(0, 3)
         layout = column(top, self.banner, self.doubts, row(self._side, self._stack, gap=10), gap=5)
@@ -147,7 +162,12 @@ class TensorsPanel(Panel):
         gap = state.comparison.gaps.get(offer.name) if state.comparison else None
         if self.subject is None or self.subject.name != offer.name:
             self._say("Measuring…")
-        work = partial(measure, offer, load, gap)
+        steps, load_plots = steps_around(state, offer.name), plot_loader()
+
+        def work(progress: Progress) -> Subject:
+            load_plots(progress)
+            return measure(offer, load, gap, steps, progress)
+
         state.work_requested.emit(
             Work(self, offer.name, work, partial(self._take, state), self._refuse)
         )
@@ -166,12 +186,14 @@ class TensorsPanel(Panel):
         self.doubts.setToolTip(tooltip(*doubts))
 
     def _refuse(self, fault: Error) -> None:
-        self._say(f"The values cannot be read: {fault}.")
+        self._say(f"The values cannot be read: {str(fault).rstrip('.')}.")
 
     def _say(self, text: str) -> None:
         self.subject = None
         self._hint.setText(text)
-        self._stack.setCurrentWidget(self._hint)
+        self._stack.setCurrentWidget(self._empty)
+        for runner in self._runners:
+            runner.setVisible(text == NOT_RUN)
         self._side.hide()
         for control in (*self.switches.values(), self._export):
             control.setEnabled(False)
@@ -193,7 +215,7 @@ class TensorsPanel(Panel):
             HISTOGRAM: is_drawable,
             HEAT_MAP: is_drawable,
             TABLE: True,
-            STAIRCASE: staircase(state, subject.name) is not None,
+            STAIRCASE: subject.staircase is not None,
             DIFFERENCE: is_drawable and subject.gap is not None and subject.gap.size > 0,
         }
         for name, switch in self.switches.items():
@@ -213,7 +235,7 @@ class TensorsPanel(Panel):
         self.switches[name].setChecked(True)
         self._stack.setCurrentWidget(self.views[name])
         if name == STAIRCASE:
-            steps = staircase(self.state, self.subject.name) or ()
+            steps = self.subject.staircase or ()
             self.views[name].show_steps(*steps, self.subject.worst_channel)
         elif name == TABLE:
             self.views[name].show_subject(self.state, self.subject)
@@ -249,7 +271,8 @@ def _figures(subject: Subject) -> Iterator[tuple[str, str]]:
                 f"{subject.nans:,} NaN, {subject.values.size - subject.nans:,} infinite",
             )
         return
-    yield "Range", f"{number(found.minimum)} to {number(found.maximum)}"
+    ends = (found.minimum, found.maximum)
+    yield "Range", " to ".join(number(end) if end == int(end) else f"{end:.4g}" for end in ends)
     yield "Mean", f"{found.mean:.4g}, std {found.deviation:.4g}"
     yield "Zeros", f"{found.zeros:,} ({found.zeros / found.size:.1%})"
     if found.nans or found.infinities:

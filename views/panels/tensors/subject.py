@@ -19,6 +19,7 @@ from stitchboard.passes.inspection.statistics import Statistics, statistics
 from stitchboard.views.state import DocumentState
 
 _MOST_OFFERED = 300
+NOT_RUN = "Run the model to see these values."
 
 
 class Offer(NamedTuple):
@@ -36,7 +37,8 @@ class Subject:
     values: Array
     statistics: Statistics | None
     gap: Gap | None
-    nans: int = 0
+    nans: int
+    staircase: tuple[Steps, Array] | None  # with its thresholds
 
     @property
     def worst_channel(self) -> int | None:
@@ -83,7 +85,7 @@ def loader(state: DocumentState, offer: Offer) -> Callable[[], Array] | str:
     if state.analysis is not None and isinstance(state.analysis.model, TfliteModel):
         return "A TFLite model cannot be run here. Click a node to see its weights."
     if run is None:
-        return "Run the model to see these values: F5 uses random inputs, Ctrl+R lets you choose."
+        return NOT_RUN
     values = run.values.get(offer.name)
     if isinstance(values, np.ndarray):
         return lambda: values
@@ -97,24 +99,29 @@ def loader(state: DocumentState, offer: Offer) -> Callable[[], Array] | str:
 
 
 def measure(
-    offer: Offer, load: Callable[[], Array], gap: Gap | None, progress: Progress
+    offer: Offer,
+    load: Callable[[], Array],
+    gap: Gap | None,
+    steps: tuple[Steps, TensorFacts] | None,
+    progress: Progress,
 ) -> Subject:
     values = load()
     found = statistics(values, offer.facts.datatype, progress) if is_real(values) else None
     nans = (
         found.nans if found else int(np.isnan(computable(values)).sum()) if is_real(values) else 0
     )
-    return Subject(offer.name, offer.facts, values, found, gap, nans)
+    thresholds = steps[1].numbers() if steps else None
+    is_table = thresholds is not None and thresholds.ndim == 2 and thresholds.size > 0
+    staircase = (steps[0], thresholds) if steps and thresholds is not None and is_table else None
+    return Subject(offer.name, offer.facts, values, found, gap, nans, staircase)
 
 
-def staircase(state: DocumentState, name: str) -> tuple[Steps, Array] | None:
-    """That of the node which makes this tensor, or which reads it as its thresholds."""
+def steps_around(state: DocumentState, name: str) -> tuple[Steps, TensorFacts] | None:
+    """Those of the node which makes this tensor, or which reads it as its thresholds."""
     found, index = state.graph_analysis, state.scope.graph.index
     maker = index.producer.get(name)
     for node in [*([maker] if maker else []), *index.consumers.get(name, [])[:1]]:
         steps = steps_of(found.nodes[node.id])
         if steps is not None and (node is maker or steps.tensor == name):
-            thresholds = found.tensor(steps.tensor).numbers()
-            if thresholds is not None and thresholds.ndim == 2 and thresholds.size:
-                return steps, thresholds
+            return steps, found.tensor(steps.tensor)
     return None
