@@ -13,8 +13,8 @@ _LEFT = ("Outline", "Passes", "History", "Build")
 _BOTTOM = ("Problems", "Hardware", "Tensors", "Versions", "Simulation", "Tasks")
 _ON_DEMAND = ("Build",)
 _WIDTH_OF_FOUR_TABS = 290
-# The height that a panel needs to be of use.
-_ROOMY = {"Hardware": 340, "Tensors": 340, "Versions": 200, "Simulation": 300, "Tasks": 320}
+_ROOMY = _BOTTOM[1:]  # these are of use only with more height than Problems needs
+_ROOMY_HEIGHT, _SLACK = 340, 4
 
 
 class Docks(QObject):
@@ -25,6 +25,7 @@ class Docks(QObject):
         self._window = window
         self._arrangement = stored
         self._are_shown = False
+        self._lent: tuple[int, int] | None = None  # the height before making room, and after
         self._docks = {
             name: configured(QDockWidget(name, window), objectName=name) for name in panels
         }
@@ -44,7 +45,7 @@ class Docks(QObject):
             dock.hide()
 
     def reset(self) -> None:
-        window, docks = self._window, self._docks
+        window, docks, self._lent = self._window, self._docks, None
         for name, dock in docks.items():
             side = _Area.BottomDockWidgetArea if name in _BOTTOM else _Area.RightDockWidgetArea
             dock.setFloating(False)
@@ -97,12 +98,24 @@ class Docks(QObject):
             self.bring_forward(name)
 
     def _make_room(self, name: str) -> None:
-        dock, height = self._docks[name], min(_ROOMY[name], self._window.height() * 45 // 100)
-        if self.is_in_front(name) and dock.height() < height:
-            self._window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+        """Problems hands the room back to the canvas, unless the user has sized it since."""
+        dock, roomy = self._docks[name], min(_ROOMY_HEIGHT, self._window.height() * 45 // 100)
+        if not self.is_in_front(name):
+            return
+        before = dock.height()
+        if name in _ROOMY and before < roomy and self._lent is None:
+            self._window.resizeDocks([dock], [roomy], Qt.Orientation.Vertical)
+            self._lent = before, roomy
+        elif name not in _ROOMY and self._lent is not None:
+            (earlier, lent), self._lent = self._lent, None
+            if abs(before - lent) <= _SLACK:
+                self._window.resizeDocks([dock], [earlier], Qt.Orientation.Vertical)
 
     def _follow(self, name: str, is_in_front: bool) -> None:
-        if is_in_front and name in _ROOMY and not self.is_in_front(name):
+        if is_in_front == self.is_in_front(name):
+            self._retitle_soon()
+            return
+        if is_in_front and name in _BOTTOM:
             QTimer.singleShot(0, self, partial(self._make_room, name))
         self._panels[name].set_in_front(is_in_front)
         self._retitle_soon()

@@ -31,7 +31,7 @@ def study(
 
     def failed(fault: Exception) -> None:
         if isinstance(fault, Cancelled):
-            window.toast.say("Cancelled.")
+            window.toast.say(f"{title}: cancelled.")
         elif refused is not None and isinstance(fault, Error):
             refused(fault)
         else:

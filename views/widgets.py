@@ -133,7 +133,7 @@ def clear(layout: QLayout) -> None:
 class IconButton(QToolButton):
     def __init__(self, name: str, help: str, action: Callable[[], object]) -> None:
         super().__init__()
-        configured(self, toolTip=help, accessibleName=help)
+        configured(self, toolTip=tooltip(help), accessibleName=help)
         self._name = name
         self._recolour()
         self.clicked.connect(lambda: action())

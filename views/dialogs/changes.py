@@ -94,7 +94,7 @@ class PassDialog(ChangesDialog):
     def _editor(self, option: Option) -> QCheckBox | Dropdown | Field:
         editor: QCheckBox | Dropdown | Field
         if option.type is bool:
-            editor = configured(QCheckBox(), checked=bool(option.default))
+            editor = configured(QCheckBox(option.name), checked=bool(option.default))
             editor.toggled.connect(self.changed)
         elif option.choices:
             editor = Dropdown()
@@ -112,8 +112,8 @@ class PassDialog(ChangesDialog):
         configured(editor, accessibleName=option.name, toolTip=tooltip(option.help))
         name = label(option.name)
         name.setMinimumWidth(96)
-        line = row(name, editor)
-        line.setStretch(1, 1)
+        line = row(editor) if isinstance(editor, QCheckBox) else row(name, editor)
+        line.setStretchFactor(editor, 1)
         self.top.addLayout(column(line, label(option.help, "help", wrap=True), gap=1))
         return editor
 

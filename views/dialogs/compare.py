@@ -32,6 +32,7 @@ class CompareDialog(FormDialog):
     ) -> None:
         super().__init__(parent, "Compare values", "Compare")
         self.request = last
+        self.setMinimumWidth(620)
         self.with_file, self.with_step = (
             QRadioButton("With a file"),
             QRadioButton("With an earlier step"),
@@ -56,6 +57,8 @@ class CompareDialog(FormDialog):
             configured(Field(f"{value:g}"), accessibleName=f"{name} tolerance", maximumWidth=90)
             for name, value in zip(("Absolute", "Relative"), last.tolerance, strict=True)
         ]
+        for choice in (self.with_file, self.with_step):  # a form lines up only labels
+            choice.setMinimumHeight(self.step.sizeHint().height())
         self.form.addRow(self.with_file, self.file.with_button())
         self.form.addRow(self.with_step, self.step)
         formula = row(

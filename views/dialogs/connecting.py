@@ -1,6 +1,10 @@
 """Connecting without the mouse, and new graph inputs."""
 
-from PySide6.QtWidgets import QWidget
+from collections.abc import Collection
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCompleter, QListView, QWidget
 
 from stitchboard.model.errors import EditError
 from stitchboard.model.names import fresh_name, tensor_names
@@ -15,7 +19,7 @@ from stitchboard.passes.restructuring.signatures import signature_of
 from stitchboard.passes.restructuring.wiring import check_new_name, cycle_reason
 from stitchboard.views.dialogs.edit_form import EditDialog
 from stitchboard.views.state import DocumentState
-from stitchboard.views.widgets import label
+from stitchboard.views.widgets import configured, label
 
 
 def node_inputs(state: DocumentState, node: Node) -> list[tuple[str, str]]:
@@ -54,9 +58,21 @@ class ConnectDialog(EditDialog):
         else:
             self._readers = self.scope.graph.index.consumers.get(sink, [])
             self.form.addRow(label(f"All that uses {sink[-80:]} will use this instead.", wrap=True))
-        self._legal = legal_sources(self.scope, self._readers)
-        self.source = self.add_field("From", source, hint, self._legal)
+        self._legal: Collection[str] = ()
+        self.source = self.add_field("From", source, hint)
         self.source.setFocus()
+        self.go.setEnabled(False)
+        self.prepare(partial(legal_sources, self.scope, self._readers), self._offer)
+
+    def _offer(self, names: Collection[str]) -> None:
+        self._legal = names
+        completer = QCompleter(list(names), self.source)
+        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        completer.setFilterMode(Qt.MatchFlag.MatchContains)
+        self.source.setCompleter(completer)
+        if isinstance(popup := completer.popup(), QListView):
+            configured(popup, objectName="cells", uniformItemSizes=True)  # with a border
+        self.go.setEnabled(True)
 
     def build(self) -> Connect | Redirect:
         name, sink, scope = self.source.text(), self._sink, self.scope

@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QWidget
 
 from stitchboard.model.errors import Error
 from stitchboard.model.names import fresh_name, tensor_names
-from stitchboard.model.progress import Progress
 from stitchboard.model.reach import is_defined
 from stitchboard.model.records import Node
 from stitchboard.model.structure_edits import SetConstant
@@ -19,7 +18,7 @@ from stitchboard.passes.restructuring.wiring import check_new_name
 from stitchboard.views.dialogs.connecting import node_inputs
 from stitchboard.views.dialogs.edit_form import EditDialog
 from stitchboard.views.dialogs.form import PathField
-from stitchboard.views.state import DocumentState, Work
+from stitchboard.views.state import DocumentState
 
 TYPED, RANDOM, FILE = _FILLS = ("Typed in", "Random, from -1 to 1", "From a file")
 _ARRAYS = "Arrays (*.npy *.npz *.pb);;All files (*)"
@@ -82,7 +81,6 @@ class ConstantDialog(EditDialog):
         if self._users:
             self.users = self.add_choice("Change for", self._users)
         self.fill.currentIndexChanged.connect(self._show_rows)
-        self.finished.connect(lambda: state.work_withdrawn.emit(self))
         self._show_rows()
         (self.shape if facts.data is None else self.file).setFocus()
 
@@ -126,11 +124,9 @@ class ConstantDialog(EditDialog):
             FILE: partial(file_values, self.file.path, name),
         }[self.fill.currentText()]
 
-        def work(_: Progress) -> SetConstant:
+        def work() -> SetConstant:
             return SetConstant(
                 graph, name, as_element(make(), parse_element(element)), element, *only
             )
 
-        self.state.work_requested.emit(
-            Work(self, name, work, self.send, lambda fault: self.refuse(str(fault)))
-        )
+        self.prepare(work, self.send)

@@ -1,16 +1,19 @@
 """What the dialogs that ask for one edit share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QCompleter, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
 
 from stitchboard.model.edits import Edit
 from stitchboard.model.errors import Error
 from stitchboard.model.wording import printable
 from stitchboard.views.dialogs.form import FormDialog
-from stitchboard.views.state import DocumentState
+from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.widgets import Dropdown, Field, configured
+
+T = TypeVar("T")
 
 
 class EditDialog(FormDialog):
@@ -22,6 +25,13 @@ class EditDialog(FormDialog):
         super().__init__(parent, title, action)
         self.state, self.scope = state, state.scope
         self.setMinimumWidth(440)
+        self.finished.connect(lambda: state.work_withdrawn.emit(self))
+
+    def prepare(self, compute: Callable[[], T], done: Callable[[T], object]) -> None:
+        """For what is too slow to do before the dialog shows, or while it does."""
+        self.state.work_requested.emit(
+            Work(self, self.windowTitle(), lambda _: compute(), done, lambda f: self.refuse(str(f)))
+        )
 
     def build(self) -> Edit:
         """Raises Error."""
@@ -39,17 +49,8 @@ class EditDialog(FormDialog):
         super().accept()
         self.chosen.emit(edit)
 
-    def add_field(
-        self, name: str, text: str = "", hint: str = "", offers: Iterable[str] = ()
-    ) -> Field:
+    def add_field(self, name: str, text: str = "", hint: str = "") -> Field:
         field = configured(Field(), accessibleName=name, text=text, placeholderText=hint)
-        if words := list(offers):
-            completer = QCompleter(words, field)
-            completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
-            completer.setFilterMode(Qt.MatchFlag.MatchContains)
-            field.setCompleter(completer)
-            if popup := completer.popup():
-                popup.setObjectName("cells")  # which gives it a border
         self.form.addRow(name, field)
         return field
 

@@ -1,6 +1,6 @@
 """Finds an op, shows its documentation, and asks for its required attributes."""
 
-import html
+from functools import partial
 from itertools import pairwise
 
 from PySide6.QtCore import QRect, Qt
@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QTextEdit, QWidget
 from stitchboard.model.errors import EditError
 from stitchboard.model.ops.attribute_text import KIND_NAMES, value_text
 from stitchboard.model.ops.attributes import Attr, Role
-from stitchboard.model.ops.offers import OpOffer, documentation, op_offers
+from stitchboard.model.ops.offers import OpOffer, op_offers
 from stitchboard.model.records import Node
 from stitchboard.model.structure_edits import AddNode, ChangeOp
 from stitchboard.passes.diagram.ports import Ends
@@ -20,6 +20,7 @@ from stitchboard.passes.restructuring.adding import (
     carried_over,
 )
 from stitchboard.views.dialogs.edit_form import EditDialog
+from stitchboard.views.dialogs.op_page import op_page
 from stitchboard.views.panels.rows import Rows
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets import (
@@ -76,7 +77,7 @@ class OpDialog(EditDialog):
     def __init__(self, parent: QWidget, state: DocumentState, title: str, action: str) -> None:
         super().__init__(parent, state, title, action)
         assert state.analysis is not None
-        self._offers = op_offers(state.analysis.model, self.scope)
+        self._model, self._offers = state.analysis.model, list[OpOffer]()
         self.editors: dict[str, Field | Dropdown] = {}
         self.search = configured(
             Field(), accessibleName="Search ops", placeholderText="Search by name or purpose"
@@ -88,16 +89,22 @@ class OpDialog(EditDialog):
         self.text.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self._asked = configured(scrolling(QWidget()), focusPolicy=Qt.FocusPolicy.NoFocus)
         self._asked.setStyleSheet("QScrollArea { background: transparent; }")
+        self.text.document().setDocumentMargin(10)
         self.search.setFixedWidth(280)
         self.rows.setFixedWidth(280)
         sides = row(column(self.search, self.rows), column(self.text, self._asked), gap=14)
         self.body.insertLayout(0, sides, stretch=1)
-        self.resize(820, 520)
+        self.resize(860, min(620, parent.height() - 60))
         self.go.setObjectName("primary")
         self.search.textChanged.connect(self._filter)
         self.rows.picked.connect(self._show_offer)
         self.rows.doubleClicked.connect(self.accept)
         self.search.setFocus()
+        self._filter()
+        self.prepare(partial(op_offers, self._model, self.scope), self._take)
+
+    def _take(self, offers: list[OpOffer]) -> None:
+        self._offers = offers
         self._filter()
 
     @property
@@ -117,7 +124,8 @@ class OpDialog(EditDialog):
         offer = self.offer
         self.refuse(offer.obstacle if offer else "")
         self.go.setEnabled(offer is not None and not offer.obstacle)
-        self.text.setHtml(_page(offer) if offer else "No op matches. Try fewer words.")
+        nothing = "No op matches. Try fewer words." if self._offers else ""
+        self.text.setHtml(op_page(self._model, offer) if offer else nothing)
         asked = self.to_ask(offer) if offer and not offer.obstacle else []
         self.editors = {attr.name: _editor(attr) for attr in asked}
         holder = QWidget()
@@ -154,17 +162,6 @@ class OpDialog(EditDialog):
             self._show_offer()
         else:
             super().keyPressEvent(event)
-
-
-def _page(offer: OpOffer) -> str:
-    def block(title: str, text: str) -> str:
-        heading = f"<h4>{title}</h4>" if title else ""
-        return f'{heading}<p style="white-space: pre-wrap">{html.escape(text)}</p>'
-
-    definition = offer.definition
-    origin = f"{definition.domain or 'ai.onnx'}, version {offer.version}"
-    top = f"<h3>{html.escape(definition.op_type)}</h3><small>{html.escape(origin)}</small>"
-    return top + "".join(block(*section) for section in documentation(offer))
 
 
 def _editor(attr: Attr) -> Field | Dropdown:

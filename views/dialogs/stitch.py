@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.errors import UsageError
-from stitchboard.model.wording import plural
+from stitchboard.model.wording import plural, printable
 from stitchboard.passes.stitching.dialects import DIALECTS
 from stitchboard.passes.stitching.preparation import Preparation
 from stitchboard.passes.stitching.request import (
@@ -56,7 +56,7 @@ class StitchDialog(QDialog):
 
     def __init__(self, parent: QWidget, name: str, target: Target, request: StitchRequest) -> None:
         super().__init__(parent)
-        self.setWindowTitle(f"Stitch {name}")
+        self.setWindowTitle(f"Stitch {printable(name)}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._target = target
         self._has_vivado = False
@@ -237,4 +237,5 @@ class StitchDialog(QDialog):
             return
         self.export_button.setEnabled(True)
         self.stitch_button.setEnabled(self._has_vivado)
-        show_line(self.verdict, f"Ready. {prepared.summary}", "success")
+        lead = "Ready." if self._has_vivado else "The script is ready to export."
+        show_line(self.verdict, f"{lead} {prepared.summary}", "success")

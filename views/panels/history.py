@@ -54,7 +54,7 @@ class HistoryPanel(Panel):
         return [(state.history_changed, self.refresh)]
 
     def refresh(self) -> None:
-        if self.state is None:
+        if self.state is None or not self.is_in_front:
             return
         history, saved = self.state.history, self.state.saved_model
         self.steps.blockSignals(True)

@@ -44,7 +44,7 @@ class PassesPanel(Panel):
         self.apply_button = button("Apply", lambda: self._request(self.apply_requested), "primary")
         self._summary = label(style="help", wrap=True)
         self._summary.setAlignment(Qt.AlignmentFlag.AlignTop)
-        summary = scrolling(self._summary)
+        self._summary_area = summary = scrolling(self._summary)
         summary.setFixedHeight(52)
         top = column(self.filter)
         bottom = column(summary, self.verify, row(self.preview_button, self.apply_button))
@@ -85,8 +85,9 @@ class PassesPanel(Panel):
         is_open = state is not None and state.scene is not None and state.read_only is None
         for control in (self.preview_button, self.apply_button):
             control.setEnabled(is_open and chosen is not None)
-        text = "Choose a pass." if self.tree.topLevelItemCount() else "No pass matches."
+        text = "" if self.tree.topLevelItemCount() else "No pass matches."
         self._summary.setText((state and state.read_only) or (chosen.summary() if chosen else text))
+        self._summary_area.setVisible(bool(self._summary.text()))
 
     def _request(self, signal: SignalInstance) -> None:
         if self.chosen is not None and self.apply_button.isEnabled():

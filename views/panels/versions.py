@@ -2,85 +2,37 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
 
-from PySide6.QtCore import QRect, Signal
-from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import Signal
 
 from stitchboard.model.wording import printable
 from stitchboard.passes.versions.onnx_report import OnnxReport
 from stitchboard.passes.versions.report import VersionReport, version_report
-from stitchboard.passes.versions.table import VersionTable, floor_text, version_table
+from stitchboard.passes.versions.table import Line, VersionTable, floor_text, version_table
 from stitchboard.passes.versions.tflite_report import TfliteReport
+from stitchboard.views.panels.column_rows import ColumnRows
 from stitchboard.views.panels.panel import Panel, hint
-from stitchboard.views.panels.rows import Rows
 from stitchboard.views.state import DocumentState, Work
-from stitchboard.views.theme import theme
-from stitchboard.views.widgets import Elided, button, column, icon, row, tooltip
+from stitchboard.views.widgets import Elided, button, column, row, tooltip
 
-_ROW_HEIGHT = 22
-_MARK_WIDTH = 22
-_GAP = 14
-_WIDEST = 260
-_WIDEST_DOMAIN = 130
 _NOTHING = VersionTable("", (), ())
+_HELP = {
+    "Opset": "The version of its domain that the model imports.",
+    "Version": "The version of the op that this opset selects.",
+    "Newest": "The newest version of the op that is known here.",
+    "Lowest": "The lowest opset that can express these nodes.",
+    "Runs": "Whether onnxruntime runs it, or Stitchboard's own kernel does.",
+    "Stored": "The version that the file gives.",
+    "Required": "The version that its types and options need.",
+    "Oldest runtime": "The first TensorFlow Lite that runs the required version.",
+}
 
 
-class _VersionRows(Rows):
-    def __init__(self) -> None:
-        super().__init__("Op versions", _ROW_HEIGHT)
-        self.table = _NOTHING
-        self._starts: list[int] = []
+class _VersionRows(ColumnRows[Line]):
+    WORDS, HELP = ("Domain", "Runs", "Notes", "Reason"), _HELP
 
-    def show_table(self, table: VersionTable) -> None:
-        self.table = table
-        measure = self.fontMetrics().horizontalAdvance
-        columns = zip(table.headings, *(line.cells for line in table.lines), strict=True)
-        widths = [
-            min(max(map(measure, texts)) + 2, _WIDEST_DOMAIN if texts[0] == "Domain" else _WIDEST)
-            for texts in columns
-        ]
-        self._starts = list(accumulate((w + _GAP for w in widths[:-1]), initial=_MARK_WIDTH))
-        self.reset_rows(len(table.lines))
-
-    def describe(self, row: int) -> tuple[str, ...]:
-        pairs = zip(self.table.headings, self.table.lines[row].cells, strict=True)
-        return tuple(f"{heading}: {text}" for heading, text in pairs if text)
-
-    def paint_row(self, painter: QPainter, area: QRect, row: int) -> None:
-        line = self.table.lines[row]
-        if line.needs_attention:
-            icon("alert", "warning").paint(
-                painter, QRect(area.left(), area.center().y() - 7, 16, 16)
-            )
-        self.write_cells(painter, area, line.cells, "text")
-
-    def write_cells(
-        self, painter: QPainter, area: QRect, cells: Sequence[str], colour: str
-    ) -> None:
-        """The last column takes the room that is left."""
-        ends = [*(start - _GAP for start in self._starts[1:]), area.width()]
-        for heading, text, start, end in zip(
-            self.table.headings, cells, self._starts, ends, strict=False
-        ):
-            cell = QRect(area.left() + start, area.top(), end - start, area.height())
-            self.write(painter, cell, text, colour, keep_end=heading == "Domain")
-
-
-class _Headings(QWidget):
-    def __init__(self, rows: _VersionRows) -> None:
-        super().__init__()
-        self._rows = rows
-        self.setFixedHeight(_ROW_HEIGHT - 2)
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        painter, area = QPainter(self), self.rect()
-        self._rows.write_cells(
-            painter, area.adjusted(10, 0, -8, -1), self._rows.table.headings, "muted"
-        )
-        painter.setPen(theme()["border"])
-        painter.drawLine(area.bottomLeft(), area.bottomRight())
+    def mark_of(self, line: Line) -> tuple[str, str] | None:
+        return ("alert", "warning") if line.needs_attention else None
 
 
 class VersionsPanel(Panel):
@@ -91,22 +43,21 @@ class VersionsPanel(Panel):
         super().__init__()
         self.report: VersionReport | None = None
         self._reported: DocumentState | None = None
-        self.rows = _VersionRows()
+        self.rows = _VersionRows("Op versions")
         self.summary = Elided(style="strong")
         self.floor = Elided(action=self._go_to_floor)
         self.read_only = Elided("A TFLite graph is read-only.", "muted")
         self.convert_button = button("Convert to opset…", self.convert_requested.emit, "small")
         self.update_button = button("Update versions", self.update_requested.emit, "small")
         self.update_button.setToolTip("Raises the versions that are too low, and lowers none.")
-        self._headings = _Headings(self.rows)
         self._empty = hint()
         self._line_of: dict[int, int] = {}  # by node id
         strip = row(
             self.summary, self.floor, None, self.read_only, self.convert_button, self.update_button,
-            gap=_GAP,
+            gap=14,
         )  # fmt: skip
         strip.setContentsMargins(10, 4, 8, 2)
-        layout = column(strip, self._headings, self.rows, self._empty, gap=0)
+        layout = column(strip, self.rows.header, self.rows, self._empty, gap=0)
         layout.setStretchFactor(self._empty, 1)
         self.setLayout(layout)
         self.rows.picked.connect(self._go_to_chosen)
@@ -116,7 +67,7 @@ class VersionsPanel(Panel):
         self.report = report
         table = _NOTHING if report is None else version_table(report)
         self._line_of = {node: at for at, line in enumerate(table.lines) for node in line.nodes}
-        self.rows.show_table(table)
+        self.rows.show_lines(table.headings, table.lines)
         floor = floor_text(report) if isinstance(report, OnnxReport) else ""
         for label, text in ((self.summary, table.summary), (self.floor, floor)):
             label.setText(printable(text))
@@ -126,7 +77,7 @@ class VersionsPanel(Panel):
         for widget in (self.read_only, self.update_button):
             widget.setVisible(isinstance(report, TfliteReport))
         self.update_button.setEnabled(isinstance(report, TfliteReport) and report.can_update)
-        for part in (self._headings, self.rows):
+        for part in (self.rows.header, self.rows):
             part.setVisible(bool(table.lines))
         self._empty.setVisible(not table.lines)
         self._explain_emptiness()
@@ -153,16 +104,15 @@ class VersionsPanel(Panel):
             self._empty.setText("Checking versions…")
         else:
             self._empty.setText("Open an ONNX or TFLite model to see the version of each op.")
-        self._headings.update()
         self.follow_selection()
 
     def follow_selection(self) -> None:
-        selected = self.state.selection if self.state else ()
+        selected = self.state.selection if self.state and self.isVisible() else ()
         nodes = (item for item in selected if isinstance(item, int))
         self.rows.follow({self._line_of[node] for node in nodes if node in self._line_of})
 
     def _go_to_chosen(self) -> None:
-        self._go([node for at in self.rows.chosen() for node in self.rows.table.lines[at].nodes])
+        self._go([node for at in self.rows.chosen() for node in self.rows.lines[at].nodes])
 
     def _go_to_floor(self) -> None:
         if isinstance(self.report, OnnxReport):

@@ -58,7 +58,7 @@ def _why_empty(state: DocumentState) -> str:
         return f"This model cannot be folded yet. {why_no_layers(state.analysis)}"
     return (
         "The cycles and resources of each hardware layer appear here. This model has none yet: "
-        "lower a quantised model with the strip above its graph, or with Passes > Lower to hardware."
+        "lower a quantised model with the strip above it, or with Passes > Lower to hardware."
     )
 
 
@@ -75,9 +75,7 @@ class HardwarePanel(Panel):
         self.table = LayerTable()
         self.table.picked.connect(self._announce_rows)
         self.table.resorted.connect(self.refresh)
-        self._charting = QTimer(
-            self, singleShot=True
-        )  # events get a turn before the charts
+        self._charting = QTimer(self, singleShot=True)  # events get a turn before the charts
         self._charting.timeout.connect(self._show_charts)
         self.meters = [Meter(kind) for kind in KINDS]
         self._hint, self._body = hint(), QWidget()

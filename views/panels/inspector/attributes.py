@@ -1,6 +1,5 @@
 """The attribute rows of one node, or those that several nodes share."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,6 @@ from stitchboard.model.ops.attributes import Attr, Role
 from stitchboard.model.records import Attribute, AttributeKind
 from stitchboard.model.wording import listing, plural
 from stitchboard.passes.analysis.results import NodeAnalysis
-from stitchboard.passes.attribute_edits import folding_choices
 from stitchboard.views.panels.inspector.editors import (
     DATATYPES,
     ChoiceEditor,
@@ -20,6 +18,7 @@ from stitchboard.views.panels.inspector.editors import (
     start_afresh,
 )
 from stitchboard.views.panels.inspector.page import Page, Section
+from stitchboard.views.panels.inspector.survey import Survey
 from stitchboard.views.widgets import (
     DEFAULT_MARK,
     Dropdown,
@@ -39,30 +38,21 @@ _GROUPS = (
 )  # fmt: skip
 _CLOSED = set(_GROUPS[5:])
 _MIXED = "several values"
-_MOST_TRIED = 64  # nodes for which every folding is tried; beyond that PE is typed in
+_TOOL_WIDTH = 24  # of the button after an editor
 
 
 class AttributeRows:
-    def __init__(self, page: Page, nodes: Sequence[NodeAnalysis]) -> None:
+    def __init__(self, page: Page, survey: Survey) -> None:
         self._page = page
-        self._nodes = nodes
-        self._ids = tuple(result.node.id for result in nodes)
+        self._nodes, self._ids, self._attrs = survey.examples, survey.ids, survey.attrs
+        self._choices = survey.choices
         analysis = page.state.analysis
         assert analysis is not None
-        self._problems = analysis.by_node.get(self._ids[0], []) if len(nodes) == 1 else []
-        self._attrs = self._shared_attrs()
+        self._problems = analysis.by_node.get(self._ids[0], []) if len(self._ids) == 1 else []
 
     @property
     def names(self) -> set[str]:
         return {attr.name for attr in self._attrs}
-
-    def _shared_attrs(self) -> list[Attr]:
-        first, *others = [_attrs_of(result) for result in _distinct(self._nodes)]
-        return [
-            attr
-            for attr in first.values()
-            if all(attr.name in other and other[attr.name].kind is attr.kind for other in others)
-        ]
 
     def add_sections(self) -> None:
         is_open_ended = all(result.definition is None for result in self._nodes)
@@ -77,14 +67,19 @@ class AttributeRows:
                 self._page.section(group, fill, group not in _CLOSED, insist)
 
     def _fill(self, attrs: list[Attr], can_add: bool, section: Section) -> None:
+        leaves_room = any(map(self._is_removable, attrs))  # so that the editors end in line
         for attr in attrs:
-            self._add_row(section, attr)
+            self._add_row(section, attr, leaves_room)
         if attrs and attrs[0].group == "Folding":
             self._add_folding_result(section)
         if can_add:
             self._add_creator(section)
 
-    def _add_row(self, section: Section, attr: Attr) -> None:
+    def _is_removable(self, attr: Attr) -> bool:
+        stored = next(filter(None, (r.node.attribute(attr.name) for r in self._nodes)), None)
+        return bool(stored and not (attr.required or stored.graphs or self._page.state.read_only))
+
+    def _add_row(self, section: Section, attr: Attr, leaves_room: bool) -> None:
         stored = [result.node.attribute(attr.name) for result in self._nodes]
         present = [item for item in stored if item is not None]
         refusal = self._page.refusal_label()
@@ -95,18 +90,21 @@ class AttributeRows:
         editor.setProperty(
             "state", problems[0].severity.value if problems else "" if present else "default"
         )
-        layout = row(editor, gap=2)
+        layout = row(editor, gap=0)
         layout.setStretch(0, 1)
-        if present and not (attr.required or present[0].graphs or self._page.state.read_only):
+        if self._is_removable(attr):
             remove = partial(self._page.send, RemoveAttribute(self._ids, attr.name), refusal)
-            if attr.help:
-                target = value_text(attr.default)
-                layout.addWidget(
-                    IconButton("restore", f"Reset to {target or 'the default'}", remove)
-                )
-            else:
-                layout.addWidget(IconButton("close", "Remove this attribute", remove))
-        section.add(attr.name, layout, attr.help)
+            reset = ("restore", f"Reset to {value_text(attr.default) or 'the default'}")
+            tool = IconButton(*(reset if attr.help else ("close", "Remove this attribute")), remove)
+            tool.setFixedWidth(_TOOL_WIDTH)
+            layout.addWidget(tool)
+        elif leaves_room:
+            layout.addSpacing(_TOOL_WIDTH)
+        section.add(
+            attr.name,
+            editor if isinstance(editor, Elided) and layout.count() == 1 else layout,
+            attr.help,
+        )
         section.add_wide(refusal)
         for problem in problems:
             section.add_wide(self._page.problem(problem))
@@ -135,8 +133,8 @@ class AttributeRows:
                 self._page.send(SetAttributes(assignments), refusal)
 
         shown = _MIXED if is_mixed else value_text(value) if any(stored) else "missing"
-        choices = self._choices(attr)
-        if choices is None:
+        choices = self._choices[attr.name]
+        if not choices:
             if is_default and not is_mixed:
                 shown = value_text(value) + DEFAULT_MARK if value_text(value) else "not set"
             is_hint = is_mixed or not any(stored)
@@ -149,32 +147,9 @@ class AttributeRows:
         current = None if is_mixed or not (is_default or any(stored)) else value
         return ChoiceEditor(choices, current, shown, commit)
 
-    def _choices(self, attr: Attr) -> list[tuple[Any, str]] | None:
-        distinct = _distinct(self._nodes)
-        if attr.role is Role.FOLDING:
-            return self._folding_choices(attr.name)
-        offered = [_attrs_of(result)[attr.name].choices for result in distinct]
-        shared = [key for key in attr.choices if all(key in other for other in offered)]
-        return [(key, attr.labels.get(key) or value_text(key) or "none") for key in shared] or None
-
-    def _folding_choices(self, name: str) -> list[tuple[Any, str]] | None:
-        """The values that suit every node, each with the cycles of the slowest of them."""
-        cycles: dict[int, list[int]] = {}
-        for result in self._nodes if len(self._nodes) <= _MOST_TRIED else ():
-            choices = result.definition and folding_choices(result.definition, result.node, name)
-            if not choices:
-                return None
-            for choice in choices:
-                cycles.setdefault(choice.value, []).append(choice.cycles or 0)
-        return [
-            (value, f"{value}  ·  {max(found):,} cycles" if all(found) else str(value))
-            for value, found in cycles.items()
-            if len(found) == len(self._nodes)
-        ] or None
-
     def _add_folding_result(self, section: Section) -> None:
         layer, found = self._nodes[0].layer, self._page.state.graph_analysis
-        if len(self._nodes) > 1 or layer is None or layer.cycles is None:
+        if len(self._ids) > 1 or layer is None or layer.cycles is None:
             return
         is_slowest = found.slowest == self._ids[0]
         text = f"{layer.cycles:,}" + (", the slowest" if is_slowest else "")
@@ -209,26 +184,6 @@ class AttributeRows:
         section.add_wide(row(name, kind))
         section.add_wide(row(value, button("Add", add, "small")))
         section.add_wide(refusal)
-
-
-def _distinct(nodes: Sequence[NodeAnalysis]) -> list[NodeAnalysis]:
-    """One node for each set of attributes, since a selection can hold thousands."""
-    return list(
-        {(id(r.definition), *(a.name for a in r.node.attributes)): r for r in nodes}.values()
-    )
-
-
-def _attrs_of(result: NodeAnalysis) -> dict[str, Attr]:
-    """What the op declares, then what else the node carries. The latter have no help."""
-    node, declared = result.node, result.definition.attributes if result.definition else ()
-    attrs = {
-        attr.name: attr
-        for attr in declared
-        if node.attribute(attr.name) or not (attr.later or attr.role is Role.DERIVED)
-    }
-    for item in node.attributes:
-        attrs.setdefault(item.name, Attr(item.name, item.kind, ""))
-    return attrs
 
 
 def _default_of(result: NodeAnalysis, name: str) -> Any:

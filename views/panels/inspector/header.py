@@ -25,10 +25,10 @@ from stitchboard.views.widgets import Elided, Field, IconButton, button, configu
 def add_ports(section: Section) -> None:
     page = section.page
     state, graph, refusal = page.state, page.state.scope.graph, page.refusal_label()
-    sides = (("Input", graph.index.fed_inputs), ("Output", [item.name for item in graph.outputs]))
+    sides = (("input", graph.index.fed_inputs), ("output", [item.name for item in graph.outputs]))
     for role, names in sides:
         for place, name in enumerate(names[:MOST_LISTED]):
-            port = (graph.id, name, role == "Output")
+            port = (graph.id, name, role == "output")
             tools: list[tuple[str, str, Edit]] = [("close", f"Remove {name}", RemovePort(*port))]
             if place:
                 tools.insert(0, ("arrow-up", f"Move {name} up", MovePort(*port, -1)))
@@ -40,7 +40,7 @@ def add_ports(section: Section) -> None:
         section.add_rest(len(names))
     if not state.read_only and not is_branch(state.scope):
         add = button("Add an input…", lambda: page.ask(InputDialog(page.window(), state)), "small")
-        section.add("", row(add, None))
+        section.add_wide(row(add, None))
     section.add_wide(refusal)
 
 

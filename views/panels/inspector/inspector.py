@@ -1,21 +1,26 @@
 """Shows the page for the selection, and keeps the user's place when it is rebuilt."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
-from PySide6.QtCore import Qt, SignalInstance
+from PySide6.QtCore import Qt, QTimer, SignalInstance
 from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QWidget
 
 from stitchboard.model.edits import Edit
 from stitchboard.model.errors import Error
+from stitchboard.model.progress import Progress
 from stitchboard.views.canvas.name_field import NameField
 from stitchboard.views.panels.inspector.editors import ChoiceEditor, DocEditor, TextEditor
 from stitchboard.views.panels.inspector.model_page import fill_model
 from stitchboard.views.panels.inspector.node_page import fill_node, fill_nodes
 from stitchboard.views.panels.inspector.page import Page
+from stitchboard.views.panels.inspector.survey import Survey
 from stitchboard.views.panels.inspector.tensor_page import fill_tensor
 from stitchboard.views.panels.panel import Panel, hint
-from stitchboard.views.state import DocumentState
+from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.widgets import column, configured
+
+_SURVEYED_AT_ONCE = 3  # nodes
 
 
 class Inspector(Panel):
@@ -23,12 +28,15 @@ class Inspector(Panel):
         super().__init__()
         self._opened: dict[str, bool] = {}
         self._subject: object = None
+        self._surveyed: DocumentState | None = None  # whose selection is being read
         self._scroll = configured(
             QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus
         )
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setLayout(column(self._scroll))
         self.setMinimumWidth(290)
+        self._soon = QTimer(self, singleShot=True, interval=1)  # the canvas takes a scene first
+        self._soon.timeout.connect(self.refresh)
 
     def editor(self, name: str) -> QWidget | None:
         page = self._scroll.widget()
@@ -37,7 +45,7 @@ class Inspector(Panel):
 
     def connections(self, state: DocumentState) -> list[tuple[SignalInstance, object]]:
         return [
-            (state.scene_changed, self.refresh),
+            (state.scene_changed, self._refresh_soon),
             (state.selection_changed, self.refresh),
             (state.edit_refused, self._explain),
         ]
@@ -67,7 +75,37 @@ class Inspector(Panel):
             refusal.setText(f"Not changed. {fault}")
             refusal.show()
 
+    def _refresh_soon(self) -> None:
+        self._soon.start()
+
     def refresh(self) -> None:
+        self._soon.stop()
+        if self._surveyed is not None:
+            self._surveyed.work_withdrawn.emit(self)
+        state, self._surveyed = self.state, None
+        if state is None or state.scene is None or not self.is_in_front:
+            self._replace(lambda: hint("Checking…"))
+            return
+        known, selection = state.graph_analysis.nodes, state.selection
+        if len(selection) <= _SURVEYED_AT_ONCE:
+            nodes = [known[item] for item in selection if isinstance(item, int)]
+            self._show(state, Survey(nodes) if len(nodes) > 1 else None)
+            return
+        if self._subject != (state, state.graph_id, selection):
+            self._replace(lambda: hint(f"Reading {len(selection):,} items…"))
+
+        def work(_: Progress) -> Survey | None:
+            nodes = [known[item] for item in selection if isinstance(item, int)]
+            return Survey(nodes) if len(nodes) > 1 else None
+
+        self._surveyed, show = state, partial(self._show, state)
+        state.work_requested.emit(Work(self, "Inspector", work, show, lambda _: show(None)))
+
+    def _show(self, state: DocumentState, survey: Survey | None) -> None:
+        if not self._soon.isActive():  # or the survey is of an earlier scene
+            self._replace(partial(self._build, state, survey))
+
+    def _replace(self, build: Callable[[], QWidget]) -> None:
         state, focused = self.state, QApplication.focusWidget()
         subject = (state, state.graph_id, state.selection) if state else None
         is_same, self._subject = subject == self._subject, subject
@@ -81,8 +119,10 @@ class Inspector(Panel):
             typing.blockSignals(True)
             self._scroll.setFocus()  # or Qt would pass the focus on to some other panel
         if (old := self._scroll.takeWidget()) is not None:
+            if isinstance(old, Page):
+                old.withdraw()
             old.deleteLater()
-        self._scroll.setWidget(self._build(state) if state and state.scene else hint("Checking…"))
+        self._scroll.setWidget(build())
         self._scroll.verticalScrollBar().setValue(scrolled)
         if (editor := self.editor(name)) is not None:
             editor.setFocus()
@@ -94,13 +134,13 @@ class Inspector(Panel):
         elif state and (editor := self.editor(state.focus_attribute or "")) is not None:
             self._scroll.ensureWidgetVisible(editor, 0, 90)
 
-    def _build(self, state: DocumentState) -> Page:
-        page, known = Page(state, self._opened), state.graph_analysis.nodes
-        nodes = [known[item] for item in state.selection if isinstance(item, int)]
-        if len(nodes) > 1:
-            fill_nodes(page, nodes)
-        elif nodes:
-            fill_node(page, nodes[0])
+    def _build(self, state: DocumentState, survey: Survey | None) -> Page:
+        page = Page(state, self._opened)
+        node = next((item for item in state.selection if isinstance(item, int)), None)
+        if survey is not None:
+            fill_nodes(page, survey)
+        elif node is not None:
+            fill_node(page, state.graph_analysis.nodes[node])
         elif state.selection:
             fill_tensor(page, str(state.selection[-1]))
         else:

@@ -4,6 +4,7 @@ from functools import partial
 
 from stitchboard.model.ops.definition import Family
 from stitchboard.model.wording import byte_size, listing, plural
+from stitchboard.passes.analysis.results import GraphAnalysis
 from stitchboard.views.panels.inspector.header import (
     add_graph_name,
     add_ports,
@@ -13,6 +14,7 @@ from stitchboard.views.panels.inspector.header import (
 from stitchboard.views.panels.inspector.page import MOST_LISTED, Page, Section, selectable
 from stitchboard.views.widgets import Elided, label, row
 
+_WEIGHED_AT_ONCE = 500  # constants
 _HINT = "Click a node or a wire to inspect it. Shift+drag selects several nodes."
 
 
@@ -24,10 +26,10 @@ def fill_model(page: Page) -> None:
     page.section("Graph", _fill_graph)
     if state.graph_analysis.slowest is not None:
         page.section("Hardware", _fill_hardware)
-    if any(result.evaluation.inner for result in state.graph_analysis.nodes.values()):
+    if state.graph_analysis.has_partitions:
         page.section("Partitions", _fill_partitions)
     if state.graph_analysis.nodes:
-        page.section("Counts", _fill_counts)
+        page.add_counts(state.graph_analysis.counts, _uncounted(state.graph_analysis))
         page.section("Ops", _fill_ops)
     page.section("Model", _fill_model)
     model = state.analysis.model
@@ -44,8 +46,17 @@ def _fill_graph(section: Section) -> None:
     section.add(
         "Nodes", "\n".join(f"{count:,} {name}" for name, count in classes.items()) or "none"
     )
-    stored = sum(item.data.byte_count for item in graph.initializers)
-    section.add("Constants", f"{len(graph.initializers):,} ({byte_size(stored)})")
+    count = len(graph.initializers)
+    line = selectable(f"{count:,}")
+    section.add("Constants", line)
+
+    def weigh() -> str:
+        return f"{count:,} ({byte_size(sum(c.data.byte_count for c in graph.initializers))})"
+
+    if count > _WEIGHED_AT_ONCE:
+        section.page.later(weigh, line.setText, line)
+    else:
+        line.setText(weigh())
 
 
 def _fill_hardware(section: Section) -> None:
@@ -57,7 +68,8 @@ def _fill_hardware(section: Section) -> None:
         "Slowest layer", Elided(name, action=partial(state.go_to, state.graph_id, found.slowest))
     )
     section.add("Its cycles", f"{found.cycles[found.slowest]:,}", "FINN's estimate for one frame.")
-    unknown = sum(bool(r.layer and not r.layer.is_folded_legally) for r in found.nodes.values())
+    faulty = (found.nodes.get(key or 0) for key in {item.node for item in state.analysis.errors})
+    unknown = sum(bool(r and r.layer and not r.layer.is_folded_legally) for r in faulty)
     if unknown:
         note = f"Not counting {plural(unknown, 'layer')} with an illegal folding."
         section.add_wide(label(note, "warning", wrap=True))
@@ -77,19 +89,12 @@ def _fill_partitions(section: Section) -> None:
                 section.add("Its cycles", f"{inner.main.cycles[inner.main.slowest]:,}")
 
 
-def _fill_counts(section: Section) -> None:
-    found = section.page.state.graph_analysis
-    section.add_counts(found.counts)
+def _uncounted(found: GraphAnalysis) -> str:
     skipped, by_op = found.census.uncounted, found.census.by_op
-    if skipped:
-        names = sorted(
-            skipped, key=lambda op: found.nodes[by_op[op][0]].family is not Family.COMPUTE
-        )
-        text = (
-            f"Not counted: {plural(skipped.total(), 'node')} with no MACs or with symbolic "
-            f"sizes ({listing(names, 4)})."
-        )
-        section.add_wide(selectable(text, "muted"))
+    names = sorted(skipped, key=lambda op: found.nodes[by_op[op][0]].family is not Family.COMPUTE)
+    nodes = plural(skipped.total(), "node")
+    text = f"Not counted: {nodes} with no MACs or with symbolic sizes ({listing(names, 4)})."
+    return text if skipped else ""
 
 
 def _fill_ops(section: Section) -> None:

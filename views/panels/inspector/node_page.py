@@ -1,6 +1,5 @@
 """The page for one node, or for several."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
@@ -9,9 +8,9 @@ from PySide6.QtWidgets import QCheckBox, QPushButton
 
 from stitchboard.model.edits import RenameNode, SetPropagation
 from stitchboard.model.names import fresh_name, tensor_names
-from stitchboard.model.ops.registry import classify
+from stitchboard.model.ops.registry import NodeClass, classify
 from stitchboard.model.structure_edits import SetDoc, SetNodeOutput
-from stitchboard.model.wording import listing, plural
+from stitchboard.model.wording import plural
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.diagram.cards import input_names
 from stitchboard.passes.propagation import is_cast, stops_propagation
@@ -20,9 +19,16 @@ from stitchboard.views.dialogs.connecting import ConnectDialog
 from stitchboard.views.panels.inspector.attributes import AttributeRows
 from stitchboard.views.panels.inspector.editors import TextEditor
 from stitchboard.views.panels.inspector.page import MOST_LISTED, Page, Section, selectable
+from stitchboard.views.panels.inspector.survey import Survey
 from stitchboard.views.widgets import Elided, IconButton, button, configured, label, row, tooltip
 
 _TITLE_ROOM = 180  # pixels
+_CLASSES = {
+    NodeClass.DATAFLOW: "A hardware layer of FINN.",
+    NodeClass.FINN: "An op of FINN or QONNX that is no hardware layer.",
+    NodeClass.STANDARD: "An op of the ONNX standard.",
+    NodeClass.FOREIGN: "An op of neither ONNX nor FINN.",
+}
 
 
 def fill_node(page: Page, result: NodeAnalysis) -> None:
@@ -38,11 +44,14 @@ def fill_node(page: Page, result: NodeAnalysis) -> None:
     name.setEnabled(state.read_only is None)
     title = Elided(node.op_type, "heading")
     title.setToolTip(tooltip(node.op_type, f"Domain: {node.domain or 'ai.onnx'}"))
+    node_class = classify(node)
+    kind = label("" if state.read_only else node_class.value, "muted")
+    kind.setToolTip(_CLASSES[node_class])
     summary = result.definition.summary if result.definition else ""
     page.add_top(
-        row(title, None, label(classify(node).value, "muted")),
+        row(title, None, kind),
         *([label(summary, "muted", wrap=True)] if summary else []),
-        name,
+        row(label("Name", "muted"), name, gap=8),
         refusal,
     )
     openers = [(title, partial(state.enter, graph)) for title, graph in state.bodies(node.id)]
@@ -55,14 +64,13 @@ def fill_node(page: Page, result: NodeAnalysis) -> None:
         stop.setToolTip(tooltip("Constant folding leaves this Cast and what follows it alone."))
         stop.clicked.connect(lambda is_on: page.send(SetPropagation((node.id,), is_on), refusal))
         page.add_top(stop)
-    rows = AttributeRows(page, [result])
+    rows = AttributeRows(page, Survey([result]))
     page.add_problems(
         p for p in state.analysis.by_node.get(node.id, ()) if p.attribute not in rows.names
     )
     rows.add_sections()
     page.section("Inputs and outputs", partial(_fill_tensors, result))
-    if counts := result.evaluation.counts:
-        page.section("Counts", lambda section: section.add_counts(counts))
+    page.add_counts(result.evaluation.counts or {})
     page.section("About", partial(_fill_about, result), is_open=False)
 
 
@@ -105,7 +113,7 @@ def _fill_tensors(result: NodeAnalysis, section: Section) -> None:
         page.send(SetNodeOutput(node.id, count, name), refusal)
 
     if count < signature.outputs[-1] and not state.read_only:
-        section.add("", row(button("Add an output", add_output, "small"), None))
+        section.add_wide(row(button("Add an output", add_output, "small"), None))
     section.add_wide(refusal)
 
 
@@ -117,17 +125,12 @@ def _fill_about(result: NodeAnalysis, section: Section) -> None:
     section.add_doc("Doc string", node.doc, partial(SetDoc, node=node.id))
 
 
-def fill_nodes(page: Page, results: list[NodeAnalysis]) -> None:
-    kinds = Counter(result.node.op_type for result in results).most_common()
-    rows = AttributeRows(page, results)
+def fill_nodes(page: Page, survey: Survey) -> None:
+    rows = AttributeRows(page, survey)
     hint = "An edit applies to all of them." if rows.names else "They share no attribute."
     page.add_top(
-        label(plural(len(results), "node"), "heading"),
-        selectable(f"{listing(f'{count} × {name}' for name, count in kinds)}. {hint}", "muted"),
+        label(plural(len(survey.ids), "node"), "heading"),
+        selectable(f"{survey.kinds}. {hint}", "muted"),
     )
     rows.add_sections()
-    counts = Counter[str]()
-    for result in results:
-        counts.update(result.evaluation.counts or {})
-    if counts:
-        page.section("Counts", lambda section: section.add_counts(counts))
+    page.add_counts(survey.counts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QLayout, QToolButton, QWidget
@@ -13,9 +14,10 @@ from stitchboard.model.wording import byte_size, printable
 from stitchboard.passes.analysis.results import totals
 from stitchboard.views.dialogs.edit_form import EditDialog
 from stitchboard.views.panels.inspector.editors import DocEditor
-from stitchboard.views.state import DocumentState
+from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.widgets import Elided, button, column, configured, icon, label, row, tooltip
 
+T = TypeVar("T")
 MOST_LISTED = 30
 _LABEL_WIDTH = 112
 
@@ -57,7 +59,11 @@ class Section(QWidget):
         line = self._grid.rowCount()
         title = Elided(name, "muted")
         title.setToolTip(tooltip(name, help))
-        if self.fontMetrics().horizontalAdvance(name) > _LABEL_WIDTH:  # it gets a line of its own
+        is_long = self.fontMetrics().horizontalAdvance(name) > _LABEL_WIDTH
+        if is_long and isinstance(value, Elided):
+            self.add_wide(row(title, value, None, gap=10))
+            return
+        if is_long:  # it gets a line of its own
             self.add_wide(title)
             line += 1
         else:
@@ -83,11 +89,12 @@ class Section(QWidget):
         summary = state.graph_analysis.tensor(name).summary or "unknown"
         if name:
             link = Elided(name, action=partial(state.go_to, state.graph_id, name))
-            line = row(column(link, selectable(summary), gap=0), *tools, gap=0)
+            facts = row(Elided(role, "muted"), Elided(summary), None, gap=8)
+            line = row(column(link, facts, gap=1), *tools, gap=0)
         else:
-            line = row(label("left out", "muted"), *tools, gap=0)
+            line = row(Elided(f"{role}: left out", "muted"), *tools, gap=0)
         line.setStretch(0, 1)
-        self.add(role, line)
+        self.add_wide(line)
 
     def add_doc(self, title: str, text: str, edit: Callable[[str], Edit]) -> None:
         page = self.page
@@ -98,13 +105,16 @@ class Section(QWidget):
         editor.setAccessibleName(title)
         self.add_wide(column(label(title, "muted"), editor, gap=3))
 
-    def add_counts(self, counts: Counts) -> None:
+    def add_totals(self, counts: Counts) -> None:
         total = totals(counts)
         if total.macs:
             self.add("MACs", f"{total.macs:,}", "Multiply-accumulate operations in one inference.")
             self.add("Bit operations", f"{total.bit_operations:,}", "MACs times both widths.")
         size = f"{total.parameters:,} ({byte_size(total.parameter_bits / 8)})"
         self.add("Parameters", size, "Weights of the counted layers, and FINN's thresholds.")
+
+    def add_each_count(self, counts: Counts) -> None:
+        self.add_wide(label("Under the keys of FINN's own reports.", "help", wrap=True))
         for key, count in sorted(counts.items()):
             self.add_wide(row(Elided(key, "muted"), None, label(f"{count:,}")))
 
@@ -123,6 +133,7 @@ class Page(QWidget):
         self.state = state
         self.opened = opened  # the user's choice for each section, shared by all pages
         self.sent: dict[int, tuple[Edit, QLabel]] = {}
+        self._awaited: list[object] = []
         self.body = column(gap=0)
         outer = column(self.body, None, gap=0)
         outer.setContentsMargins(12, 10, 10, 6)
@@ -141,6 +152,29 @@ class Page(QWidget):
         insist: bool = False,
     ) -> None:
         self.body.addWidget(Section(self, title, fill, insist or self.opened.get(title, is_open)))
+
+    def add_counts(self, counts: Counts, note: str = "") -> None:
+        def fill(section: Section) -> None:
+            section.add_totals(counts)
+            if note:
+                section.add_wide(selectable(note, "help"))
+
+        if counts or note:
+            self.section("Counts", fill)
+        if counts:
+            self.section("Counts by bit width", lambda s: s.add_each_count(counts), is_open=False)
+
+    def later(self, compute: Callable[[], T], show: Callable[[T], object], line: QLabel) -> None:
+        """For what is slow to find. `line` says why, if it cannot be."""
+        self._awaited.append(owner := object())
+        self.state.work_requested.emit(
+            Work(owner, "Inspector", lambda _: compute(), show, lambda f: line.setText(str(f)))
+        )
+
+    def withdraw(self) -> None:
+        """Before the page goes."""
+        for owner in self._awaited:
+            self.state.work_withdrawn.emit(owner)
 
     def refusal_label(self) -> QLabel:
         made = label(style="error", wrap=True)

@@ -17,9 +17,9 @@ from stitchboard.model.structure_edits import (
     RenameTensor,
     SetTensorType,
 )
-from stitchboard.model.tensor_data import TensorData
+from stitchboard.model.tensor_data import TensorData, computable, is_real
 from stitchboard.model.value_types import ELEMENT_CODES, UNKNOWN_TYPE, ValueType, shape_text
-from stitchboard.model.wording import byte_size, number
+from stitchboard.model.wording import byte_size, capitalised, number
 from stitchboard.passes.restructuring.change import stored_constant
 from stitchboard.views.dialogs.connecting import ConnectDialog, InputDialog
 from stitchboard.views.dialogs.constant import ConstantDialog
@@ -29,7 +29,7 @@ from stitchboard.views.panels.inspector.page import MOST_LISTED, Page, Section, 
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets import Elided, button, configured, label, row
 
-_MOST_READ = 4_000_000  # elements; more would hold up the window
+_MOST_READ = 4_000_000  # elements; the Tensors panel measures larger ones
 _MOST_SHOWN = 48
 _ELEMENT_HELP = "How ONNX stores the values."
 
@@ -38,8 +38,11 @@ def fill_tensor(page: Page, name: str) -> None:
     state = page.state
     assert state.analysis is not None
     home, facts = state.scope.defining(name), state.graph_analysis.tensor(name)
-    page.add_top(row(Elided(name, "heading"), None, label(_role(home, name), "muted")))
-    if not state.read_only:
+    page.body.addWidget(label(capitalised(_role(home, name)), "heading"))
+    page.body.addSpacing(5)
+    if state.read_only:
+        page.add_top(Elided(name))
+    else:
         _add_actions(page, home, name)
     page.add_problems(item for item in state.analysis.diagnostics if item.tensor == name)
     page.section("Type", partial(_fill_type, home, name))
@@ -78,7 +81,7 @@ def _add_actions(page: Page, home: Scope, name: str) -> None:
         actions["Make an output"] = sending(MakeOutputs(graph, (name,)))
     buttons = [button(title, action, "small") for title, action in actions.items()]
     lines = (row(*buttons[start : start + 2], None) for start in range(0, len(buttons), 2))
-    page.add_top(editor, *lines, refusal)
+    page.add_top(row(label("Name", "muted"), editor, gap=8), *lines, refusal)
 
 
 def _add_type_editors(section: Section, name: str, declared: ValueType) -> None:
@@ -162,11 +165,19 @@ def _fill_type(home: Scope, name: str, section: Section) -> None:
 
 def _fill_values(data: TensorData, section: Section) -> None:
     section.add("Stored", f"{byte_size(data.byte_count)}, {data.storage}")
-    values = data.numbers() if 0 < data.size <= _MOST_READ else None
-    if values is not None:
-        section.add("From, to", f"{number(float(values.min()))} to {number(float(values.max()))}")
-        first = ", ".join(number(float(value)) for value in values.flat[:_MOST_SHOWN])
-        section.add_wide(selectable(first + (", …" if data.size > _MOST_SHOWN else "")))
+    if 0 < data.size <= _MOST_READ:
+        section.add_wide(line := selectable("Reading…"))
+        section.page.later(partial(_values_text, data), line.setText, line)
+
+
+def _values_text(data: TensorData) -> str:
+    """Raises DataError."""
+    if not is_real(stored := data.array()):
+        return "They are not real numbers. The Tensors panel lists them."
+    values = computable(stored)
+    first = ", ".join(number(float(value)) for value in values.flat[:_MOST_SHOWN])
+    span = f"From {number(float(values.min()))} to {number(float(values.max()))}:\n"
+    return (span if data.size > 1 else "") + first + (", …" if data.size > _MOST_SHOWN else "")
 
 
 def _fill_connections(home: Scope, name: str, section: Section) -> None:

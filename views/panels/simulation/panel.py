@@ -12,7 +12,7 @@ from stitchboard.passes.simulation import tables
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.panels.simulation.findings import Findings
 from stitchboard.views.panels.simulation.summary import Summary
-from stitchboard.views.panels.simulation.table import EMPTY, FigureHeadings, FigureRows
+from stitchboard.views.panels.simulation.table import EMPTY, FigureRows
 from stitchboard.views.state import DocumentState
 from stitchboard.views.target import Target
 from stitchboard.views.widgets import Elided, button, column, configured, row, scrolling
@@ -34,6 +34,7 @@ _INTRODUCTION = (
     "Simulate builds the hardware layers from Stitchboard's own Verilog and runs them in "
     "Verilator. It measures their cycles, and checks every value against software execution."
 )
+_WORKING = "The results will appear here. Editing can go on meanwhile."
 _NO_CELLS = "Yosys counts the cells of the built-in layers. It takes minutes for a large design."
 
 
@@ -44,7 +45,7 @@ class SimulationPanel(Panel):
         super().__init__()
         self._target = target
         self._findings = WeakKeyDictionary[DocumentState, Findings]()
-        self.summary, self.rows, self._empty = Summary(), FigureRows(), hint()
+        self.summary, self.rows, self._empty = Summary(), FigureRows("Simulation results"), hint()
         self.pages = configured(QTabBar(), drawBase=False, expanding=False, accessibleName="Page")
         for title in ("Layers", "FIFOs", "Yosys cells"):
             self.pages.addTab(title)
@@ -64,7 +65,7 @@ class SimulationPanel(Panel):
 
         self._side, self._table = scrolling(self.summary), QWidget()
         self._side.setMinimumWidth(_SUMMARY_WIDTH)
-        self._table.setLayout(column(FigureHeadings(self.rows), self.rows, gap=0))
+        self._table.setLayout(column(self.rows.header, self.rows, gap=0))
         body = row(self._side, self._table, self._empty, gap=0)
         layout = column(strip, body, gap=0)
         layout.setStretchFactor(body, 1)
@@ -97,6 +98,9 @@ class SimulationPanel(Panel):
         self.refresh()
 
     def refresh(self) -> None:
+        if not self.is_in_front:
+            self._ticker.stop()
+            return
         found, page = self._shown, self.pages.currentIndex()
         table = EMPTY
         if found.fault is not None:
@@ -108,12 +112,12 @@ class SimulationPanel(Panel):
             table = (tables.layer_table if page == LAYERS else tables.fifo_table)(result)
             clock_ns, stale = self._target.clock_ns, self._stale(result.model)
             self.summary.show_simulation(result, found.inputs, clock_ns, stale)
-        self.rows.show_table(table)
-        self._table.update()
+        self.rows.show_lines(*table)
         self._table.setVisible(table is not EMPTY)
         self._side.setMaximumWidth(_ANY_WIDTH if table is EMPTY else _SUMMARY_WIDTH)
         self._side.setVisible(table is not EMPTY or found.fault is not None)
-        self._empty.setText(_NO_CELLS if page == CELLS else _INTRODUCTION)
+        lead = _NO_CELLS if page == CELLS else _INTRODUCTION
+        self._empty.setText(_WORKING if found.running else lead)
         self._empty.setVisible(self._side.isHidden())
         for action, pages in self._actions.items():
             action.setVisible(page in pages and not found.running)
@@ -139,14 +143,16 @@ class SimulationPanel(Panel):
             progress.cancelled = True
 
     def follow_selection(self) -> None:
-        selected, lines = self.state.selection if self.state else (), self.rows.table.lines
+        if self.state is None or not self.is_in_front:
+            return
+        selected, lines = set(self.state.selection), self.rows.lines
         # Several rows may stand for one node; a click on one of them must not select the rest.
         chosen = {lines[place].node for place in self.rows.chosen()}
-        if chosen != set(selected):
+        if chosen != selected:
             self.rows.follow(place for place, line in enumerate(lines) if line.node in selected)
 
     def _go_to_chosen(self) -> None:
-        nodes = [self.rows.table.lines[place].node for place in self.rows.chosen()]
+        nodes = [self.rows.lines[place].node for place in self.rows.chosen()]
         self.reveal([node for node in nodes if node is not None])
 
     def reveal(self, nodes: list[int]) -> None:
