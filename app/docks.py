@@ -3,7 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import QByteArray, QObject, Qt, QTimer, Signal
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QStyle, QTabWidget, QWidget
 
 from stitchboard.views.panels.panel import Panel
 from stitchboard.views.widgets import configured
@@ -30,6 +30,8 @@ class Docks(QObject):
             name: configured(QDockWidget(name, window), objectName=name) for name in panels
         }
         self._panels = panels
+        self._settling = QTimer(self, singleShot=True)  # arranging the docks moves each many times
+        self._settling.timeout.connect(self._settle)
         self.names = list(panels)
         window.setDockOptions(
             QMainWindow.DockOption.AllowTabbedDocks | QMainWindow.DockOption.GroupedDragging
@@ -40,7 +42,7 @@ class Docks(QObject):
         for name, dock in self._docks.items():
             dock.setWidget(panels[name])
             dock.setFeatures(features.DockWidgetMovable | features.DockWidgetClosable)
-            dock.dockLocationChanged.connect(self._retitle_soon)
+            dock.dockLocationChanged.connect(self._settle_soon)
             dock.visibilityChanged.connect(partial(self._follow, name))
             dock.hide()
 
@@ -62,7 +64,7 @@ class Docks(QObject):
             [docks["Outline"], docks["Inspector"]], widths, Qt.Orientation.Horizontal
         )
         window.resizeDocks(
-            [docks["Problems"]], [max(122, window.height() // 7)], Qt.Orientation.Vertical
+            [docks["Problems"]], [max(146, window.height() // 6)], Qt.Orientation.Vertical
         )
 
     def set_shown(self, shown: bool) -> None:
@@ -99,33 +101,39 @@ class Docks(QObject):
 
     def _make_room(self, name: str) -> None:
         """Problems hands the room back to the canvas, unless the user has sized it since."""
-        dock, roomy = self._docks[name], min(_ROOMY_HEIGHT, self._window.height() * 45 // 100)
-        if not self.is_in_front(name):
+        window, dock = self._window, self._docks[name]
+        roomy = min(_ROOMY_HEIGHT, window.height() * 45 // 100)
+        if not self.is_in_front(name) or window.dockWidgetArea(dock) != _Area.BottomDockWidgetArea:
             return
-        before = dock.height()
+        gap = window.style().pixelMetric(
+            QStyle.PixelMetric.PM_DockWidgetSeparatorExtent, None, window
+        )
+        central = window.centralWidget()
+        assert central is not None
+        before = dock.geometry().bottom() - central.geometry().bottom() - gap  # with the tabs
         if name in _ROOMY and before < roomy and self._lent is None:
-            self._window.resizeDocks([dock], [roomy], Qt.Orientation.Vertical)
+            window.resizeDocks([dock], [roomy], Qt.Orientation.Vertical)
             self._lent = before, roomy
         elif name not in _ROOMY and self._lent is not None:
             (earlier, lent), self._lent = self._lent, None
             if abs(before - lent) <= _SLACK:
-                self._window.resizeDocks([dock], [earlier], Qt.Orientation.Vertical)
+                window.resizeDocks([dock], [earlier], Qt.Orientation.Vertical)
 
     def _follow(self, name: str, is_in_front: bool) -> None:
-        if is_in_front == self.is_in_front(name):
-            self._retitle_soon()
-            return
-        if is_in_front and name in _BOTTOM:
+        if is_in_front and name in _BOTTOM and not self.is_in_front(name):
             QTimer.singleShot(0, self, partial(self._make_room, name))
         self._panels[name].set_in_front(is_in_front)
-        self._retitle_soon()
-        self.changed.emit()
+        self._settle_soon()
 
     def set_count(self, name: str, count: int) -> None:
         self._docks[name].setWindowTitle(f"{name} ({count:,})" if count else name)
 
-    def _retitle_soon(self) -> None:
-        QTimer.singleShot(0, self, self._retitle)
+    def _settle_soon(self) -> None:
+        self._settling.start()
+
+    def _settle(self) -> None:
+        self._retitle()
+        self.changed.emit()
 
     def _retitle(self) -> None:
         """A tab already names its panel, so tabbed panels need no title bar."""

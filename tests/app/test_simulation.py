@@ -84,7 +84,7 @@ def test_size_fifos_mends_a_deadlock_in_one_undo_step(user):
     panel = user.window.simulating.panel
     user.run_from_palette("simulate")
     assert "Deadlock" in shown(user)
-    faulty = [line.cells[0] for line in panel.rows.table.lines if line.is_faulty]
+    faulty = [line.cells[0] for line in panel.rows.lines if line.is_faulty]
     assert "FIFO before input 1 of join (added)" in faulty
     user.click(user.button("Size FIFOs", panel))
     user.settle()

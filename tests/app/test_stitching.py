@@ -195,7 +195,10 @@ def test_the_preflight_follows_edits_and_export_works_without_vivado(user, build
     assert not dialog.export_button.isEnabled()
     user.click(dialog.rows.viewport(), dialog.rows.fix_area(0).center())
     checked(user)
-    assert dialog.verdict.text().startswith("Ready") and not dialog.stitch_button.isEnabled()
+    assert (
+        dialog.verdict.text().startswith("The script is ready")
+        and not dialog.stitch_button.isEnabled()
+    )
     assert "Vivado was not found" in dialog.vivado.text()
     user.click(dialog.export_button)
     assert (build.output / "make_project.tcl").read_text() == dialog.script.toPlainText()

@@ -414,6 +414,19 @@ def test_groups_collapse_open_level_by_level_and_are_remembered(user):
     assert titles(user) == ["t0", "in", "Relu", "in", "Relu", "t8"]
 
 
+def test_expand_opens_only_the_selected_group_and_expand_all_the_rest(user):
+    user.open(scoped())
+    everything, expand = titles(user), user.window.menus.actions["graph.expand"]
+    user.run_from_palette("collapse all groups")
+    assert not expand.isEnabled()
+    user.click(user.canvas, user.place("/net/stem/a"))
+    user.press("]")
+    assert titles(user) == ["t0", "Relu", "Relu", "layer.0", "layer.1", "t8"]
+    assert not expand.isEnabled()
+    user.run_from_palette("expand all groups")
+    assert titles(user) == everything and not user.document.workspace.is_modified
+
+
 def test_keys_are_unique_and_controls_have_names(user):
     user.open(chain())
     actions = user.window.menus.actions.values()

@@ -91,6 +91,7 @@ class HardwarePanel(Panel):
         stack.setStretchFactor(split, 1)
         self._body.setLayout(stack)
         self.setLayout(column(self._hint, self._body))
+        self._body.hide()
 
     def _header(self) -> QWidget:
         self.speed, self.facts = label(style="strong"), Elided(style="muted")

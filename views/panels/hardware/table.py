@@ -87,6 +87,7 @@ class LayerTable(QTableView):
         configured(titles, highlightSections=False, minimumSectionSize=22)
         configured(titles, showSortIndicator=True, sortIndicatorClearable=True)
         titles.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        titles.setSelectionModel(QItemSelectionModel(self.cells, self))  # or it asks after each row
         titles.sectionPressed.disconnect()  # it would select the column
         titles.sortIndicatorChanged.connect(self.resorted)
         self.selectionModel().selectionChanged.connect(self._announce)

@@ -51,7 +51,7 @@ HISTOGRAM, HEAT_MAP, TABLE, STAIRCASE, DIFFERENCE = VIEWS = (
 )  # fmt: skip
 
 
-_RUNNERS = (("Run", "run.again"), ("Choose the inputs…", "run.run"))
+_RUNNERS = (("Run", "run.again"), ("Choose the inputs…", "run.ask"))
 
 
 class TensorsPanel(Panel):
