@@ -1,5 +1,6 @@
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QScrollArea
 
 from stitchboard.model.diagnostics import Severity
 from stitchboard.resources.examples import planted_faults
@@ -32,6 +33,16 @@ def test_several_nodes_are_edited_in_one_step_with_values_legal_for_all(user):
     user.choose("PE", "4")
     assert [user.node(name).get("PE") for name in ("first", "second")] == [4, 4]
     assert user.document.state.history.position == 1
+
+
+def test_the_inspector_keeps_its_place_through_an_edit(user):
+    user.window.resize(1280, 600)
+    user.open(dense_pair())
+    user.click_node("first")
+    bar = user.window.inspector.findChild(QScrollArea).verticalScrollBar()
+    bar.setValue(300)
+    user.type_into("accDataType", "INT16")
+    assert bar.value() == 300 and user.editor("accDataType").hasFocus()
 
 
 def test_a_burst_of_keys_is_one_step_and_save_takes_what_is_being_typed(user):

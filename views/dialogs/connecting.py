@@ -61,7 +61,6 @@ class ConnectDialog(EditDialog):
         self._legal: Collection[str] = ()
         self.source = self.add_field("From", source, hint)
         self.source.setFocus()
-        self.go.setEnabled(False)
         self.prepare(partial(legal_sources, self.scope, self._readers), self._offer)
 
     def _offer(self, names: Collection[str]) -> None:
@@ -72,7 +71,6 @@ class ConnectDialog(EditDialog):
         self.source.setCompleter(completer)
         if isinstance(popup := completer.popup(), QListView):
             configured(popup, objectName="cells", uniformItemSizes=True)  # with a border
-        self.go.setEnabled(True)
 
     def build(self) -> Connect | Redirect:
         name, sink, scope = self.source.text(), self._sink, self.scope

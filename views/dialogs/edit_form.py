@@ -25,12 +25,23 @@ class EditDialog(FormDialog):
         super().__init__(parent, title, action)
         self.state, self.scope = state, state.scope
         self.setMinimumWidth(440)
+        self._is_ready, self._accepts = True, False
         self.finished.connect(lambda: state.work_withdrawn.emit(self))
 
     def prepare(self, compute: Callable[[], T], done: Callable[[T], object]) -> None:
         """For what is too slow to do before the dialog shows, or while it does."""
+
+        def arrive(result: T) -> None:
+            was_accepted, self._is_ready, self._accepts = self._accepts, True, False
+            done(result)
+            if was_accepted:
+                self.accept()
+
+        self._is_ready = False
         self.state.work_requested.emit(
-            Work(self, self.windowTitle(), lambda _: compute(), done, lambda f: self.refuse(str(f)))
+            Work(
+                self, self.windowTitle(), lambda _: compute(), arrive, lambda f: self.refuse(str(f))
+            )
         )
 
     def build(self) -> Edit:
@@ -38,6 +49,9 @@ class EditDialog(FormDialog):
         raise NotImplementedError
 
     def accept(self) -> None:
+        if not self._is_ready:  # a quick Enter waits for what is being prepared
+            self._accepts = True
+            return
         try:
             edit = self.build()
         except Error as fault:

@@ -123,7 +123,7 @@ class OpDialog(EditDialog):
     def _show_offer(self) -> None:
         offer = self.offer
         self.refuse(offer.obstacle if offer else "")
-        self.go.setEnabled(offer is not None and not offer.obstacle)
+        self.go.setEnabled(not self._offers if offer is None else not offer.obstacle)
         nothing = "No op matches. Try fewer words." if self._offers else ""
         self.text.setHtml(op_page(self._model, offer) if offer else nothing)
         asked = self.to_ask(offer) if offer and not offer.obstacle else []

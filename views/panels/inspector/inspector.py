@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer, SignalInstance
+from PySide6.QtCore import QEvent, Qt, QTimer, SignalInstance
 from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QWidget
 
 from stitchboard.model.edits import Edit
@@ -18,7 +18,7 @@ from stitchboard.views.panels.inspector.survey import Survey
 from stitchboard.views.panels.inspector.tensor_page import fill_tensor
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.state import DocumentState, Work
-from stitchboard.views.widgets import column, configured
+from stitchboard.views.widgets import clear, column, configured
 
 _SURVEYED_AT_ONCE = 3  # nodes
 
@@ -33,14 +33,22 @@ class Inspector(Panel):
             QScrollArea(), widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus
         )
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._holder, self._pages = configured(QWidget(), objectName="page"), column()
+        self._holder.setLayout(self._pages)
+        self._scroll.setWidget(self._holder)
+        self._page: QWidget | None = None
         self.setLayout(column(self._scroll))
         self.setMinimumWidth(290)
         self._soon = QTimer(self, singleShot=True, interval=1)  # the canvas takes a scene first
         self._soon.timeout.connect(self.refresh)
 
     def editor(self, name: str) -> QWidget | None:
-        page = self._scroll.widget()
-        widgets = page.findChildren(QWidget) if page and name else []
+        if name and self._named(name) is None:
+            self._complete()
+        return self._named(name) if name else None
+
+    def _named(self, name: str) -> QWidget | None:
+        widgets = self._page.findChildren(QWidget) if self._page else []
         return next((widget for widget in widgets if widget.accessibleName() == name), None)
 
     def connections(self, state: DocumentState) -> list[tuple[SignalInstance, object]]:
@@ -60,22 +68,25 @@ class Inspector(Panel):
         """Opens these sections, and gives the focus to the editor of that name."""
         self._opened.update(dict.fromkeys(sections, True))
         self.refresh()
+        self._complete()
         if (editor := self.editor(name)) is not None:
             editor.setFocus()
             self._scroll.ensureWidgetVisible(editor, 0, 200)
 
     def explains(self, edit: Edit) -> bool:
-        page = self._scroll.widget()
+        page = self._page
         return isinstance(page, Page) and id(edit) in page.sent and self.isVisible()
 
     def _explain(self, edit: Edit, fault: Error) -> None:
-        page = self._scroll.widget()
+        page = self._page
         if isinstance(page, Page) and id(edit) in page.sent:
             refusal = page.sent[id(edit)][1]
             refusal.setText(f"Not changed. {fault}")
             refusal.show()
 
     def _refresh_soon(self) -> None:
+        if isinstance(self._page, Page):  # what it still waits for is about the last scene
+            self._page.withdraw()
         self._soon.start()
 
     def refresh(self) -> None:
@@ -118,11 +129,14 @@ class Inspector(Panel):
         if typing is not None:
             typing.blockSignals(True)
             self._scroll.setFocus()  # or Qt would pass the focus on to some other panel
-        if (old := self._scroll.takeWidget()) is not None:
-            if isinstance(old, Page):
-                old.withdraw()
-            old.deleteLater()
-        self._scroll.setWidget(build())
+        if isinstance(self._page, Page):
+            self._page.withdraw()
+        clear(self._pages)
+        self._page = build()
+        self._pages.addWidget(self._page)
+        self._page.show()
+        if scrolled:
+            self._complete()
         self._scroll.verticalScrollBar().setValue(scrolled)
         if (editor := self.editor(name)) is not None:
             editor.setFocus()
@@ -132,10 +146,19 @@ class Inspector(Panel):
             elif isinstance(editor, QLineEdit):
                 editor.selectAll()
         elif state and (editor := self.editor(state.focus_attribute or "")) is not None:
+            self._complete()
             self._scroll.ensureWidgetVisible(editor, 0, 90)
 
+    def _complete(self) -> None:
+        """At once, so that the page can be scrolled to a place."""
+        if isinstance(self._page, Page):
+            self._page.complete()
+            self._page.adjustSize()
+        self._pages.activate()
+        QApplication.sendEvent(self._scroll, QEvent(QEvent.Type.LayoutRequest))
+
     def _build(self, state: DocumentState, survey: Survey | None) -> Page:
-        page = Page(state, self._opened)
+        page = Page(self._holder, state, self._opened)
         node = next((item for item in state.selection if isinstance(item, int)), None)
         if survey is not None:
             fill_nodes(page, survey)

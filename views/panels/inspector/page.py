@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QLabel, QLayout, QToolButton, QWidget
 
 from stitchboard.model.diagnostics import Diagnostic
@@ -20,20 +20,21 @@ from stitchboard.views.widgets import Elided, button, column, configured, icon, 
 T = TypeVar("T")
 MOST_LISTED = 30
 _LABEL_WIDTH = 112
+_SECTIONS_AT_ONCE = 2
 
 
 class Section(QWidget):
     """A titled grid of names and values. Its rows are built when it is first opened."""
 
     def __init__(self, page: "Page", title: str, fill: Callable[["Section"], None], is_open: bool):
-        super().__init__()
+        super().__init__(page)  # Qt styles a widget anew each time that it gets another parent
         self.page = page
         self._title = title
         self._fill: Callable[[Section], None] | None = fill
-        self._header = configured(QToolButton(), objectName="section", text=title)
+        self._header = configured(QToolButton(self), objectName="section", text=title)
         self._header.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._header.setSizePolicy(self.sizePolicy())
-        self._body = QWidget()
+        self._body = QWidget(self)
         self._grid = QGridLayout(self._body)
         self._grid.setContentsMargins(0, 0, 0, 10)
         self._grid.setHorizontalSpacing(6)
@@ -52,7 +53,7 @@ class Section(QWidget):
         if is_open and self._fill is not None:
             fill, self._fill = self._fill, None
             fill(self)
-        self._body.setVisible(is_open)
+        self._body.setHidden(not is_open)
         self._header.setIcon(icon("chevron-down" if is_open else "chevron-right"))
 
     def add(self, name: str, value: QWidget | QLayout | str, help: str = "") -> None:
@@ -127,13 +128,15 @@ def selectable(text: str, style: str = "") -> QLabel:
 
 
 class Page(QWidget):
-    def __init__(self, state: DocumentState, opened: dict[str, bool]) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget, state: DocumentState, opened: dict[str, bool]) -> None:
+        super().__init__(parent)
         configured(self, objectName="page")
         self.state = state
         self.opened = opened  # the user's choice for each section, shared by all pages
         self.sent: dict[int, tuple[Edit, QLabel]] = {}
         self._awaited: list[object] = []
+        self._waiting: list[tuple[str, Callable[[Section], None], bool]] = []
+        self._shown = 0  # sections
         self.body = column(gap=0)
         outer = column(self.body, None, gap=0)
         outer.setContentsMargins(12, 10, 10, 6)
@@ -151,7 +154,18 @@ class Page(QWidget):
         is_open: bool = True,
         insist: bool = False,
     ) -> None:
-        self.body.addWidget(Section(self, title, fill, insist or self.opened.get(title, is_open)))
+        self._waiting.append((title, fill, insist or self.opened.get(title, is_open)))
+        if len(self._waiting) == 1:
+            QTimer.singleShot(0, self, self.complete)
+        if self._shown < _SECTIONS_AT_ONCE:
+            self.complete()
+
+    def complete(self) -> None:
+        """Adds the sections further down, which otherwise wait until the top is on screen."""
+        while self._waiting:
+            self._shown += 1
+            self.body.addWidget(section := Section(self, *self._waiting.pop(0)))
+            section.show()
 
     def add_counts(self, counts: Counts, note: str = "") -> None:
         def fill(section: Section) -> None:
@@ -173,6 +187,7 @@ class Page(QWidget):
 
     def withdraw(self) -> None:
         """Before the page goes."""
+        self._waiting.clear()
         for owner in self._awaited:
             self.state.work_withdrawn.emit(owner)
 
