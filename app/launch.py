@@ -74,11 +74,13 @@ def _attended(window: MainWindow) -> Iterator[None]:
     """What a window needs that someone works in."""
     with fault_log.crashes_logged(), window.faults.catching():
         fault_log.note("The window opened.")
+        window.recovery.offer()
         yield
 
 
 def _terminate(window: MainWindow, number: int, _: object) -> None:
-    """Outside tools have a session of their own, and would go on without us."""
+    """Asks nothing, and keeps the journals. Outside tools would go on without us."""
+    window.recovery.scribe.flush()
     window.tasks.shut_down()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
@@ -87,7 +89,12 @@ def _terminate(window: MainWindow, number: int, _: object) -> None:
 def run_window(paths: Sequence[Path]) -> None:
     window = open_window()
     signal.signal(signal.SIGINT, lambda *_: window.close())
-    signal.signal(signal.SIGTERM, partial(_terminate, window))
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, partial(_terminate, window))
+    logging_out = application(needs_display=True).commitDataRequest
+    logging_out.connect(lambda _: window.recovery.scribe.flush())
     with _attended(window):
         open_in_order(window.documents, paths)
         QApplication.exec()

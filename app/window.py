@@ -20,6 +20,7 @@ from stitchboard.app.features.folding import Folding
 from stitchboard.app.features.lowering import Lowering
 from stitchboard.app.features.outside_tools import OutsideTools
 from stitchboard.app.features.preferences import Preferences
+from stitchboard.app.features.recovery import Recovery
 from stitchboard.app.features.restructuring import Restructuring
 from stitchboard.app.features.simulating import Simulating
 from stitchboard.app.features.stitching import Stitching
@@ -88,7 +89,7 @@ class MainWindow(QMainWindow):
         self.restructuring, self.differences = Restructuring(self), Differences(self)
         self.lowering, self.folding = Lowering(self), Folding(self)
         self.simulating, self.stitching = Simulating(self), Stitching(self)
-        self.preferences = Preferences(self)
+        self.recovery, self.preferences = Recovery(self), Preferences(self)
         self.features: list[Feature] = [
             self.restructuring,
             self.differences,
@@ -98,6 +99,7 @@ class MainWindow(QMainWindow):
             self.stitching,
             self.outside_tools,
             self.watching,
+            self.recovery,
             self.preferences,
         ]
         self._panels: dict[str, Panel] = {

@@ -15,9 +15,12 @@ from PySide6.QtGui import QDesktopServices
 from stitchboard.app.command import Command, Group
 from stitchboard.app.desktop import install
 from stitchboard.app.features.feature import Feature
-from stitchboard.model.cache import clear_cache, folder_size
+from stitchboard.model.cache import cache_size, clear_cache
+from stitchboard.model.errors import Error
 from stitchboard.model.progress import Cancelled, Progress
+from stitchboard.model.tool_settings import ToolSettings, read_tool_settings
 from stitchboard.model.user_folders import cache_folder, log_file, recovery_folder
+from stitchboard.passes.bridge.session import build_folder
 
 if TYPE_CHECKING:
     from stitchboard.views.dialogs.preferences import PreferencesDialog
@@ -61,8 +64,8 @@ class Preferences(Feature):
     def _measure(self, dialog: PreferencesDialog, clears: bool) -> None:
         def work(_: Progress) -> int:
             if clears:
-                clear_cache()
-            return folder_size(cache_folder())
+                clear_cache(_builds())
+            return cache_size(_builds())
 
         def failed(fault: Exception) -> None:
             if not isinstance(fault, Cancelled):
@@ -82,6 +85,13 @@ class Preferences(Feature):
             partial(window.report, "Stitchboard was not added"),
             can_cancel=False,
         )
+
+
+def _builds() -> Path:
+    try:
+        return build_folder(read_tool_settings())
+    except Error:  # the Tools dialog says what is wrong
+        return build_folder(ToolSettings())
 
 
 def _show_folder(dialog: PreferencesDialog, folder: Path) -> None:

@@ -71,10 +71,20 @@ def test_clearing_the_cache_leaves_what_a_link_leads_to(user, tmp_path, monkeypa
         folder.mkdir(parents=True)
         (folder / "a.onnx").write_bytes(bytes(2000))
     (cache / "link").symlink_to(mine)
+    monkeypatch.setenv("FINN_BUILD_DIR", str(builds := tmp_path / "builds"))
+    for name in (
+        "stitchboard_a/finn.log",
+        "stitchboard_b/finn.log",
+        "stitchboard_b/job.json",
+        "ip/x.v",
+    ):
+        (builds / name).parent.mkdir(parents=True, exist_ok=True)
+        (builds / name).write_bytes(bytes(500))
     user.run_from_palette("preferences")
-    assert "2.0 kB" in user.text_of(user.dialog)
+    assert "2.5 kB" in user.text_of(user.dialog)
     user.click(user.button("Clear the cache"))
     assert not list(cache.iterdir()) and (mine / "a.onnx").exists()
+    assert sorted(path.name for path in builds.iterdir()) == ["ip", "stitchboard_b"]
     assert "It is empty" in user.text_of(user.dialog)
     user.dialog.accept()
 

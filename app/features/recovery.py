@@ -1,0 +1,140 @@
+"""Journals each tab's unsaved changes, and offers back those that a crash left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from stitchboard.app.command import Command, Group
+from stitchboard.app.controller import Controller
+from stitchboard.app.features.feature import Feature
+from stitchboard.app.partition_workspace import PartitionWorkspace
+from stitchboard.app.recovered import RecoveredWorkspace, drafting
+from stitchboard.app.workspace import Workspace
+from stitchboard.model.errors import Error, LoadError
+from stitchboard.model.progress import Progress
+from stitchboard.model.recovery.journal import Journal, orphans
+from stitchboard.model.recovery.reading import Offer, offer_of, read_draft
+from stitchboard.model.recovery.scribe import Scribe
+from stitchboard.model.recovery.writing import JournalWriter
+from stitchboard.model.user_folders import recovery_folder
+from stitchboard.views.dialogs.messages import tell
+
+if TYPE_CHECKING:
+    from stitchboard.app.window import MainWindow
+
+
+class _Mishaps(QObject):
+    happened = Signal(object)
+
+
+def _offers(_: Progress) -> list[Offer]:
+    try:
+        return sorted(map(offer_of, orphans()), key=lambda offer: -offer.time)
+    except OSError as cause:
+        raise Error(f"{recovery_folder()} cannot be used: {cause.strerror}.") from cause
+
+
+class Recovery(Feature):
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._writers: dict[Workspace, JournalWriter] = {}
+        self._has_warned = False
+        self._mishaps = _Mishaps(window)
+        self._mishaps.happened.connect(self._warn, Qt.ConnectionType.QueuedConnection)
+        self.scribe = Scribe(self._mishaps.happened.emit)
+        window.documents.front_changed.connect(self._drop_closed)
+        window.closed.connect(self._drop_closed)
+        window.closed.connect(self.scribe.stop)
+
+    def commands(self, menu: str) -> Iterable[Group]:
+        if menu == "File":
+            look, names = partial(self.offer, is_asked=True), ("crash", "restore", "autosave")
+            yield [Command("recover", "Recover unsaved changes…", look, also_known_as=names)]
+
+    def watch(self, document: Controller) -> None:
+        document.state.scene_changed.connect(self._hurry_if_drawn)
+        if not isinstance(document.workspace, PartitionWorkspace):  # its parent holds the changes
+            document.state.history_changed.connect(partial(self._follow, document.workspace))
+            document.view.destroyed.connect(self._drop_closed)
+            self._follow(document.workspace)
+
+    def _is_open(self, workspace: Workspace) -> bool:
+        return any(item.workspace is workspace for item in self.window.documents.controllers)
+
+    def _follow(self, workspace: Workspace) -> None:
+        if workspace.is_modified and self._is_open(workspace):
+            if workspace not in self._writers:
+                self._writers[workspace] = JournalWriter(Journal())
+            self.scribe.keep(self._writers[workspace], drafting(workspace))
+        elif workspace in self._writers:
+            self.scribe.drop(self._writers.pop(workspace))
+
+    def _hurry_if_drawn(self) -> None:
+        states = (document.state for document in self.window.documents.controllers)
+        if all(state.analysis and state.analysis.model is state.history.model for state in states):
+            self.scribe.hurry()
+
+    def _drop_closed(self) -> None:
+        for workspace in [item for item in self._writers if not self._is_open(item)]:
+            self._follow(workspace)
+
+    def _warn(self, fault: Exception) -> None:
+        """Once, since every further change would fail alike."""
+        if self._has_warned:
+            return
+        self._has_warned, title = True, "Changes are not being kept for recovery"
+        if isinstance(fault, Error | OSError):
+            cause = fault if isinstance(fault, OSError) else fault.__cause__
+            reason = cause.strerror if isinstance(cause, OSError) else str(fault).rstrip(".")
+            text = (
+                f"Unsaved changes cannot be written to {recovery_folder()}: {reason}.\n"
+                "You can go on working, but a crash would lose them, so save often."
+            )
+            tell(self.window, title, text)
+        else:
+            self.window.report(title, fault)
+
+    def offer(self, is_asked: bool = False) -> None:
+        def show(offers: list[Offer]) -> None:
+            if offers:
+                self._ask(offers)
+            elif is_asked:
+                self.window.toast.say("There are no unsaved changes to recover.")
+
+        failed = partial(self.window.report, "Cannot look for unsaved changes")
+        self.window.tasks.start("Looking for unsaved changes", _offers, show, failed, False)
+
+    def _ask(self, offers: list[Offer]) -> None:
+        from stitchboard.views.dialogs.recovery import RecoveryDialog
+
+        dialog = RecoveryDialog(self.window, offers)
+        dialog.recovery_wanted.connect(self._recover)
+        dialog.discarded.connect(lambda offer: self.scribe.drop(JournalWriter(offer.journal)))
+        dialog.postponed.connect(lambda offer: offer.journal.release())
+        dialog.open()
+
+    def _recover(self, offer: Offer) -> None:
+        def read(progress: Progress) -> RecoveredWorkspace:
+            return RecoveredWorkspace(read_draft(offer.journal, progress), progress)
+
+        def failed(fault: Exception) -> None:
+            offer.journal.release()
+            if isinstance(fault, Error):
+                fault = LoadError(f"{fault}\nIt is kept in {offer.journal.folder}.")
+            self.window.report(f"{offer.name} was not recovered", fault)
+
+        self.window.tasks.start(f"Recovering {offer.name}", read, partial(self._add, offer), failed)
+
+    def _add(self, offer: Offer, workspace: RecoveredWorkspace) -> None:
+        """The tab takes the journal over, so there is no moment without one."""
+        documents = self.window.documents
+        twin = documents.showing(workspace.path) if workspace.path else None
+        self._writers[workspace] = JournalWriter(offer.journal)
+        documents.add(workspace)
+        if twin is not None and not (twin.workspace.is_modified or twin.has_pending):
+            documents.remove(twin)
+        self.window.toast.say(f"Recovered {offer.name}. It is not saved yet.")

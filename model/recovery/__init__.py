@@ -1,0 +1,1 @@
+"""Journals: the unsaved state of each open model, kept on disk for after a crash."""

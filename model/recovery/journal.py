@@ -1,0 +1,148 @@
+"""A journal's folder: who owns it, and how one state takes the place of the last.
+
+`journal.json` names the data files of the current state. Those are written first and never
+changed, so replacing that one file is the commit. A folder is named `.part` until its first
+commit and while it is being removed; nothing in such a folder is of any worth.
+"""
+
+from __future__ import annotations
+
+import json
+import secrets
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+from stitchboard.model.errors import LoadError
+from stitchboard.model.formats.atomic import replacing
+from stitchboard.model.formats.lazy import Bytes
+from stitchboard.model.user_folders import recovery_folder
+
+VERSION = 1
+_FORMAT = "stitchboard-journal"
+_MANIFEST = "journal.json"
+_UNFINISHED = ".part"
+
+
+class Damaged(LoadError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The journal is damaged: {reason}.")
+
+
+def _check_of(state: object) -> int:
+    return crc32(json.dumps(state).encode())
+
+
+class Journal:
+    """Its lock lasts as long as its owner's process, however that ends."""
+
+    def __init__(self, name: str | None = None) -> None:
+        self.folder = recovery_folder() / (name or secrets.token_hex(8))
+        self._unfinished = self.folder.with_name(self.folder.name + _UNFINISHED)
+        self._lock_file = self.folder.with_name(f"{self.folder.name}.lock")
+        self._lock: Any = None
+
+    def claim(self) -> None:
+        """Raises OSError, such as TimeoutError if a running instance owns it."""
+        from filelock import FileLock  # slow to import, and most starts need none
+
+        if self._lock is None:
+            self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            lock = FileLock(self._lock_file, timeout=0, thread_local=False)
+            lock.acquire()
+            self._lock = lock
+
+    def release(self) -> None:
+        """Leaves it for a later start."""
+        if self._lock is not None:
+            self._lock.release()
+            self._lock = None
+
+    def discard(self) -> None:
+        if self._lock is not None:
+            shutil.rmtree(self._unfinished, ignore_errors=True)
+            with suppress(FileNotFoundError):
+                self.folder.rename(self._unfinished)
+            shutil.rmtree(self._unfinished, ignore_errors=True)
+            self.release()
+            with suppress(OSError):
+                self._lock_file.unlink()
+
+    def _place(self) -> Path:
+        self.claim()
+        if self.folder.is_dir():
+            return self.folder
+        self._unfinished.mkdir(parents=True, exist_ok=True)
+        return self._unfinished
+
+    def add(self, content: Iterable[Bytes]) -> str:
+        """Writes a data file. Its name holds its checksum and a part that makes it unique."""
+        draft, check = self._place() / "adding.tmp", 0
+        with replacing(draft) as temporary, temporary.open("wb") as stream:
+            for block in content:
+                stream.write(block)
+                check = crc32(block, check)
+        return draft.rename(draft.with_name(f"{secrets.token_hex(4)}-{check:08x}.bin")).name
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
+
+    def commit(self, state: Mapping[str, Any], files: set[str]) -> None:
+        """`files` are the data files that `state` needs. All others go."""
+        place = self._place()
+        manifest = {"format": _FORMAT, "version": VERSION, "check": _check_of(state)}
+        with replacing(place / _MANIFEST) as temporary:
+            temporary.write_text(json.dumps({**manifest, "state": state}), "ascii")
+        if place != self.folder:
+            place.rename(self.folder)
+        for file in list(self.folder.iterdir()):
+            if file.name != _MANIFEST and file.name not in files:
+                file.unlink()
+
+    def state(self) -> dict[str, Any]:
+        """Raises LoadError."""
+        try:
+            manifest = json.loads(self._read(_MANIFEST))
+            version = manifest["version"]
+            if version > VERSION:
+                raise LoadError(
+                    f"A newer Stitchboard wrote this journal (format {version}). "
+                    "Start that one to recover it."
+                )
+            state: dict[str, Any] = manifest["state"]
+            is_whole = manifest["check"] == _check_of(state)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            is_whole = False
+        if not is_whole:
+            raise Damaged(f"{_MANIFEST} is not as it was written")
+        return state
+
+    def data(self, name: str) -> bytes:
+        content = self._read(name)
+        if not name.endswith(f"-{crc32(content):08x}.bin"):
+            raise Damaged(f"{name} is not as it was written")
+        return content
+
+    def _read(self, name: str) -> bytes:
+        try:
+            return (self.folder / name).read_bytes()
+        except OSError as cause:
+            raise Damaged(f"{name} cannot be read ({cause.strerror})") from cause
+
+
+def orphans() -> list[Journal]:
+    """Claims the journals that no running instance owns."""
+    folders = (entry for entry in recovery_folder().glob("*") if entry.is_dir())
+    found = []
+    for name in sorted({folder.name.removesuffix(_UNFINISHED) for folder in folders}):
+        journal = Journal(name)
+        with suppress(TimeoutError):
+            journal.claim()
+            if journal.folder.is_dir():
+                found.append(journal)
+            else:
+                journal.discard()
+    return found

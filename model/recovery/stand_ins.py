@@ -1,0 +1,59 @@
+"""What a recovered model reads its weights from, where that is not a file on disk."""
+
+from contextlib import suppress
+from pathlib import Path
+from zlib import crc32
+
+from stitchboard.model.errors import DataError
+from stitchboard.model.formats.lazy import FileSlice, HeldFile
+from stitchboard.model.formats.stamps import Stamp
+
+_SAMPLE = 256  # bytes
+
+
+class _StandIn(HeldFile):
+    def __init__(self, path: Path, stamp: Stamp) -> None:
+        self.path, self.stamp, self.size = path, stamp, stamp[1]
+
+    def is_at(self, path: Path) -> bool:
+        return False
+
+
+class CopiedFile(_StandIn):
+    """External data from a journal. It is in memory, since the journal may go at any time."""
+
+    def __init__(self, path: Path, content: memoryview) -> None:
+        super().__init__(path, (-1, len(content)))
+        self._content = content
+
+    def fault(self) -> None:
+        return None
+
+    def read(self, offset: int, length: int) -> memoryview:
+        return self._content[offset : offset + length]
+
+
+class LostFile(_StandIn):
+    """A file that is no longer as it was. Nothing may read other weights in their place."""
+
+    def __init__(self, path: Path, stamp: Stamp) -> None:
+        super().__init__(path, stamp)
+        self.samples: dict[int, int | None] = {}  # by offset, to know it again if it comes back
+
+    def fault(self) -> str:
+        return (
+            f"{self.path.name} has changed or gone since these changes were made, and the weights "
+            "were only there; put the old file back, and recover the changes again"
+        )
+
+    def read(self, offset: int, length: int) -> memoryview:
+        raise DataError(self.fault())
+
+
+def sample_of(chunk: FileSlice) -> int | None:
+    """Tells files apart that have one size and one time, as some archives make them."""
+    if isinstance(chunk.file, LostFile):
+        return chunk.file.samples.get(chunk.offset)
+    with suppress(DataError):
+        return crc32(chunk.part(0, _SAMPLE).read())
+    return None

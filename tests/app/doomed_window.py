@@ -1,0 +1,87 @@
+"""Real windows that edit two tabs until they are killed: `FOLDER MOMENT...`, one for each moment.
+
+A moment is `step-N`, before the journal's Nth operation on a file; `kill-S` or `term-S`, that
+many seconds after the first edit; or `hang-S`, for a window that freezes at an edit that long
+before it is killed. Each writes what it did to FOLDER/MOMENT/diary.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from itertools import count
+from pathlib import Path
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+
+from stitchboard.app import launch
+from stitchboard.app.window import MainWindow
+from stitchboard.model.edits import Assignment, SetAttributes
+from stitchboard.model.recovery.writing import JournalWriter
+
+FILE_OPERATIONS = ("open", "os.rename", "os.remove", "os.mkdir")
+
+
+def last_edit(model):
+    return int(model.graph.nodes[0].get("alpha"))
+
+
+def live(models, moment, diary):
+    kind, amount = moment.split("-")
+    steps, edits, write = count(), count(1), JournalWriter.write
+
+    def note(*words):
+        os.write(diary, f"{' '.join(map(str, words))} {time.monotonic()}\n".encode())
+
+    def die(number=signal.SIGKILL):
+        note("died", "-", 0)
+        os.kill(os.getpid(), number)
+
+    def audit(event, _):
+        is_step = event in FILE_OPERATIONS and threading.current_thread().name == "Journal"
+        if is_step and kind == "step" and next(steps) == int(amount):
+            die()
+
+    def write_and_note(writer, draft):
+        write(writer, draft)
+        note("kept", draft.name, last_edit(draft.model))
+
+    def edited(workspace):
+        note("edited", workspace.name, number := last_edit(workspace.model))
+        if number == 1 and kind != "step":
+            way = signal.SIGTERM if kind == "term" else signal.SIGKILL
+            threading.Timer(float(amount), die, [way]).start()
+            time.sleep(600 if kind == "hang" else 0)
+
+    def edit():
+        window = next(w for w in QApplication.topLevelWidgets() if isinstance(w, MainWindow))
+        tabs = window.documents.controllers
+        if len(tabs) == len(models) and all(t.state.scene and not t.has_pending for t in tabs):
+            number = next(edits)
+            tab = tabs[number % len(tabs)]
+            if number <= len(tabs):
+                tab.workspace.history.listeners.append(lambda: edited(tab.workspace))
+            first = tab.workspace.model.graph.nodes[0]
+            tab.edit(SetAttributes((Assignment(first.id, "alpha", float(number)),)))
+
+    JournalWriter.write = write_and_note
+    sys.addaudithook(audit)
+    launch.application(needs_display=False)
+    timer = QTimer(interval=30, timeout=edit)
+    timer.start()
+    signal.alarm(100)
+    launch.run_window(models)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    for moment in sys.argv[2:]:
+        os.environ["XDG_STATE_HOME"] = str(folder / moment)
+        (folder / moment).mkdir()
+        if os.fork() == 0:  # spares each window the imports
+            diary = os.open(folder / moment / "diary", os.O_CREAT | os.O_WRONLY | os.O_APPEND)
+            live(sorted(folder.glob("*.onnx")), moment, diary)
+            os._exit(1)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))

@@ -1,0 +1,92 @@
+"""Offers back the unsaved changes that an earlier run left. Closing it keeps them."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QDialog, QWidget
+
+from stitchboard.model.recovery.reading import Offer
+from stitchboard.model.wording import printable
+from stitchboard.views.dialogs.messages import confirm
+from stitchboard.views.widgets import Elided, button, column, label, row, scrolling
+
+_WIDTH = 640
+_LATER = "Later keeps them for the next start, and for File › Recover unsaved changes."
+
+
+class RecoveryDialog(QDialog):
+    """Each offer is answered by exactly one of the signals."""
+
+    recovery_wanted = Signal(object)
+    discarded = Signal(object)
+    postponed = Signal(object)
+
+    def __init__(self, parent: QWidget, offers: Sequence[Offer]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Recover unsaved changes")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._rows = {offer: self._row(offer) for offer in offers}
+        rows = column(*self._rows.values(), None, gap=16)
+        rows.setContentsMargins(14, 12, 14, 12)
+        page = QWidget()
+        page.setLayout(rows)
+        self._all = button("Recover all", self._recover_all, "primary")
+        self._all.setDefault(True)
+        layout = column(
+            label("Stitchboard ended before these changes were saved.", "heading"),
+            scrolling(page),
+            row(label(_LATER, "help", wrap=True), button("Later", self.reject), self._all),
+            gap=12,
+        )
+        layout.setContentsMargins(16, 14, 16, 14)
+        self.setLayout(layout)
+        self.resize(_WIDTH, min(rows.totalHeightForWidth(_WIDTH - 44) + 130, parent.height() - 60))
+        self._update()
+        self._all.setFocus()
+        self.finished.connect(self._postpone_the_rest)
+
+    def _row(self, offer: Offer) -> QWidget:
+        lines = column(Elided(offer.name, "strong"), Elided(offer.place, "muted"), gap=2)
+        actions = row(button("Discard…", partial(self._discard, offer)))
+        if offer.fault:
+            lines.addWidget(label(f"{offer.fault} It is kept until you discard it.", "error", True))
+        else:
+            when = f"{datetime.fromtimestamp(offer.time):%d %b %Y, %H:%M}"
+            lines.addWidget(Elided(f"{when} · {offer.last_change}", "muted"))
+            actions.addWidget(button("Recover", partial(self._recover, offer)))
+        for caution in offer.cautions:
+            lines.addWidget(label(printable(caution), "warning", wrap=True))
+        whole = row(lines, column(actions, None), gap=16)
+        whole.setStretch(0, 1)
+        made = QWidget()
+        made.setLayout(whole)
+        return made
+
+    def _discard(self, offer: Offer) -> None:
+        question = f"Delete the unsaved changes to {offer.name}? They cannot be brought back."
+        if confirm(self, "Discard the changes", question, "Discard"):
+            self.discarded.emit(offer)
+            self._remove(offer)
+
+    def _recover(self, offer: Offer) -> None:
+        self.recovery_wanted.emit(offer)
+        self._remove(offer)
+
+    def _recover_all(self) -> None:
+        for offer in [item for item in self._rows if not item.fault]:
+            self._recover(offer)
+
+    def _remove(self, offer: Offer) -> None:
+        self._rows.pop(offer).hide()
+        self._update()
+        if not self._rows:
+            self.accept()
+
+    def _update(self) -> None:
+        self._all.setEnabled(any(not offer.fault for offer in self._rows))
+
+    def _postpone_the_rest(self) -> None:
+        while self._rows:
+            self.postponed.emit(self._rows.popitem()[0])
