@@ -1,6 +1,7 @@
 """ONNX bytes to records. Nothing is renamed, sorted, added or dropped."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from stitchboard.model.formats import wire
 from stitchboard.model.formats.onnx_tensors import SparseTensor, read_tensor
 from stitchboard.model.formats.onnx_types import read_type
 from stitchboard.model.formats.outline import Source
+from stitchboard.model.formats.shallow import ShallowNode, ShallowValueInfo
 from stitchboard.model.formats.side_files import SideFiles
 from stitchboard.model.formats.wire import text
 from stitchboard.model.limits import MOST_NESTING, MOST_NODES
@@ -30,7 +32,7 @@ from stitchboard.model.records import (
     canonical_domain,
     new_id,
 )
-from stitchboard.model.value_types import UNKNOWN_TYPE
+from stitchboard.model.value_types import UNKNOWN_TYPE, ValueType
 
 R = TypeVar("R", bound=Record)
 
@@ -68,6 +70,14 @@ _GRAPH_PARTS = (
 )
 
 
+_NODE_FIELDS = (
+    "id", "name", "op_type", "domain", "overload", "doc", "inputs", "outputs", "attributes",
+    "metadata", "child", "source", "untouched",
+)  # fmt: skip
+_BATCH = 512
+_Entry = onnx.StringStringEntryProto
+
+
 class NoGraph(Exception):
     """The bytes are a valid message, but hold no graph."""
 
@@ -87,6 +97,15 @@ def _as_read(record: R) -> R:
     return record
 
 
+def _records(kind: type[R], names: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> list[R]:
+    """Fills records a field at a time, which is several times quicker than a frozen __init__."""
+    columns = list(zip(*rows, strict=True))
+    records = [kind.__new__(kind) for _ in columns[0]]
+    for name, values in zip(names, columns, strict=True):
+        deque(map(getattr(kind, name).__set__, records, values), maxlen=0)
+    return records
+
+
 def _plain_value(stored: Any) -> Any:
     if isinstance(stored, onnx.TypeProto):
         return read_type(stored)
@@ -102,6 +121,7 @@ class _Reader:
         self._progress = progress
         # Equal attributes share one record, which also lets analyses recognise equal nodes.
         self._attributes: dict[bytes, Attribute] = {}
+        self._types: dict[bytes, ValueType] = {}
         self._depth = self._node_count = 0
 
     def model(self, source: Source) -> Model:
@@ -193,27 +213,41 @@ class _Reader:
         self._node_count += len(sources)
         if self._node_count > MOST_NODES:
             raise wire.OverLimit(wire.TOO_MANY)
-        nodes = []
-        for position, source in enumerate(sources):
-            if position % 1024 == 0:
-                self._progress.report("Reading", position / len(sources))
-            parts, rest = wire.split(source, (NodeProto.ATTRIBUTE_FIELD_NUMBER,))
-            proto = NodeProto.FromString(rest)
-            node = Node(
-                new_id(),
-                text(proto.name),
-                text(proto.op_type),
-                text(proto.domain),
-                tuple(map(text, proto.input)),
-                tuple(map(text, proto.output)),
-                tuple(map(self.attribute, *parts.values())),
-                text(proto.overload),
-                text(proto.doc_string),
-                read_entries(proto.metadata_props),
-                source=source,
-            )
-            nodes.append(_as_read(node))
+        nodes: list[Node] = []
+        for start in range(0, len(sources), _BATCH):
+            self._progress.report("Reading", start / len(sources))
+            nodes += _records(Node, _NODE_FIELDS, map(self._node, sources[start : start + _BATCH]))
         return tuple(nodes)
+
+    def _node(self, source: Source) -> tuple[Any, ...]:
+        """The values of _NODE_FIELDS."""
+        if isinstance(source, bytes):
+            proto = ShallowNode.FromString(source)
+            attributes = proto.attribute[:]
+        else:  # a long one, whose attributes are not to be copied
+            parts, rest = wire.split(source, (NodeProto.ATTRIBUTE_FIELD_NUMBER,))
+            proto, (attributes,) = ShallowNode.FromString(rest), parts.values()
+        texts: tuple[Any, ...] = (
+            proto.name,
+            proto.op_type,
+            proto.domain,
+            proto.overload,
+            proto.doc_string,
+        )
+        inputs, outputs, metadata = proto.input[:], proto.output[:], proto.metadata_props
+        if bytes in map(type, (*texts, *inputs, *outputs)):
+            texts, inputs, outputs = (tuple(map(text, item)) for item in (texts, inputs, outputs))
+        return (
+            new_id(),
+            *texts,
+            tuple(inputs),
+            tuple(outputs),
+            tuple(map(self.attribute, attributes)) if attributes else (),
+            read_entries(list(map(_Entry.FromString, metadata))) if metadata else (),
+            None,
+            source,
+            True,
+        )
 
     def attribute(self, source: Source) -> Attribute:
         if isinstance(source, bytes) and source in self._attributes:
@@ -249,8 +283,11 @@ class _Reader:
         return lambda source: read(source, self._side_files)
 
     def value_info(self, source: Source) -> ValueInfo:
-        proto = onnx.ValueInfoProto.FromString(bytes(source))
-        return _as_read(ValueInfo(text(proto.name), read_type(proto.type), source=source))
+        proto = ShallowValueInfo.FromString(bytes(source))
+        encoded = b"".join(proto.type[:])
+        if encoded not in self._types:
+            self._types[encoded] = read_type(onnx.TypeProto.FromString(encoded))
+        return _as_read(ValueInfo(text(proto.name), self._types[encoded], source=source))
 
     def annotation(self, source: Source) -> Annotation:
         proto = onnx.TensorAnnotation.FromString(bytes(source))

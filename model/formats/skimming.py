@@ -1,6 +1,6 @@
 """Reads a large ONNX file, and steps over the values of its large tensors."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -72,26 +72,25 @@ class _Skimmer:
         self, message: _Message, at: int, end: int
     ) -> Iterator[tuple[int, int, int, int]]:
         """The number of each, and where it, its payload and the next field begin."""
-        inner, values, lists = message
-        counts = Counter[int]()
+        large = {*message.inner, *message.values}
+        counts = defaultdict[int, int](int)
+        base = last = 0
         while at < end:
-            if at + _LONGEST_HEAD > self._window_at + len(self._window):
-                self._move_window(at)
-            base = self._window_at
-            number, payload_at, stop = wire.field_at(self._window, at - base)
+            if at >= last:
+                if at + _LONGEST_HEAD > self._window_at + len(self._window):
+                    self._move_window(at)
+                base, window = self._window_at, self._window
+                last = base + len(window) - _LONGEST_HEAD
+            number, payload_at, stop = wire.field_at(window, at - base)
             if base + stop > end:
                 raise wire.CutShort
-            if (
-                payload_at
-                and stop - payload_at >= LARGE_FIELD
-                and (number in inner or number in values)
-            ):
-                yield number, at, base + payload_at, base + stop
-            elif number in lists:
-                return
             counts[number] += 1
             if counts[number] > MOST_NODES:
                 raise wire.OverLimit(wire.TOO_MANY)
+            if stop - payload_at >= LARGE_FIELD and payload_at and number in large:
+                yield number, at, base + payload_at, base + stop
+            elif number in message.lists:
+                return
             at = base + stop
 
     def _move_window(self, at: int) -> None:

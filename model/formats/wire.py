@@ -50,6 +50,12 @@ def _read_varint(buffer: Bytes, at: int) -> tuple[int, int]:
 def field_at(buffer: Bytes, at: int) -> tuple[int, int, int]:
     """Its number, where its payload begins (0 unless it is length-delimited), and its end, which
     may lie beyond the buffer."""
+    if at + 2 < len(buffer) and (tag := buffer[at]) & 0x87 == _DELIMITED and tag > 7:
+        # Nearly all fields have a tag of one byte, and a length of one or two.
+        if (length := buffer[at + 1]) < 0x80:
+            return tag >> 3, at + 2, at + 2 + length
+        if (high := buffer[at + 2]) < 0x80:
+            return tag >> 3, at + 3, at + 3 + (high << 7 | length & 0x7F)
     tag, at = _read_varint(buffer, at)
     number, wire_type = tag >> 3, tag & 7
     if not 0 < number < 1 << 29:
@@ -100,12 +106,7 @@ def _split_run(run: Bytes, payloads: dict[int, list[Any]], rest: list[Bytes]) ->
     at = done = 0
     size = len(run)
     while at < size:
-        tag = run[at]
-        # Nearly all fields are short, with one byte each for tag and length.
-        if tag & 0x87 == _DELIMITED and tag > 7 and at + 1 < size and run[at + 1] < 0x80:
-            number, start, end = tag >> 3, at + 2, at + 2 + run[at + 1]
-        else:
-            number, start, end = field_at(run, at)
+        number, start, end = field_at(run, at)
         if start and number in payloads:
             if done < at:
                 rest.append(run[done:at])
