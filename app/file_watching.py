@@ -34,7 +34,7 @@ class _Watch:
 
 def _news(workspace: Workspace) -> tuple[list[Path], str]:
     if lost := workspace.lost_weights:
-        return lost, "has changed on disk, and its old weights are gone. Reload it to run or save."
+        return lost, "has changed on disk; its old weights are gone."
     if workspace.path and workspace.is_deleted:
         return [workspace.path], "has been moved or deleted. Save the model to keep it."
     return workspace.overtaken_files, "has changed on disk."
