@@ -1,8 +1,10 @@
 """The command line. Heavy packages are imported only by the command that needs them."""
 
+import gc
 import os
 import shlex
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import typer
@@ -29,17 +31,39 @@ from stitchboard.model.errors import (
     UsageError,
 )
 
+_INTERRUPTED = 130
+
 
 def _with_default_command(arguments: list[str]) -> list[str]:
     """A bare word that is no file is more likely a mistyped command than a model."""
-    commands = typer.main.get_group(app).commands
     if not arguments:
         return ["open"]
     first = arguments[0]
-    is_file = Path(first).suffix or Path(first).name != first or os.path.exists(first)
-    return (
-        ["open", *arguments] if first not in commands and is_file and first[0] != "-" else arguments
+    is_file = (
+        Path(first).suffix
+        or Path(first).name != first
+        or (os.path.exists(first) and first not in typer.main.get_group(app).commands)
     )
+    return ["open", *arguments] if is_file and first[0] != "-" else arguments
+
+
+def _run(arguments: list[str]) -> None:
+    """Parsing takes typer a fifth of a second, and files for the window need none."""
+    command, *rest = arguments
+    is_expanded = os.name == "posix"  # on Windows it is typer that expands *.onnx
+    if command != "open" or not is_expanded or any(word.startswith("-") for word in rest):
+        app(arguments, "stitchboard")
+        return
+    gc.disable()  # the window collects for itself, and the imports leave no garbage
+    try:
+        # Once Qt is loaded, it inspects each further module that is imported.
+        import_module("stitchboard.app.workspace")
+        looking.open_window(list(map(Path, rest)))
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    finally:
+        gc.enable()
+    sys.exit(0)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -49,7 +73,7 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with fault_log.crashes_logged():
-            app(_with_default_command(arguments), "stitchboard")
+            _run(_with_default_command(arguments))
     except Error as fault:
         print(f"Error: {fault}", file=sys.stderr)
         is_usage = isinstance(
