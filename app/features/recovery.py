@@ -46,6 +46,7 @@ class Recovery(Feature):
         self._mishaps = _Mishaps(window)
         self._mishaps.happened.connect(self._warn, Qt.ConnectionType.QueuedConnection)
         self.scribe = Scribe(self._mishaps.happened.emit)
+        window.tasks.changed.connect(self._follow_tasks)
         window.documents.front_changed.connect(self._drop_closed)
         window.closed.connect(self._drop_closed)
         window.closed.connect(self.scribe.stop)
@@ -56,7 +57,6 @@ class Recovery(Feature):
             yield [Command("recover", "Recover unsaved changes…", look, also_known_as=names)]
 
     def watch(self, document: Controller) -> None:
-        document.state.scene_changed.connect(self._hurry_if_drawn)
         if not isinstance(document.workspace, PartitionWorkspace):  # its parent holds the changes
             document.state.history_changed.connect(partial(self._follow, document.workspace))
             document.view.destroyed.connect(self._drop_closed)
@@ -73,10 +73,8 @@ class Recovery(Feature):
         elif workspace in self._writers:
             self.scribe.drop(self._writers.pop(workspace))
 
-    def _hurry_if_drawn(self) -> None:
-        states = (document.state for document in self.window.documents.controllers)
-        if all(state.analysis and state.analysis.model is state.history.model for state in states):
-            self.scribe.hurry()
+    def _follow_tasks(self) -> None:
+        self.scribe.set_calm(all(task.runs_a_tool for task in self.window.tasks.running))
 
     def _drop_closed(self) -> None:
         for workspace in [item for item in self._writers if not self._is_open(item)]:
@@ -133,8 +131,12 @@ class Recovery(Feature):
         """The tab takes the journal over, so there is no moment without one."""
         documents = self.window.documents
         twin = documents.showing(workspace.path) if workspace.path else None
-        self._writers[workspace] = JournalWriter(offer.journal)
+        if offer.lacks_weights:  # this tab cannot be saved, so closing it must not end the changes
+            offer.journal.release()
+        else:
+            self._writers[workspace] = JournalWriter(offer.journal)
         documents.add(workspace)
         if twin is not None and not (twin.workspace.is_modified or twin.has_pending):
             documents.remove(twin)
-        self.window.toast.say(f"Recovered {offer.name}. It is not saved yet.")
+        rest = ", without its weights" if offer.lacks_weights else ". It is not saved yet"
+        self.window.toast.say(f"Recovered {offer.name}{rest}.")

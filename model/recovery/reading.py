@@ -21,6 +21,12 @@ from stitchboard.model.recovery.rope import Rope
 from stitchboard.model.recovery.stand_ins import CopiedFile, LostFile, sample_of
 from stitchboard.model.recovery.writing import Draft, Piece
 
+_OVERTAKEN = "has changed on disk since. Saving will ask before it overwrites that."
+_LOST = (
+    "has changed or gone since, and the weights were only in that large file. "
+    "You can see the changes, but to save them, put the old file back first."
+)
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -30,6 +36,7 @@ class Offer:
     time: float = 0
     last_change: str = ""
     cautions: tuple[str, ...] = ()
+    lacks_weights: bool = False
     fault: str = ""  # why it cannot be recovered
 
 
@@ -49,21 +56,20 @@ def offer_of(journal: Journal) -> Offer:
     except LoadError as cause:
         return Offer(journal, "Unknown model", str(journal.folder), fault=str(cause))
     place, cautions = state["path"] or "Never saved", tuple(_cautions(state))
-    return Offer(journal, state["name"], place, state["time"], state["last_change"], cautions)
+    is_lacking = any(caution.endswith(_LOST) for caution in cautions)
+    when, what = state["time"], state["last_change"]
+    return Offer(journal, state["name"], place, when, what, cautions, is_lacking)
 
 
 def _cautions(state: dict[str, Any]) -> Iterator[str]:
     said, files = {}, _LargeFiles()
     for name, stamp in state["bases"].items():
         if stamp_of(Path(name)) not in (None, _stamp(stamp)):
-            said[name] = "has changed on disk since. Saving will ask before it overwrites that."
+            said[name] = _OVERTAKEN
     for model in _with_children(state["model"]):
         for piece in (*model["pieces"], *(item["piece"] for item in model["side_files"])):
             if "file" in piece and isinstance(files.slice_of(piece).file, LostFile):
-                said[piece["file"]] = (
-                    "has changed or gone since, and the weights were only in that large file. "
-                    "You can see the changes, but to save them, put the old file back first."
-                )
+                said[piece["file"]] = _LOST
     return (f"{Path(name).name} {text}" for name, text in said.items())
 
 

@@ -1,14 +1,16 @@
 """The thread that keeps the journals up to date."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
-from threading import Condition, Thread
+from threading import Condition, Event, Thread
 from time import monotonic
 from typing import NamedTuple
 
+from stitchboard.model.progress import foreground
 from stitchboard.model.recovery.writing import Draft, JournalWriter
 
-LONGEST_WAIT = 1.0  # seconds for which a change gives way to the analysis that follows it
+LONGEST_WAIT = 1.0  # seconds for which a change gives way to other work, such as its analysis
 _LOOK_SECONDS = 2.0  # between looks at the large files that journals refer to
 Drafting = Callable[[], Draft]
 
@@ -24,6 +26,7 @@ class Scribe:
     def __init__(self, failed: Callable[[Exception], object]) -> None:
         self._failed = failed
         self._changed = Condition()
+        self._is_calm = Event()
         self._jobs: dict[JournalWriter, _Job] = {}
         self._written: dict[JournalWriter, Drafting] = {}  # for the thread alone
         self._is_writing = self._is_stopping = False
@@ -32,6 +35,7 @@ class Scribe:
 
     def keep(self, writer: JournalWriter, drafting: Drafting) -> None:
         """A newer state takes the place of one that waits, and its turn too."""
+        self.set_calm(False)
         self._put(writer, drafting, monotonic() + LONGEST_WAIT)
 
     def drop(self, writer: JournalWriter) -> None:
@@ -43,15 +47,19 @@ class Scribe:
             self._jobs[writer] = _Job(drafting, min(due, waiting.due))
             self._changed.notify_all()
 
-    def hurry(self) -> None:
+    def set_calm(self, is_calm: bool) -> None:
+        """Whether there is no other work that the user is waiting for."""
         with self._changed:
-            for writer, job in list(self._jobs.items()):
-                self._put(writer, job.drafting, monotonic())
+            if is_calm:
+                self._is_calm.set()
+                self._changed.notify_all()
+            else:
+                self._is_calm.clear()
 
     def flush(self) -> None:
         """Returns once the journals have all that was asked for."""
         with self._changed:
-            self.hurry()
+            self.set_calm(True)
             self._changed.wait_for(lambda: not (self._jobs or self._is_writing))
 
     def stop(self) -> None:
@@ -71,25 +79,32 @@ class Scribe:
                     with self._changed:
                         self._jobs.setdefault(writer, _Job(drafting, 0))
 
-    def _next(self) -> tuple[JournalWriter, Drafting | None] | None:
+    def _next(self) -> tuple[JournalWriter, _Job] | None:
         """The job that is due; or None, after waiting for a while."""
         with self._changed:
             writer = min(self._jobs, key=lambda item: self._jobs[item].due, default=None)
             wait = _LOOK_SECONDS if writer is None else self._jobs[writer].due - monotonic()
-            if writer is not None and wait <= 0:
+            if writer is not None and (wait <= 0 or self._is_calm.is_set()):
                 self._is_writing = True
-                return writer, self._jobs.pop(writer).drafting
+                return writer, self._jobs.pop(writer)
             if not self._is_stopping:
                 self._changed.wait(wait)
             return None
 
-    def _carry_out(self, writer: JournalWriter, drafting: Drafting | None) -> None:
+    def _give_way(self, due: float) -> None:
+        if (left := due - monotonic()) > 0:
+            self._is_calm.wait(left)
+            foreground.give_way()
+
+    def _carry_out(self, writer: JournalWriter, job: _Job) -> None:
+        drafting, pause = job.drafting, partial(self._give_way, job.due)
         self._written.pop(writer, None)
         try:
             if drafting is None:
                 writer.journal.discard()
             else:
-                writer.write(drafting())
+                pause()
+                writer.write(drafting(), pause)
                 self._written[writer] = drafting
         except Exception as fault:
             self._failed(fault)

@@ -1,7 +1,8 @@
 """Writes a model's states to its journal. Weights are written once, or only referred to."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from time import time
 from typing import Any
@@ -14,11 +15,12 @@ from stitchboard.model.formats.outline import chunks_of
 from stitchboard.model.formats.stamps import Stamp
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.formats.wire import size_of
-from stitchboard.model.records import Model
+from stitchboard.model.records import Model, Record
 from stitchboard.model.recovery.journal import Journal
 from stitchboard.model.recovery.stand_ins import sample_of
 
 _LARGE_CHUNK = 4 << 10
+_BETWEEN_PAUSES = 256  # records or chunks
 Piece = dict[str, Any]  # `offset` and `length` within a `data` file of ours, or within a `file`
 
 
@@ -50,11 +52,11 @@ class JournalWriter:
         self._kept: _Kept = {}
         self._leans_on: set[HeldFile] = set()
 
-    def write(self, draft: Draft) -> None:
-        """Raises SaveError or OSError, and the journal then has its last state still."""
+    def write(self, draft: Draft, pause: Callable[[], object]) -> None:
+        """Calls `pause` often. After SaveError or OSError, the last state is still there."""
         if not all(map(self.journal.has, _data_files(self._kept))):  # someone has tidied up
             self._kept = {}
-        writing = _Writing(self.journal, self._kept)
+        writing = _Writing(self.journal, self._kept, pause)
         model, files = writing.everything(draft.model)
         state = {
             "name": draft.name,
@@ -74,8 +76,21 @@ class JournalWriter:
         return not all(file.is_at(file.path) for file in self._leans_on)
 
 
+class _PausingWriter(Writer):
+    def __init__(self, pause: Callable[[], object]) -> None:
+        super().__init__()
+        self._pause = pause
+        self._records = count()
+
+    def _is_as_read(self, record: Record) -> bool:
+        if next(self._records) % _BETWEEN_PAUSES == 0:
+            self._pause()
+        return super()._is_as_read(record)
+
+
 class _Writing:
-    def __init__(self, journal: Journal, before: _Kept) -> None:
+    def __init__(self, journal: Journal, before: _Kept, pause: Callable[[], object]) -> None:
+        self._pause = pause
         self.kept: _Kept = {}
         self.leans_on: set[HeldFile] = set()
         self._journal = journal
@@ -98,7 +113,7 @@ class _Writing:
 
     def _model(self, model: Model) -> dict[str, Any]:
         is_tflite = isinstance(model, TfliteModel)
-        chunks = chunks_of(model.source) if is_tflite else Writer().model(model)
+        chunks = chunks_of(model.source) if is_tflite else _PausingWriter(self._pause).model(model)
         children = [
             {
                 "node": number,
@@ -114,7 +129,9 @@ class _Writing:
 
     def _pieces(self, chunks: list[Chunk]) -> Iterator[Piece]:
         small, start = self._small, len(self._small)
-        for chunk in chunks:
+        for number, chunk in enumerate(chunks):
+            if number % _BETWEEN_PAUSES == 0:
+                self._pause()
             if isinstance(chunk, FileSlice) or len(chunk) >= _LARGE_CHUNK:
                 yield self._small_piece(start)
                 yield self._large_piece(chunk)

@@ -44,8 +44,8 @@ def live(models, moment, diary):
         if is_step and kind == "step" and next(steps) == int(amount):
             die()
 
-    def write_and_note(writer, draft):
-        write(writer, draft)
+    def write_and_note(writer, draft, pause):
+        write(writer, draft, pause)
         note("kept", draft.name, last_edit(draft.model))
 
     def edited(workspace):

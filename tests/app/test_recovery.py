@@ -231,7 +231,7 @@ def test_a_large_file_is_referred_to_and_other_weights_are_never_read(user, all_
     assert user.document.workspace.model.graph.nodes[0].name
     with pytest.raises(Error, match="put the old file back"):
         saved_weights(user)
-    crash(user)
+    assert folder in crash(user)
     rewrite(original)
     assert "has changed" not in recover(user)
     assert np.array_equal(saved_weights(user), WEIGHTS)

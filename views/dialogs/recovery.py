@@ -34,10 +34,12 @@ class RecoveryDialog(QDialog):
         page.setLayout(rows)
         self._all = button("Recover all", self._recover_all, "primary")
         self._all.setDefault(True)
+        end = row(label(_LATER, "help", wrap=True), button("Later", self.reject), self._all)
+        end.setStretch(0, 1)
         layout = column(
             label("Stitchboard ended before these changes were saved.", "heading"),
             scrolling(page),
-            row(label(_LATER, "help", wrap=True), button("Later", self.reject), self._all),
+            end,
             gap=12,
         )
         layout.setContentsMargins(16, 14, 16, 14)
