@@ -27,7 +27,8 @@ from stitchboard.passes.folding.elimination import Table, minimise
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
-OBJECTIVES = LUT, WEIGHTED = "lut", "weighted"
+LUT = "lut"
+OBJECTIVES = (LUT, "weighted")
 
 
 def device_counts(part: Part) -> list[int]:

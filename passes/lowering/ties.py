@@ -62,29 +62,37 @@ def quantiser_count(analysis: Analysis) -> int:
 
 def find_ties(run: Run) -> Iterator[Tie]:
     """In the order that the model runs."""
-    known = run.everything()
-    for result in filter(_rounds, run.analysis.main.nodes.values()):
-        op, node = result.evaluation.op, result.node
-        inputs = [known.get(name) for name in node.inputs]
-        arrays = [item for item in inputs if isinstance(item, np.ndarray)]
-        if op is None or len(arrays) < len(inputs):
-            continue
-        values, *rest = arrays
-        with np.errstate(all="ignore"):
-            margin = _CLOSE * np.abs(values[np.isfinite(values)]).max(initial=0)
-            below, above = (op.run([values + side * margin, *rest])[0] for side in (-1, 1))
-        unit = rest[3 if len(rest) == 5 else 0] if isinstance(op, Quantiser) else np.ones(())
-        tie = Tie(node, below, above, np.broadcast_to(np.abs(unit), below.shape))
-        if tie.where.any():
-            yield tie
+    return filter(None, (_tie_at(run, result) for result in run.analysis.main.nodes.values()))
+
+
+def _tie_at(run: Run, result: NodeAnalysis) -> Tie | None:
+    op, node = result.evaluation.op, result.node
+    if op is None or not _rounds(result):
+        return None
+    inputs = [
+        run.values.get(name, facts.numbers())
+        for name, facts in zip(node.inputs, result.inputs, strict=True)
+    ]
+    arrays = [item for item in inputs if isinstance(item, np.ndarray)]
+    if len(arrays) < len(inputs):
+        return None
+    values, *rest = arrays
+    with np.errstate(all="ignore"):
+        margin = _CLOSE * np.abs(values[np.isfinite(values)]).max(initial=0)
+        below, above = (op.run([values + side * margin, *rest])[0] for side in (-1, 1))
+    unit = rest[3 if len(rest) == 5 else 0] if isinstance(op, Quantiser) else np.ones(())
+    tie = Tie(node, below, above, np.broadcast_to(np.abs(unit), below.shape))
+    return tie if tie.where.any() else None
 
 
 def follow_ties(old: Run, new: Run, feeds: Feeds, progress: Progress, budget: float) -> Followed:
-    original, flips, lost, seen = old.analysis, {}, [], set()
+    original, flips, lost = old.analysis, {}, []
     chosen: dict[Node, Array] = {}
     scope = original.model.scopes[original.model.graph.id]
-    while tie := next((item for item in find_ties(old) if item.node.id not in seen), None):
-        seen.add(tie.node.id)
+    for result in original.main.nodes.values():
+        if (tie := _tie_at(old, result)) is None:
+            continue
+        progress.report("Following rounding ties", progress.fraction)
         ours, theirs = old.values.get(tie.node.outputs[0]), _their_choice(tie, new)
         if theirs is None or not isinstance(ours, np.ndarray):
             lost += [scope.label(tie.node)] * _may_merge(original, tie.node)
@@ -160,7 +168,7 @@ def _with_outputs(analysis: Analysis, outputs: Mapping[Node, Array]) -> Analysis
     """With these nodes replaced by constants."""
     editor = ModelEditor(analysis.model)
     graph = editor.graph(analysis.model.graph)
-    for node, values in outputs.items():
+    for node in outputs:
         graph.remove_node(node.id)
-        graph.set_constants({node.outputs[0]: tensor_from_array(values)})
+    graph.set_constants({node.outputs[0]: tensor_from_array(v) for node, v in outputs.items()})
     return Analyser().analyse(editor.commit())
