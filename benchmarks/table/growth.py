@@ -2,7 +2,7 @@
 
 A new process reads and analyses the model, and each piece of work runs in a fork of it, after a
 first use on a small model. A pass includes the check of its result. Memory is the peak beyond
-what the imports take, so it includes the model. Garbage is not collected, as in the window.
+what the imports take, so it includes the model. No garbage is collected meanwhile.
 """
 
 import gc
@@ -27,6 +27,7 @@ def _in_fork(number: int) -> Usage:
     small, space = _spaces
     CASES[number].prepare(small)()
     work = CASES[number].prepare(space)
+    gc.collect()  # visits every object, so that the fork copies its pages now
     forget_peak()
     before = megabytes("VmRSS")
     usage = timed(work)

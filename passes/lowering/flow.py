@@ -109,7 +109,7 @@ class RewritingPass(Pass):
         """Says on each node that this pass should have taken away why it did not."""
         graph, makes_layers = bench.model.graph, schedule.HARDWARE in self.schedules
         left = {node.id for node in graph.nodes if makes_layers or node.op_type in QUANTISERS}
-        found = software_reasons(bench.analysis, self.choices) if left else {}
+        found = software_reasons(bench.analysis, bench.progress, self.choices) if left else {}
         reasons = {key: reason for key, reason in found.items() if key in left}
         bench.diagnostics += software_warnings(bench.model, reasons)
         if makes_layers:

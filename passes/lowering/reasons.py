@@ -1,8 +1,9 @@
 """Why a node is in software, in terms that the user can act on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from stitchboard.model.diagnostics import Diagnostic, Severity
+from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model
 from stitchboard.model.value_types import FLOAT, element_name
 from stitchboard.passes.analysis.results import Analysis
@@ -31,7 +32,10 @@ _HOST = "which is usual and cheap: the host does it"
 
 
 def software_reasons(
-    analysis: Analysis, choices: Choices | None = None, network: Network | None = None
+    analysis: Analysis,
+    progress: Progress,
+    choices: Choices | None = None,
+    network: Network | None = None,
 ) -> dict[int, str]:
     """By node id, a clause for each node of the main graph that is no hardware layer."""
     if analysis.model.graph.index.cycles:
@@ -39,9 +43,15 @@ def software_reasons(
     explainer = _Explainer(analysis, network or Network(analysis), choices or Choices())
     return {
         entry.node.id: explainer.explain(entry)
-        for entry in explainer.network.in_order()
+        for entry in _visit(explainer.network, progress)
         if not _is_hardware(entry)
     }
+
+
+def _visit(network: Network, progress: Progress) -> Iterator[Entry]:
+    for count, entry in enumerate(network.in_order()):
+        progress.report("Trying the rules", count / len(network.entries))
+        yield entry
 
 
 def software_warnings(model: Model, reasons: Mapping[int, str]) -> list[Diagnostic]:
@@ -60,12 +70,12 @@ def _is_hardware(entry: Entry) -> bool:
     return is_layer(entry) or entry.node.op_type == "StreamingDataflowPartition"
 
 
-def pending_pass(network: Network) -> str | None:
+def pending_pass(network: Network, progress: Progress) -> str | None:
     """The first of the lowering passes that has something to do."""
     choices = Choices()
     is_export = any(entry.kind in (*QUANTISERS, "Gemm") for entry in network.entries.values())
     for name, rules in list(_PASSES.items())[not is_export :]:
-        if any(_applies(rules, network, entry, choices, []) for entry in network.in_order()):
+        if any(_applies(rules, network, entry, choices, []) for entry in _visit(network, progress)):
             return name
     return None
 

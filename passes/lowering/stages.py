@@ -57,34 +57,38 @@ class Standing:
     partition: int | None = None  # the node that Move.OPEN enters
 
 
-def standing(analysis: Analysis) -> Standing | None:
+def standing(analysis: Analysis, progress: Progress | None = None) -> Standing | None:
     """None for a model that has nothing to do with FINN."""
-    results = analysis.main.nodes.values()
-    children = {r.node.id: standing(r.evaluation.inner) for r in results if r.evaluation.inner}
+    results, progress = analysis.main.nodes.values(), progress or Progress()
+    children = {
+        r.node.id: standing(r.evaluation.inner, progress) for r in results if r.evaluation.inner
+    }
     behind = [(child.stage, key) for key, child in children.items() if child]
     if behind:
         stage, key = min(behind)
         child, move = children[key], None if stage is Stage.STITCHED else Move.OPEN
         if len(children) == 1 and child is not None and stage >= Stage.HARDWARE:
             move = child.move if child.move is not Move.PARTITION else move  # they reach into it
-        return Standing(stage, move, software_reasons(analysis), key)
+        return Standing(stage, move, software_reasons(analysis, progress), key)
     if layers := [result.layer for result in results if result.layer]:
         is_mixed = len(layers) < len(results)
-        reasons = software_reasons(analysis) if is_mixed else {}
-        return Standing(*_with_layers(analysis, layers, is_mixed), reasons)
+        reasons = software_reasons(analysis, progress) if is_mixed else {}
+        return Standing(*_with_layers(analysis, layers, is_mixed, progress), reasons)
     quantised = Quantiser | MultiThreshold | XnorPopcountMatMul
     if not any(isinstance(result.evaluation.op, quantised) for result in results):
         return None
     if analysis.model.graph.index.cycles:
         return Standing(Stage.EXPORT, Move.IMPORT)  # which will say what is wrong
     network = Network(analysis)
-    if (name := pending_pass(network)) is None:
-        return Standing(Stage.STREAMLINED, None, software_reasons(analysis, network=network))
+    if (name := pending_pass(network, progress)) is None:
+        return Standing(
+            Stage.STREAMLINED, None, software_reasons(analysis, progress, network=network)
+        )
     return Standing(Stage.STREAMLINED if Move(name) is Move.CONVERT else Stage.EXPORT, Move(name))
 
 
 def _with_layers(
-    analysis: Analysis, layers: list[Layer], is_mixed: bool
+    analysis: Analysis, layers: list[Layer], is_mixed: bool, progress: Progress
 ) -> tuple[Stage, Move | None]:
     if is_marked(analysis.model):  # the built-in layers stitch without being specialised
         return Stage.STITCHED, None
@@ -93,7 +97,7 @@ def _with_layers(
     if not any(map(_shows_folding, layers)):
         return Stage.SPECIALISED, Move.FOLD
     nodes = [result.node for result in analysis.main.nodes.values() if result.layer]
-    if _awaits_minimising(analysis):
+    if _awaits_minimising(analysis, progress):
         return Stage.FOLDED, Move.MINIMISE
     if any(item.code == "stream.width" for item in analysis.diagnostics):
         return Stage.FOLDED, Move.CONVERTERS
@@ -102,7 +106,7 @@ def _with_layers(
     return Stage.FOLDED, Move.PARTITION if is_mixed else Move.STITCH
 
 
-def _awaits_minimising(analysis: Analysis) -> bool:
+def _awaits_minimising(analysis: Analysis, progress: Progress) -> bool:
     results = analysis.main.nodes.values()
     summing = [(r.node, r.layer) for r in results if isinstance(r.layer, Accumulator)]
     if {node.get("accDataType") for node, _ in summing} != {None}:
@@ -111,7 +115,7 @@ def _awaits_minimising(analysis: Analysis) -> bool:
         return True
     # The readers of plain sums may hold them to their type. Then the pass leaves no trace.
     try:
-        step = run_pass(MinimizeBits(), analysis.model, Analyser(), Progress())
+        step = run_pass(MinimizeBits(), analysis.model, Analyser(), progress)
     except PassError:
         return False
     return step.model is not analysis.model

@@ -19,7 +19,8 @@ class StructureStep(Step):
 
 def finish(change: Change, before: Model, outcome: Outcome) -> Step:
     change.advance()
-    while _drop_leftovers(change, before):  # emptying a body can free what it read from outside
+    # Emptying a body can free what it read from outside.
+    while _drop_leftovers(change, before) and len(change.model.scopes) > 1:
         pass
     ends: list[str] = []
     for old, new in _changed(change, before):

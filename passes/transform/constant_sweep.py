@@ -7,7 +7,7 @@ import numpy as np
 
 from stitchboard.model.diagnostics import Diagnostic, error, warning
 from stitchboard.model.errors import DataError
-from stitchboard.model.formats.onnx_tensors import element_of, numpy_type
+from stitchboard.model.formats.onnx_tensors import StoredTensor, element_of, numpy_type
 from stitchboard.model.ops.definition import NoKernel
 from stitchboard.model.ops.qonnx.general import DebugMarker
 from stitchboard.model.ops.qonnx.quantisers import Quantiser
@@ -108,6 +108,8 @@ class Sweep:
                 raise ValueError(faults[0].message)
             if op_type == "If":
                 return self._branch_values(node)
+            if op_type == "Identity" and self._can_share(node.inputs[0], result):
+                return [self.values[node.inputs[0]]]
             return self._picked_sizes(node) if picks_sizes else self._computed(node, result)
         except (NoKernel, DataError):  # the checks report data that cannot be read
             return None
@@ -139,6 +141,12 @@ class Sweep:
             or is_random(node, result.inputs, self._opsets.get("", 0))
             or any(item.reference or (item.graphs and op_type != "If") for item in node.attributes)
         )
+
+    def _can_share(self, name: str, result: NodeAnalysis) -> bool:
+        """Exporters put an Identity after a weight with two names. It need not be read for that."""
+        value = self.values[name]
+        is_stored = isinstance(value, StoredTensor) and not value.fault()
+        return is_stored and not any(facts.recorded for facts in result.outputs)
 
     def _measured(self, node: Node) -> list[Array] | None:
         source = node.inputs[0]

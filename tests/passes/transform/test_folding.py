@@ -273,3 +273,11 @@ def test_a_folded_op_gives_what_onnxruntime_does(op_type, opset, inputs, setting
     proto.graph.output.add(name="y")
     result, _ = applied(proto, "fold-constants")
     assert_same([constants(result)["y"]], run_in_onnxruntime(proto, {}))
+
+
+def test_an_identity_of_a_weight_shares_its_stored_values():
+    nodes = [node("Identity", "w", "tied"), node("Sum", "x w tied", "y")]
+    proto = model(nodes, {"x": [3]}, {"y": [3]}, {"w": [1, 2, 3]})
+    assert op_types(kept(proto, "fold-constants")) == ["Sum"]
+    stored = applied(proto, "fold-constants")[1].model.graph.index.constants
+    assert stored["tied"] is stored["w"]
