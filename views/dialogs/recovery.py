@@ -44,7 +44,9 @@ class RecoveryDialog(QDialog):
         )
         layout.setContentsMargins(16, 14, 16, 14)
         self.setLayout(layout)
-        self.resize(_WIDTH, min(rows.totalHeightForWidth(_WIDTH - 44) + 130, parent.height() - 60))
+        needed = page.heightForWidth(_WIDTH - 44)  # -1 if no text wraps
+        needed = needed if needed > 0 else page.sizeHint().height()
+        self.resize(_WIDTH, min(needed + 130, parent.height() - 60))
         self._update()
         self._all.setFocus()
         self.finished.connect(self._postpone_the_rest)
