@@ -20,6 +20,7 @@ class RunTransformation(Pass):
     group = "Your FINN"
     caution = TRUST
     may_reveal_errors = True  # FINN's steps leave a model half done for the next one
+    keeps_stitch_mark = True  # they read it, and set it themselves
 
     transformation: str = required_option("Its class name, such as InferShapes or InsertDWC.")
     arguments: str = option("", "As in Python, such as 'xc7z020clg400-1', 10 or prefix='a_'.")
