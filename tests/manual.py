@@ -52,4 +52,4 @@ def anchors(page):
 def menu_paths(page):
     """Such as **View > Tidy layout**."""
     bold = re.findall(r"\*\*(.+?)\*\*", " ".join(page.read_text("utf-8").split()))
-    return [text.split(" > ") for text in bold if " > " in text]
+    return [path for text in bold if len(path := re.split(" [>›] ", text)) > 1]
