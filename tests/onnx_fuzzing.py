@@ -13,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 from onnx import TensorProto, helper, numpy_helper
 
 with ExitStack() as stack:
@@ -93,6 +94,14 @@ def opened(path, lazily):
         return loading.load(path)
 
 
+def has_group(message):
+    """ONNX has no protobuf groups. They pass only in a short message, which we don't walk."""
+    inner = (value for field, value in message.ListFields() if field.message_type)
+    return any(field.wire_type == 3 for field in UnknownFieldSet(message)) or any(
+        any(map(has_group, [value] if isinstance(value, Message) else value)) for value in inner
+    )
+
+
 def values_of(data):
     with suppress(DataError):
         return data.array().tolist().__repr__() if data.size < 10_000 else None
@@ -103,7 +112,7 @@ def check(data, folder, goes_on=True):
     (path := folder / "m.onnx").write_bytes(data)
     whole, lazy, proto = opened(path, False), opened(path, True), parsed(data)
     if whole is None or lazy is None:
-        assert proto is None or whole is lazy
+        assert proto is None or whole is lazy or has_group(proto)
         return
     assert joined(Writer().model(lazy)) == data
     with patch.object(tensor_encoding, "_PIECE", 12):

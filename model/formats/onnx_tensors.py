@@ -222,6 +222,8 @@ class SparseTensor(TensorData):
         try:
             if self._positions().size == self.values.size:
                 return None
+        except DataError as cause:
+            return str(cause)
         except (ValueError, TypeError):
             pass
         return "its sparse indices do not match its values and shape"

@@ -146,7 +146,7 @@ def self_contained(model: Model) -> Writer:
     return Writer({file: None for file in side_files_in(model) if file.contents is not None})
 
 
-class InliningWriter:
+class _InliningWriter:
     """Writes parts of a model into memory, with all their values."""
 
     def __init__(self, model: Model) -> None:
@@ -159,4 +159,5 @@ class InliningWriter:
         return list(blocks(self._writer.function(function)))
 
 
-inlining_writer = InliningWriter
+def inlining_writer(model: Model) -> _InliningWriter:
+    return _InliningWriter(model)

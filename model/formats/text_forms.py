@@ -95,7 +95,8 @@ def to_binary(content: bytes, form: Form, name: str) -> bytes:
 def _reason(cause: Exception) -> str:
     said = cause.args[0] if isinstance(cause, parser.ParseError) else str(cause)
     text = said.decode(errors="replace") if isinstance(said, bytes) else str(said)
-    text = " ".join(text.partition("Available Fields")[0].split()).rstrip(". ")
+    text = re.sub(r"Failed to parse \w+ field: ", "", text.partition("Available Fields")[0])
+    text = " ".join(text.split()).rstrip(". ")
     return text if len(text) < 240 else f"{text[:120]}…{text[-120:]}"
 
 

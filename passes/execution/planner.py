@@ -9,8 +9,8 @@ from typing import Any
 from stitchboard.model.datatypes import FLOAT32
 from stitchboard.model.errors import DataError, RunError
 from stitchboard.model.formats import runtime_model
-from stitchboard.model.formats.onnx_tensors import numpy_type
-from stitchboard.model.formats.saving import self_contained, stored_tensors
+from stitchboard.model.formats.onnx_tensors import numpy_type, stored_tensors
+from stitchboard.model.formats.saving import self_contained
 from stitchboard.model.formats.skimming import LARGE_FIELD
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ops.functions import bind_attributes, with_bindings

@@ -10,6 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import stitchboard
 from stitchboard.model.formats import lazy, loading
+from stitchboard.model.formats.onnx_tensors import tensor_from_array
+from stitchboard.model.formats.onnx_writer import Writer
 
 SIDE = 96
 X = np.random.default_rng(0).standard_normal((1, SIDE)).astype(np.float32)
@@ -157,3 +159,34 @@ def test_a_datatype_check_streams_the_weights(path, reads):
     found = [item.message for item in stitchboard.open(path).check() if item.code == "values.range"]
     assert found[0].startswith("2 of the values of long lie outside")
     assert max(reads) <= lazy.BLOCK < values.nbytes
+
+
+def test_weights_follow_a_save_so_the_first_file_may_then_be_rewritten(path):
+    document = stitchboard.open(path)
+    document.set_attribute("first", "alpha", 2.0)
+    document.save(path.with_name("mine.onnx"))
+    rewrite(path)
+    assert computes(document, alpha=2)
+
+
+@pytest.mark.parametrize(
+    "element", [TensorProto.INT64, TensorProto.INT8, TensorProto.FLOAT16, TensorProto.INT4]
+)
+def test_long_lists_and_packed_values_are_decoded_in_pieces(path, element):
+    values = np.random.default_rng(0).integers(-8, 8, 500_001)
+    values = values.astype(helper.tensor_dtype_to_np_dtype(element))
+    proto = heavy()
+    proto.graph.initializer.append(
+        numpy_helper.from_array(values, "long")
+        if element == TensorProto.INT4
+        else helper.make_tensor("long", element, values.shape, values)
+    )
+    onnx.save(proto, path)
+    found = loading.load(path).graph.initializers[-1].data.array()
+    assert found.dtype == values.dtype and np.array_equal(found, values)
+
+
+def test_a_large_new_constant_is_encoded_as_onnx_would():
+    values = np.arange(1_200_000, dtype=np.float32).reshape(1200, 1000).T
+    encoded = lazy.joined(Writer().tensor(tensor_from_array(values), "w"))
+    assert encoded == numpy_helper.from_array(values, "w").SerializeToString()
