@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QWidget
 
 from stitchboard.model.edits import RunPass
 from stitchboard.model.errors import Error, PassError
-from stitchboard.model.wording import plural, printable
+from stitchboard.model.wording import printable
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.catalogue import build_pass
 from stitchboard.passes.contract import Option, Pass
@@ -72,9 +72,8 @@ class PassDialog(ChangesDialog):
         self._typing.timeout.connect(lambda: self.preview_wanted.emit(self.edit))
         self.top.addWidget(label(chosen.summary(), "muted", wrap=True))
         self.editors = {option.name: self._editor(option) for option in chosen.options()}
-        scope = (
-            plural(len(selection), "selected node") if selection else "selection (there is none)"
-        )
+        scopes = {0: "selection (there is none)", 1: "selected node"}
+        scope = scopes.get(len(selection), f"{len(selection):,} selected nodes")
         self.selected_only = configured(QCheckBox(f"Only on the {scope}"), enabled=bool(selection))
         self.selected_only.toggled.connect(self.changed)
         self.explanation = label(wrap=True)

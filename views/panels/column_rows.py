@@ -49,9 +49,9 @@ class ColumnRows(Rows, Generic[L]):
         self.headings, self.lines = headings, lines
         measure = self.fontMetrics().horizontalAdvance
         self._widths = [
-            min(max(map(measure, sorted(texts, key=len)[-_MEASURED:])) + 2, _WIDEST)
-            + (2 * _SWATCH if texts[0] in self.SWATCHES else 0)
-            for texts in zip(headings, *(line.cells for line in lines), strict=True)
+            min(max(map(measure, [heading, *sorted(texts, key=len)[-_MEASURED:]])) + 2, _WIDEST)
+            + (2 * _SWATCH if heading in self.SWATCHES else 0)
+            for heading, *texts in zip(headings, *(line.cells for line in lines), strict=True)
         ]
         self._indent = _MARK_WIDTH if any(map(self.mark_of, lines)) else 0
         self.reset_rows(len(lines))

@@ -39,6 +39,7 @@ def restyle(plot: Any, **titles: str) -> None:
         axis.setTextPen(theme()["muted"])
         axis.enableAutoSIPrefix(False)
         axis.setLabel(title, color=theme()["muted"].name())
+        axis.resizeEvent()  # which centres the label
 
 
 class LayerCharts(QWidget):

@@ -90,11 +90,14 @@ class Section(QWidget):
         summary = state.graph_analysis.tensor(name).summary or "unknown"
         if name:
             link = Elided(name, action=partial(state.go_to, state.graph_id, name))
-            facts = row(Elided(role, "muted"), Elided(summary), None, gap=8)
+            part = Elided(role, "muted")
+            part.setMinimumWidth(min(part.sizeHint().width(), _LABEL_WIDTH))
+            facts = row(part, Elided(summary), None, gap=8)
             line = row(column(link, facts, gap=1), *tools, gap=0)
         else:
             line = row(Elided(f"{role}: left out", "muted"), *tools, gap=0)
         line.setStretch(0, 1)
+        line.setContentsMargins(0, 0, 0, 4)
         self.add_wide(line)
 
     def add_doc(self, title: str, text: str, edit: Callable[[str], Edit]) -> None:
