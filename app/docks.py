@@ -6,7 +6,7 @@ from PySide6.QtCore import QByteArray, QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStyle, QTabWidget, QWidget
 
 from stitchboard.views.panels.panel import Panel
-from stitchboard.views.widgets import configured
+from stitchboard.views.widgets import configured, next_turn
 
 _Area = Qt.DockWidgetArea
 _LEFT = ("Outline", "Passes", "History", "Build")
@@ -30,8 +30,7 @@ class Docks(QObject):
             name: configured(QDockWidget(name, window), objectName=name) for name in panels
         }
         self._panels = panels
-        self._settling = QTimer(self, singleShot=True)  # arranging the docks moves each many times
-        self._settling.timeout.connect(self._settle)
+        self._settling = next_turn(self, self._settle)  # arranging moves each dock many times
         self.names = list(panels)
         window.setDockOptions(
             QMainWindow.DockOption.AllowTabbedDocks | QMainWindow.DockOption.GroupedDragging

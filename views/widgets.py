@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable
 from typing import TypeVar
 
-from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from PySide6.QtGui import (
     QIcon,
     QKeyEvent,
@@ -48,6 +48,13 @@ def configured(widget: W, **properties: object) -> W:
         if not widget.setProperty(name, value):
             raise TypeError(f"{type(widget).__name__} cannot take {name}={value!r}")
     return widget
+
+
+def next_turn(owner: QObject, action: Callable[[], object]) -> QTimer:
+    """Once started, it calls `action` after the window has painted and taken its events."""
+    timer = QTimer(owner, singleShot=True, interval=1)
+    timer.timeout.connect(action)
+    return timer
 
 
 def icon(name: str, colour: str = "muted") -> QIcon:

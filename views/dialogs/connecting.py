@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QStringListModel, Qt
 from PySide6.QtWidgets import QCompleter, QListView, QWidget
 
 from stitchboard.model.errors import EditError
@@ -60,17 +60,18 @@ class ConnectDialog(EditDialog):
             self.form.addRow(label(f"All that uses {sink[-80:]} will use this instead.", wrap=True))
         self._legal: Collection[str] = ()
         self.source = self.add_field("From", source, hint)
+        self._names = QStringListModel(self)
+        completer = QCompleter(self._names, self.source)
+        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        completer.setFilterMode(Qt.MatchFlag.MatchContains)
+        completer.setPopup(configured(QListView(), objectName="cells", uniformItemSizes=True))
+        self.source.setCompleter(completer)
         self.source.setFocus()
         self.prepare(partial(legal_sources, self.scope, self._readers), self._offer)
 
     def _offer(self, names: Collection[str]) -> None:
         self._legal = names
-        completer = QCompleter(list(names), self.source)
-        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
-        completer.setFilterMode(Qt.MatchFlag.MatchContains)
-        self.source.setCompleter(completer)
-        if isinstance(popup := completer.popup(), QListView):
-            configured(popup, objectName="cells", uniformItemSizes=True)  # with a border
+        self._names.setStringList(list(names))
 
     def build(self) -> Connect | Redirect:
         name, sink, scope = self.source.text(), self._sink, self.scope

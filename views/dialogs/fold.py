@@ -85,14 +85,14 @@ class FoldDialog(FormDialog):
         self.form.addRow("Outcome", self.outcome)
         self.buttons.addButton(self.way_out, QDialogButtonBox.ButtonRole.ResetRole)
         self._best = 0
-        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._pause = QTimer(self, singleShot=True)
         self._pause.timeout.connect(self._search)
         for signal in (self.aims.idToggled, self.objective.activated, self.cap.valueChanged):
             signal.connect(self._changed)
         session.changed.connect(self._changed)
         self.finished.connect(self._finish)
         self._changed()
-        self._search()
+        self._pause.start(0)
         amount = list(self.amounts.values())[first]
         amount.setFocus()
         amount.selectAll()
@@ -115,7 +115,7 @@ class FoldDialog(FormDialog):
         self._say(["Searching…"], "muted")
         self.way_out.hide()
         self.go.setEnabled(True)
-        self._pause.start()
+        self._pause.start(_PAUSE_MS)
 
     def _search(self) -> None:
         self._pause.stop()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QTimer, Signal, SignalInstance
+from PySide6.QtCore import Signal, SignalInstance
 from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QTabBar, QToolButton, QWidget
 
 from stitchboard.model.ops.finn.costs.resources import KINDS
@@ -37,6 +37,7 @@ from stitchboard.views.widgets import (
     column,
     configured,
     label,
+    next_turn,
     row,
     show_line,
     tooltip,
@@ -75,8 +76,7 @@ class HardwarePanel(Panel):
         self.table = LayerTable()
         self.table.picked.connect(self._announce_rows)
         self.table.resorted.connect(self.refresh)
-        self._charting = QTimer(self, singleShot=True)  # events get a turn before the charts
-        self._charting.timeout.connect(self._show_charts)
+        self._charting = next_turn(self, self._show_charts)
         self.meters = [Meter(kind) for kind in KINDS]
         self._hint, self._body = hint(), QWidget()
         split = configured(QSplitter(), childrenCollapsible=False)
@@ -122,7 +122,7 @@ class HardwarePanel(Panel):
         self.aim = configured(Field(placeholderText="Target frames/s"), accessibleName="Target")
         self.aim.setToolTip("The frames per second to reach")
         self._plots = QStackedWidget()
-        self.tabs.currentChanged.connect(self._show_charts)
+        self.tabs.currentChanged.connect(lambda: self._charting.start())
         self.resource.activated.connect(self._show_charts)
         self.cost.activated.connect(self._choose_cost)
         self.aim.editingFinished.connect(self._choose_aim)
@@ -260,12 +260,15 @@ class HardwarePanel(Panel):
         self.cost.setVisible(is_curve)
         if self.session is None or self.session.estimate is None or self._sheet is None:
             return
-        if is_curve:
+        made = self._plots.count()
+        self._plots.setCurrentWidget(self.trade_off if is_curve else self.charts)
+        if self._plots.count() > made:  # making it was work enough for one turn
+            self._charting.start()
+        elif is_curve:
             self.trade_off.show_session(self.session)
         else:
             resource = columns.RESOURCES[self.resource.currentIndex()]
             self.charts.show_sheet(self.session, self._sheet, resource, set(self.table.chosen_ids))
-        self._plots.setCurrentWidget(self.trade_off if is_curve else self.charts)
 
     def show_trade_off(self) -> None:
         self.tabs.setCurrentIndex(1)

@@ -113,8 +113,10 @@ class LayerTable(QTableView):
         self.cells.show_sheet(sheet, session.locked if session else frozenset())
         self._select(chosen if is_same else [], focus, column)
         self._is_following = False
+        if sheet is None:
+            return
         self._recolour()
-        self._fit_columns()
+        self._fit_columns(sheet)
         self.updateGeometries()
         for bar, value in scrolled:
             bar.setValue(value if is_same else 0)
@@ -125,10 +127,10 @@ class LayerTable(QTableView):
         if style != self.styleSheet():
             self.setStyleSheet(style)
 
-    def _fit_columns(self) -> None:
-        width_of, sheet = self.fontMetrics().horizontalAdvance, self.cells.sheet
+    def _fit_columns(self, sheet: Sheet) -> None:
+        width_of = self.fontMetrics().horizontalAdvance
         for number, column in enumerate(COLUMNS):
-            texts = sheet.longest_texts[number] if sheet else []
+            texts = sheet.longest_texts[number]
             title = width_of(self.cells.title(number))
             widest = max(map(width_of, texts), default=0)
             widest += widest // 7 if column is columns.CYCLES else 0  # the bottleneck is bold

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from PySide6.QtCore import QEvent, Qt, QTimer, SignalInstance
+from PySide6.QtCore import QEvent, Qt, SignalInstance
 from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QWidget
 
 from stitchboard.model.edits import Edit
@@ -18,7 +18,7 @@ from stitchboard.views.panels.inspector.survey import Survey
 from stitchboard.views.panels.inspector.tensor_page import fill_tensor
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.state import DocumentState, Work
-from stitchboard.views.widgets import clear, column, configured
+from stitchboard.views.widgets import clear, column, configured, next_turn
 
 _SURVEYED_AT_ONCE = 3  # nodes
 
@@ -39,8 +39,7 @@ class Inspector(Panel):
         self._page: QWidget | None = None
         self.setLayout(column(self._scroll))
         self.setMinimumWidth(290)
-        self._soon = QTimer(self, singleShot=True, interval=1)  # the canvas takes a scene first
-        self._soon.timeout.connect(self.refresh)
+        self._soon = next_turn(self, self.refresh)  # the canvas takes a scene first
 
     def editor(self, name: str) -> QWidget | None:
         if name and self._named(name) is None:

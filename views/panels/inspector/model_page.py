@@ -12,9 +12,10 @@ from stitchboard.views.panels.inspector.header import (
     fill_versions,
 )
 from stitchboard.views.panels.inspector.page import MOST_LISTED, Page, Section, selectable
-from stitchboard.views.widgets import Elided, label, row
+from stitchboard.views.widgets import Elided, button, label, row, tooltip
 
 _WEIGHED_AT_ONCE = 500  # constants
+_OPS_AT_ONCE = 12
 _HINT = "Click a node or a wire to inspect it. Shift+drag selects several nodes."
 
 
@@ -100,11 +101,19 @@ def _uncounted(found: GraphAnalysis) -> str:
 def _fill_ops(section: Section) -> None:
     state = section.page.state
     by_type = state.graph_analysis.census.by_op
-    for name, ids in sorted(by_type.items(), key=lambda item: -len(item[1]))[:MOST_LISTED]:
-        link = Elided(name, action=partial(state.select, ids))
-        link.setToolTip("Select all of them")
-        section.add_wide(row(link, None, label(f"{len(ids):,}")))
-    section.add_rest(len(by_type))
+    ops = sorted(by_type.items(), key=lambda item: -len(item[1]))
+
+    def add(start: int) -> None:
+        for name, ids in ops[start : start + _OPS_AT_ONCE]:
+            link = Elided(name, action=partial(state.select, ids))
+            link.setToolTip(tooltip(name, "Select all of them"))
+            section.add_wide(row(link, None, label(f"{len(ids):,}")))
+        if (rest := len(ops) - start - _OPS_AT_ONCE) > 0:
+            more = button(f"and {rest:,} more…", lambda: add(start + _OPS_AT_ONCE), "link")
+            more.clicked.connect(more.hide)
+            section.add_wide(more)
+
+    add(0)
 
 
 def _fill_model(section: Section) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QLayout, QToolButton, QWidget
 
 from stitchboard.model.diagnostics import Diagnostic
@@ -15,19 +15,36 @@ from stitchboard.passes.analysis.results import totals
 from stitchboard.views.dialogs.edit_form import EditDialog
 from stitchboard.views.panels.inspector.editors import DocEditor
 from stitchboard.views.state import DocumentState, Work
-from stitchboard.views.widgets import Elided, button, column, configured, icon, label, row, tooltip
+from stitchboard.views.widgets import (
+    Elided,
+    button,
+    column,
+    configured,
+    icon,
+    label,
+    next_turn,
+    row,
+    tooltip,
+)
 
 T = TypeVar("T")
 MOST_LISTED = 30
 _LABEL_WIDTH = 112
-_SECTIONS_AT_ONCE = 2
+_SECTIONS_AT_ONCE = 3
 
 
 class Section(QWidget):
     """A titled grid of names and values. Its rows are built when it is first opened."""
 
-    def __init__(self, page: "Page", title: str, fill: Callable[["Section"], None], is_open: bool):
-        super().__init__(page)  # Qt styles a widget anew each time that it gets another parent
+    def __init__(
+        self,
+        page: "Page",
+        parent: QWidget,
+        title: str,
+        fill: Callable[["Section"], None],
+        is_open: bool,
+    ):
+        super().__init__(parent)  # Qt styles a widget anew each time that it gets another parent
         self.page = page
         self._title = title
         self._fill: Callable[[Section], None] | None = fill
@@ -53,7 +70,8 @@ class Section(QWidget):
         if is_open and self._fill is not None:
             fill, self._fill = self._fill, None
             fill(self)
-        self._body.setHidden(not is_open)
+        if self.isVisible() or not is_open:  # otherwise it appears with the section
+            self._body.setVisible(is_open)
         self._header.setIcon(icon("chevron-down" if is_open else "chevron-right"))
 
     def add(self, name: str, value: QWidget | QLayout | str, help: str = "") -> None:
@@ -139,6 +157,7 @@ class Page(QWidget):
         self.sent: dict[int, tuple[Edit, QLabel]] = {}
         self._awaited: list[object] = []
         self._waiting: list[tuple[str, Callable[[Section], None], bool]] = []
+        self._completing = next_turn(self, self.complete)
         self._shown = 0  # sections
         self.body = column(gap=0)
         outer = column(self.body, None, gap=0)
@@ -158,17 +177,23 @@ class Page(QWidget):
         insist: bool = False,
     ) -> None:
         self._waiting.append((title, fill, insist or self.opened.get(title, is_open)))
-        if len(self._waiting) == 1:
-            QTimer.singleShot(0, self, self.complete)
         if self._shown < _SECTIONS_AT_ONCE:
             self.complete()
+        else:
+            self._completing.start()
 
     def complete(self) -> None:
         """Adds the sections further down, which otherwise wait until the top is on screen."""
+        if not self._waiting:
+            return
+        batch, sections = QWidget(self), column(gap=0)  # each widget shown lays the page out anew
+        batch.setLayout(sections)
         while self._waiting:
             self._shown += 1
-            self.body.addWidget(section := Section(self, *self._waiting.pop(0)))
-            section.show()
+            sections.addWidget(Section(self, batch, *self._waiting.pop(0)))
+        self.body.addWidget(batch)
+        if self.isVisible():
+            batch.show()
 
     def add_counts(self, counts: Counts, note: str = "") -> None:
         def fill(section: Section) -> None:

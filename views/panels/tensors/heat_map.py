@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph
-from PySide6.QtCore import QPointF
-from PySide6.QtWidgets import QSpinBox, QWidget
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetrics, QLinearGradient, QPainter
+from PySide6.QtWidgets import QGraphicsWidget, QSpinBox, QWidget
 
 from stitchboard.model.layouts import Layout
 from stitchboard.model.tensor_data import Array
@@ -22,6 +23,31 @@ from stitchboard.views.widgets import Dropdown, Elided, clear, column, configure
 _ROLES = ("Down", "Across", "Grid")
 _DIVERGING = ((33, 102, 172), (146, 197, 222), (240, 240, 240), (244, 165, 130), (178, 24, 43))
 _SQUARE_UP_TO = 12  # a picture more stretched than this fills the view instead
+
+
+class _Scale(QGraphicsWidget):
+    """The key to the colours. pyqtgraph's own is a whole plot, and slow to make."""
+
+    def __init__(self, levels: tuple[float, float], stops: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        marks = (levels[1], sum(levels) / 2, levels[0])
+        self._texts = [f"{v:,.0f}" if 100 <= abs(v) < 1e9 else f"{v:.3g}" for v in marks]
+        self._stops = stops
+        width = max(map(QFontMetrics(self.font()).horizontalAdvance, self._texts)) + 22
+        self.setMinimumSize(width, 0)
+        self.setMaximumWidth(width)
+
+    def paint(self, painter: QPainter, *_: object) -> None:
+        area = self.rect().adjusted(4, 2, 0, -2)
+        gradient = QLinearGradient(area.bottomLeft(), area.topLeft())
+        for number, stop in enumerate(self._stops):
+            gradient.setColorAt(number / (len(self._stops) - 1), QColor(*stop))
+        painter.fillRect(QRectF(area.left(), area.top(), 9, area.height()), gradient)
+        painter.setPen(theme()["muted"])
+        sides = Qt.AlignmentFlag
+        places = (sides.AlignTop, sides.AlignVCenter, sides.AlignBottom)
+        for text, place in zip(self._texts, places, strict=True):
+            painter.drawText(area.adjusted(14, 0, 0, 0), place, text)
 
 
 class HeatMap(QWidget):
@@ -149,13 +175,7 @@ class HeatMap(QWidget):
         box.sigRangeChangedManually.connect(lambda: self._follow(box))
         self._boxes.append(box)
         if has_bar:
-            bar = pyqtgraph.ColorBarItem(
-                levels, width=9, colorMap=colours, interactive=False, colorMapMenu=False
-            )
-            bar.axis.setTextPen(theme()["muted"])
-            bar.axis.setTicks([[(value, f"{value:.3g}") for value in (*levels, sum(levels) / 2)]])
-            bar.layout.setContentsMargins(2, 8, 2, 8)
-            canvas.addItem(bar, row=1, col=place + 1)
+            canvas.addItem(_Scale(levels, stops), row=1, col=place + 1)
 
     def _follow(self, leader: Any) -> None:
         for box in self._boxes:

@@ -40,6 +40,7 @@ from stitchboard.views.widgets import (
     column,
     configured,
     label,
+    next_turn,
     row,
     scrolling,
     show_line,
@@ -63,7 +64,8 @@ class TensorsPanel(Panel):
         self.subject: Subject | None = None
         self.views: dict[str, Any] = {}
         self._offers: list[Offer] = []
-        self._wanted_view = HISTOGRAM
+        self._wanted_view = self._view = HISTOGRAM
+        self._drawing = next_turn(self, self._draw)
         self._compared: object = None
         self._selection: object = None
         self.chooser = configured(Dropdown(), accessibleName="Tensor", maximumWidth=420)
@@ -228,11 +230,19 @@ class TensorsPanel(Panel):
         self._show(name)
 
     def _show(self, name: str) -> None:
-        assert self.subject is not None and self.state is not None
-        if name not in self.views:
+        self._view = name
+        self.switches[name].setChecked(True)
+        if name in self.views:
+            self._draw()
+        else:  # making it is work enough for one turn
             self.views[name] = _make_view(name)
             self._stack.addWidget(self.views[name])
-        self.switches[name].setChecked(True)
+            self._drawing.start()
+
+    def _draw(self) -> None:
+        if self.subject is None or self.state is None:
+            return
+        name = self._view
         self._stack.setCurrentWidget(self.views[name])
         if name == STAIRCASE:
             steps = self.subject.staircase or ()

@@ -51,6 +51,7 @@ class HistogramPlot(Plot):
         super().__init__()
         self.histogram: Histogram | None = None
         self.plot.setMouseEnabled(x=True, y=False)
+        self.plot.getAxis("left").tickStrings = lambda counts, *_: [f"{n:,.10g}" for n in counts]
         self.plot.scene().sigMouseMoved.connect(self._point_at)
 
     def show_subject(self, subject: Subject) -> None:
