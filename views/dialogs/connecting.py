@@ -19,6 +19,7 @@ from stitchboard.passes.restructuring.signatures import signature_of
 from stitchboard.passes.restructuring.wiring import check_new_name, cycle_reason
 from stitchboard.views.dialogs.edit_form import EditDialog
 from stitchboard.views.state import DocumentState
+from stitchboard.views.theme import theme
 from stitchboard.views.widgets import configured, label
 
 
@@ -64,7 +65,8 @@ class ConnectDialog(EditDialog):
         completer = QCompleter(self._names, self.source)
         completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
         completer.setFilterMode(Qt.MatchFlag.MatchContains)
-        completer.setPopup(configured(QListView(), objectName="cells", uniformItemSizes=True))
+        completer.setPopup(popup := configured(QListView(), uniformItemSizes=True))
+        popup.setStyleSheet(f"QListView {{ border: 1px solid {theme()['card_border'].name()}; }}")
         self.source.setCompleter(completer)
         self.source.setFocus()
         self.prepare(partial(legal_sources, self.scope, self._readers), self._offer)

@@ -14,16 +14,15 @@ from stitchboard.model.progress import Progress
 from stitchboard.model.wording import printable
 from stitchboard.passes.folding import columns
 from stitchboard.passes.folding.estimates import (
-    duration_text,
     frame_rate,
     rate_text,
-    why_no_layers,
 )
 from stitchboard.passes.folding.problem import OBJECTIVES
 from stitchboard.views.panels.hardware.meters import Meter
 from stitchboard.views.panels.hardware.session import FoldingSession
-from stitchboard.views.panels.hardware.sheet import Sheet, change_text
+from stitchboard.views.panels.hardware.sheet import Sheet
 from stitchboard.views.panels.hardware.table import LayerTable
+from stitchboard.views.panels.hardware.texts import headline, why_empty
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.plotting import plot_loader
 from stitchboard.views.state import DocumentState, Work
@@ -49,18 +48,6 @@ if TYPE_CHECKING:
 
 _CHARTS = ("By layer", "Trade-off")
 _COSTS = ("LUT", "Weighted")
-
-
-def _why_empty(state: DocumentState) -> str:
-    assert state.analysis is not None
-    if state.read_only:
-        return "Estimates are for FINN's hardware layers, which only an ONNX model can hold."
-    if state.analysis.main.has_partitions or state.analysis.errors:
-        return f"This model cannot be folded yet. {why_no_layers(state.analysis)}"
-    return (
-        "The cycles and resources of each hardware layer appear here. This model has none yet: "
-        "lower a quantised model with the strip above it, or with Passes > Lower to hardware."
-    )
 
 
 class HardwarePanel(Panel):
@@ -178,7 +165,7 @@ class HardwarePanel(Panel):
         elif session.estimate is None:
             self._sheet = self._asked = None
             session.state.work_withdrawn.emit(self)
-            self._say(_why_empty(session.state))
+            self._say(why_empty(session.state))
         elif self._asked != (wanted := (session.estimate, session.baseline, self.table.listing)):
             self._asked, load_plots = wanted, plot_loader()
 
@@ -224,21 +211,10 @@ class HardwarePanel(Panel):
         self.follow_selection()
 
     def _show_figures(self, sheet: Sheet) -> None:
-        estimate, baseline = sheet.estimate, sheet.baseline
-        clock, slowest = self._target.clock_ns, estimate.bottleneck
-        rate, before = estimate.fps(clock), baseline.fps(clock) if baseline else None
-        change = change_text(rate, before) if rate and before else ""
-        speed = rate_text(rate) if rate else "No cycle estimate"
-        facts = []
-        if rate and estimate.is_timed_fully:
-            facts.append(f"latency ≤ {duration_text(estimate.critical_path * clock)}")
-        elif rate:
-            speed = f"≤ {speed}"
-            facts.append("without the faulty layers")
-        self.speed.setText(f"{speed}  {change}".strip())
-        if slowest:
-            facts.append(f"slowest {slowest.label}")
-        self.facts.setText(printable(" · ".join(facts)))
+        estimate, clock = sheet.estimate, self._target.clock_ns
+        speed, facts = headline(sheet, clock)
+        self.speed.setText(speed)
+        self.facts.setText(printable(facts))
         lines = [f"{key}: {text}" for key, text in estimate.network_facts(clock).items()]
         for widget in (self.speed, self.facts):
             widget.setToolTip(tooltip(*lines, *sheet.remarks))

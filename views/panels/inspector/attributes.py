@@ -38,7 +38,7 @@ _GROUPS = (
 )  # fmt: skip
 _CLOSED = set(_GROUPS[5:])
 _MIXED = "several values"
-_TOOL_WIDTH = 24  # of the button after an editor
+_TOOL_WIDTH = 28  # of the button after an editor
 
 
 class AttributeRows:

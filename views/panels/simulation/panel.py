@@ -32,7 +32,7 @@ _LEAST_WIDTH = 480  # less than the buttons ask for, so that a small window keep
 _PROGRESS_MS = 200
 _INTRODUCTION = (
     "Simulate builds the hardware layers from Stitchboard's own Verilog and runs them in "
-    "Verilator. It measures their cycles, and checks every value against software execution."
+    "Verilator.\nIt measures their cycles, and checks every value against software execution."
 )
 _WORKING = "The results will appear here. Editing can go on meanwhile."
 _NO_CELLS = "Yosys counts the cells of the built-in layers. It takes minutes for a large design."
@@ -121,7 +121,7 @@ class SimulationPanel(Panel):
         self._empty.setVisible(self._side.isHidden())
         for action, pages in self._actions.items():
             action.setVisible(page in pages and not found.running)
-            action.setEnabled(self.state is not None and self.state.scene is not None)
+            action.setEnabled(bool(self.state and self.state.scene and not self.state.read_only))
         self._working.setVisible(bool(found.running))
         self._show_progress()
         self.follow_selection()
