@@ -47,6 +47,7 @@ def piece_of(
 ) -> Piece:
     """Constants come along, with the nodes that compute them, unless they are among `fed`."""
     index, facts = scope.graph.index, analysis.graphs[scope.graph.id]
+    node_ids = set(node_ids)
     chosen = [node for node in index.order if node.id in node_ids]
     known = {"", *(name for node in chosen for name in node.outputs)}
     inputs, helpers, constants = list[str](), list[Node](), dict[str, TensorData]()
