@@ -21,6 +21,7 @@ class Bench:
         user.open(source)
         user.window.docks.bring_forward("Hardware")
         user.settle()
+        user.settle()  # the estimate comes first, then the table, then the charts
 
     def index(self, label, title):
         labels = [row.label for row in self.table.cells.rows]
@@ -106,6 +107,7 @@ def test_the_dialog_explains_a_lock_and_folds(bench, user):
 def test_a_point_of_the_trade_off_is_applied(bench, user):
     user.run_from_palette("Plot throughput against cost")
     curve = bench.panel.trade_off
+    user.qtbot.waitUntil(lambda: bool(curve.points))
     point = curve.points[-2]
     bench.click_plot(curve.plot, *curve.place(point.cycles, point.use))
     found = bench.panel.session.estimate
