@@ -44,6 +44,7 @@ class Journal:
         self._unfinished = self.folder.with_name(self.folder.name + _UNFINISHED)
         self._lock_file = self.folder.with_name(f"{self.folder.name}.lock")
         self._lock: Any = None
+        self._uncommitted: list[Path] = []
 
     def claim(self) -> None:
         """Raises OSError, such as TimeoutError if a running instance owns it."""
@@ -85,7 +86,15 @@ class Journal:
             for block in content:
                 stream.write(block)
                 check = crc32(block, check)
-        return draft.rename(draft.with_name(f"{secrets.token_hex(4)}-{check:08x}.bin")).name
+        file = draft.rename(draft.with_name(f"{secrets.token_hex(4)}-{check:08x}.bin"))
+        self._uncommitted.append(file)
+        return file.name
+
+    def roll_back(self) -> None:
+        """Or each failed write would take more of a disk that is nearly full."""
+        while self._uncommitted:
+            with suppress(OSError):
+                self._uncommitted.pop().unlink()
 
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file()
@@ -96,6 +105,7 @@ class Journal:
         manifest = {"format": _FORMAT, "version": VERSION, "check": _check_of(state)}
         with replacing(place / _MANIFEST) as temporary:
             temporary.write_text(json.dumps({**manifest, "state": state}), "ascii")
+        self._uncommitted.clear()
         if place != self.folder:
             place.rename(self.folder)
         for file in list(self.folder.iterdir()):

@@ -54,6 +54,12 @@ class JournalWriter:
 
     def write(self, draft: Draft, pause: Callable[[], object]) -> None:
         """Calls `pause` often. After SaveError or OSError, the last state is still there."""
+        try:
+            self._write(draft, pause)
+        finally:
+            self.journal.roll_back()
+
+    def _write(self, draft: Draft, pause: Callable[[], object]) -> None:
         if not all(map(self.journal.has, _data_files(self._kept))):  # someone has tidied up
             self._kept = {}
         writing = _Writing(self.journal, self._kept, pause)

@@ -269,6 +269,21 @@ def test_newer_and_damaged_journals_are_explained_and_kept(user):
     assert len(journals(user)) == 5 and user.document is None
 
 
+def test_a_full_disk_leaves_the_last_state_and_nothing_more(user, monkeypatch):
+    def fill_up(*_):
+        raise OSError(28, "No space left on device")
+
+    edited_pair(user)
+    (folder,) = journals(user)
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    monkeypatch.setattr(writing.Journal, "commit", fill_up)
+    user.choose("PE", "2")
+    journals(user)
+    user.settle()
+    assert "No space left" in user.dismiss_message()
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
 def test_a_folder_that_cannot_be_written_is_told_of_once(user):
     recovery_folder().parent.mkdir(parents=True)
     recovery_folder().touch()
