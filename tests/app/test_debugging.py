@@ -67,7 +67,7 @@ def test_run_to_a_node_and_a_failure_further_on(user):
 def test_the_window_survives_its_worker(user, monkeypatch):
     user.open(dense_pair())
     with monkeypatch.context() as patch:
-        patch.setattr(process.pickle, "dump", lambda *_: [w.process.kill() for w in process.busy])
+        patch.setattr(process, "send_job", lambda *_: [w.process.kill() for w in process.busy])
         user.press("F5")
     assert "model is intact" in user.dismiss_message()
     user.press("F5")

@@ -126,8 +126,14 @@ class FoldingSession(QObject):
         self.changed.emit()
 
     def toggle_baseline(self) -> None:
-        self.baseline = None if self.baseline else self.estimate
-        self.changed.emit()
+        def pin(estimate: Estimate | None) -> None:
+            self.baseline = estimate
+            self.changed.emit()
+
+        if self.baseline:
+            pin(None)
+        else:
+            self.with_estimate(pin)
 
     def select(self, nodes: list[int]) -> None:
         """On a parent model the canvas can show only the partition."""
