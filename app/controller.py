@@ -140,9 +140,8 @@ class Controller(QObject):
             foretell(analysis)
             analysis = analysis.including(findings)
             analysis.graphs[graph_id].summed_up()
-            measure = CardStyle().measure
             scene = build_scene(
-                analysis, graph_id, sideways, measure, progress, previous, collapsed
+                analysis, graph_id, sideways, CardStyle.measure, progress, previous, collapsed
             )
             scene.index_boxes()
             return scene

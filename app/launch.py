@@ -125,5 +125,5 @@ def _has_event_loop() -> bool:
 def render_picture(analysis: Analysis, path: Path, theme: str, sideways: bool) -> str | None:
     application(needs_display=False)
     main = analysis.model.graph.id
-    scene = build_scene(analysis, main, sideways, CardStyle().measure, Progress())
+    scene = build_scene(analysis, main, sideways, CardStyle.measure, Progress())
     return export_picture(scene, load_theme(theme), None, path)

@@ -117,8 +117,11 @@ class Menus:
                 self.actions[command.id].setIcon(icon(command.icon))
 
     def update(self) -> None:
+        front, answers = self._window.documents.front, dict[object, bool]({None: True})
         for command in self._commands:
-            self.actions[command.id].setEnabled(self._is_enabled(command))
+            if command.when is not None and command.when not in answers:  # many share theirs
+                answers[command.when] = front is not None and bool(command.when(front))
+            self.actions[command.id].setEnabled(answers[command.when])
             if command.checked is not None:
                 self.actions[command.id].setChecked(command.checked())
         self._passes.setEnabled(self.actions["passes.replay"].isEnabled())

@@ -51,6 +51,8 @@ class Tasks(QObject):
                 self._ended.emit(_Outcome(task, done, failed, work(task.progress)))
             except Exception as fault:
                 self._ended.emit(_Outcome(task, done, failed, fault=fault))
+            except SystemExit as request:  # from a plug-in; the task must still end
+                self._ended.emit(_Outcome(task, done, failed, fault=RuntimeError(repr(request))))
 
         self.running[task] = thread = Thread(target=run, name=title)
         thread.start()

@@ -54,7 +54,7 @@ from stitchboard.views.target import Target
 from stitchboard.views.theme import RESOURCES, apply_theme
 from stitchboard.views.toast import Toast
 from stitchboard.views.welcome import Welcome
-from stitchboard.views.widgets import configured, literal
+from stitchboard.views.widgets import configured, literal, next_turn
 
 _FRAME = QSize(8, 40)  # what the window manager adds around it
 _FIRST_SIZE = QSize(1500, 940)
@@ -153,7 +153,7 @@ class MainWindow(QMainWindow):
         self.target.changed.connect(self._remember_target)
         self.target.refused.connect(lambda reason: self.toast.say(reason, is_error=True))
         self.docks.changed.connect(self._update_commands)
-        self.tasks.changed.connect(self._update_commands)
+        self.tasks.changed.connect(next_turn(self, self._update_commands).start)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
     def _remember_target(self) -> None:

@@ -43,7 +43,7 @@ class GraphEditor:
         self._doc = graph.doc
 
     def freeze(self) -> Graph:
-        return with_fields(
+        graph = with_fields(
             self._graph,
             nodes=tuple(self.nodes.values()),
             inputs=self._inputs,
@@ -55,6 +55,9 @@ class GraphEditor:
             doc=self._doc,
             metadata=self._metadata,
         )
+        if retuned := graph.index.retuned_since(self._graph.index):
+            graph.index.inherit(self._graph.index, retuned)
+        return graph
 
     def set_graph_metadata(self, changes: Mapping[str, str | None]) -> None:
         """The graph's own `metadata_props`. None removes a key; other keys stay."""

@@ -49,6 +49,8 @@ class GraphIndex:
     def inherit(self, earlier: GraphIndex, retuned: list[Node]) -> None:
         """Takes over the look-ups of a graph from which this one differs only in `retuned`."""
         known = vars(earlier)
+        if "consumers" in vars(self) or "consumers" not in known:
+            return
         vars(self).update({name: known[name] for name in _SHARED if name in known})
         by_id = {node.id: node for node in retuned}
         producer, consumers = dict(earlier.producer), dict(earlier.consumers)

@@ -3,7 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from stitchboard.model.children import MAX_DEPTH, ChildFiles, held_child, partition_nodes
+from stitchboard.model.children import ChildFiles, held_child, partition_nodes
+from stitchboard.model.limits import MOST_PARTITION_DEPTH
 from stitchboard.model.ops.definition import Inputs
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model, Node
@@ -34,7 +35,7 @@ class Analyser:
         if child is None:
             return None
         file = child.file.resolve() if child.file and held_child(node) is None else None
-        if (file and file in self._ancestors) or len(self._ancestors) > MAX_DEPTH:
+        if (file and file in self._ancestors) or len(self._ancestors) > MOST_PARTITION_DEPTH:
             raise IncludesItself
         inner = self._inner.get(node.id) or self._inner.setdefault(
             node.id, Analyser(None, self.files)

@@ -12,6 +12,7 @@ from stitchboard.views.theme import font
 
 HEADER, LINE, PADDING, RADIUS = 26.0, 17.0, 10.0, 7.0
 CYCLES_ROW = 25.0
+_TITLE = (13, QFont.Weight.DemiBold)
 _NARROW, _WIDE, _WIDEST = 164.0, 216.0, 320.0
 
 
@@ -35,18 +36,22 @@ class Text:
 
 class CardStyle:
     def __init__(self) -> None:
-        self.title = Text(13, QFont.Weight.DemiBold)
+        self.title = Text(*_TITLE)
         self.body = Text(11)
         self.strong = Text(11, QFont.Weight.DemiBold)
         self.small = Text(10)
         self.far_title = Text(26, QFont.Weight.DemiBold)
 
-    def measure(self, card: Card) -> Point:
+    @staticmethod
+    def measure(card: Card) -> Point:
         """A node's width follows its op alone, so that editing it moves nothing."""
         if card.kind is not Kind.NODE:
             return (132, 20) if card.kind is Kind.STUB else (_NARROW, 38)
-        least = _WIDE if card.is_custom else _NARROW
-        extras = (32 if card.tag else 0) + (20 if card.opens else 0)
-        width = min(max(least, round(self.title.width(card.title)) + 3 * PADDING + extras), _WIDEST)
-        has_cycles = card.cycles is not None
-        return width, HEADER + 8 + LINE * (1 + len(card.lines)) + CYCLES_ROW * has_cycles
+        height = HEADER + 8 + LINE * (1 + len(card.lines)) + CYCLES_ROW * (card.cycles is not None)
+        return _width(card.title, card.is_custom, bool(card.tag), card.opens), height
+
+
+@lru_cache(maxsize=4096)  # for all threads, each of which would otherwise load the font again
+def _width(title: str, is_custom: bool, has_tag: bool, opens: bool) -> float:
+    room = round(Text(*_TITLE).width(title)) + 3 * PADDING + 32 * has_tag + 20 * opens
+    return min(max(_WIDE if is_custom else _NARROW, room), _WIDEST)
