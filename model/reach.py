@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from stitchboard.model.records import Graph, Node, Scope, canonical_domain
+from stitchboard.model.records import Function, Graph, Model, Node, Scope, canonical_domain
 
 
 def _reached(start: Iterable[Node], next_to: Callable[[Node], Iterable[Node]]) -> dict[int, Node]:
@@ -26,6 +26,18 @@ def downstream(graph: Graph, nodes: Iterable[Node]) -> dict[int, Node]:
     """By id: these nodes, and all that depend on them."""
     consumers = graph.index.consumers
     return _reached(nodes, lambda node: [r for n in node.outputs for r in consumers.get(n, ())])
+
+
+def called_functions(model: Model, nodes: Iterable[Node]) -> tuple[Function, ...]:
+    """Those that the nodes call, also from their subgraphs and through other functions."""
+    called, pending = set[Function](), list(nodes)
+    for node in pending:
+        pending += (inner for _, graph in node.subgraphs for inner in graph.nodes)
+        function = model.functions_by_key.get(node.function_key)
+        if function is not None and function not in called:
+            called.add(function)
+            pending += function.body.nodes
+    return tuple(function for function in model.functions if function in called)
 
 
 def enclosing(scope: Scope | None) -> Iterator[Scope]:

@@ -5,8 +5,6 @@ from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import PassError
 from stitchboard.model.names import fresh_name, node_names, tensor_names
 from stitchboard.model.records import (
-    Attribute,
-    Graph,
     Model,
     Node,
     Scope,
@@ -15,6 +13,7 @@ from stitchboard.model.records import (
 )
 from stitchboard.model.wording import plural
 from stitchboard.passes.contract import Pass, Workbench
+from stitchboard.passes.transform.common import with_new_ids
 
 
 @dataclass(frozen=True)
@@ -78,23 +77,11 @@ def _child(bench: Workbench, scope: Scope, node: Node) -> Model:
     for inner, _ in list(partition_nodes(child)):
         if grandchild := analyser.files.readable_child_of(inner, analyser.folders):
             child = with_child(child, inner.id, grandchild.model)
-    is_here = any(bench.model.find(item.id) for _, item in child.all_nodes())
-    return replace(child, graph=_renumbered(child.graph)) if is_here else child
-
-
-def _renumbered(graph: Graph) -> Graph:
-    """Two partitions may stand for one file, and each copy of its nodes needs ids of its own."""
-
-    def attribute(old: Attribute) -> Attribute:
-        graphs = tuple(map(_renumbered, old.graphs))
-        value = graphs if isinstance(old.value, tuple) else next(iter(graphs), None)
-        return replace(old, value=value) if graphs else old
-
-    nodes = (
-        replace(node, id=new_id(), attributes=tuple(map(attribute, node.attributes)))
-        for node in graph.nodes
-    )
-    return replace(graph, id=new_id(), nodes=tuple(nodes))
+    if not any(bench.model.find(item.id) for _, item in child.all_nodes()):
+        return child
+    # Two partitions may stand for one file.
+    nodes = tuple(map(with_new_ids, child.graph.nodes))
+    return replace(child, graph=replace(child.graph, id=new_id(), nodes=nodes))
 
 
 def _bound(child: Model, parent: Model, node: Node) -> Model:

@@ -11,7 +11,6 @@ from stitchboard.model.layouts import stored_layout
 from stitchboard.model.records import (
     DATATYPE_KEY,
     LAYOUT_KEY,
-    Function,
     Graph,
     Initializer,
     Model,
@@ -134,7 +133,7 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
     if scope.function is not None:
         versions = {**model.opsets, **scope.function.opsets}
         imports = tuple(OpsetImport(*item) for item in versions.items())
-    functions = _called(model, piece.nodes)
+    functions = reach.called_functions(model, piece.nodes)
     editor = ModelEditor(
         replace(model, graph=graph, opset_imports=imports, functions=functions, doc="", metadata=())
     )
@@ -166,17 +165,6 @@ def _require_whole(analysis: Analysis, piece: Piece) -> None:
                 f"{scope.label(node)} takes an attribute from the caller of its function. "
                 "Run inline-functions first."
             )
-
-
-def _called(model: Model, nodes: Iterable[Node]) -> tuple[Function, ...]:
-    called, pending = set[Function](), list(nodes)
-    for node in pending:
-        pending += (inner for _, graph in node.subgraphs for inner in graph.nodes)
-        function = model.functions_by_key.get(node.function_key)
-        if function is not None and function not in called:
-            called.add(function)
-            pending += function.body.nodes
-    return tuple(function for function in model.functions if function in called)
 
 
 def downstream(graph: Graph, tensors: Iterable[str]) -> set[int]:

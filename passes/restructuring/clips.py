@@ -12,11 +12,9 @@ from stitchboard.model.formats.wire import size_of
 from stitchboard.model.names import fresh_name, tensor_names
 from stitchboard.model.ops.registry import NodeClass, classify, uses_old_dialect
 from stitchboard.model.ops.standard.schemas import schema_of
-from stitchboard.model.reach import cyclic_sources, is_defined, is_function_body
+from stitchboard.model.reach import called_functions, cyclic_sources, is_defined, is_function_body
 from stitchboard.model.records import (
     Annotation,
-    Attribute,
-    Function,
     Graph,
     Initializer,
     Model,
@@ -33,38 +31,10 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.catalogue import build_pass
 from stitchboard.passes.restructuring.change import Change, Outcome, stored_constant, subject
 from stitchboard.passes.runner import run_pass
-from stitchboard.passes.transform.common import standard_type
+from stitchboard.passes.transform.common import standard_type, with_new_ids
 
 _MOST_BYTES = 1_000_000_000
 _FUNCTIONS_IR = 8
-
-
-def _renewed(node: Node) -> Node:
-    """With ids of its own, in its subgraphs too."""
-
-    def graph(old: Graph) -> Graph:
-        return replace(old, id=new_id(), nodes=tuple(map(_renewed, old.nodes)))
-
-    def attribute(old: Attribute) -> Attribute:
-        if not old.graphs:
-            return old
-        graphs = tuple(map(graph, old.graphs))
-        return replace(old, value=graphs if isinstance(old.value, tuple) else graphs[0])
-
-    return replace(node, id=new_id(), attributes=tuple(map(attribute, node.attributes)))
-
-
-def _called(model: Model, nodes: list[Node]) -> tuple[Function, ...]:
-    found: dict[Function, None] = {}
-    pending = list(nodes)
-    while pending:
-        node = pending.pop()
-        pending += (inner for _, graph in node.subgraphs for inner in graph.nodes)
-        function = model.functions_by_key.get(node.function_key)
-        if function is not None and function not in found:
-            found[function] = None
-            pending += function.body.nodes
-    return tuple(found)
 
 
 def clip_of(analysis: Analysis, graph_id: int, ids: tuple[int, ...]) -> Model:
@@ -84,7 +54,7 @@ def clip_of(analysis: Analysis, graph_id: int, ids: tuple[int, ...]) -> Model:
     graph = Graph(
         new_id(),
         "clip",
-        tuple(map(_renewed, nodes)),
+        tuple(map(with_new_ids, nodes)),
         infos([name for name, data in outside.items() if data is None]),
         infos([name for name in written if name not in read]),
         infos([name for name in written if name in read and name in index.declared]),
@@ -95,7 +65,9 @@ def clip_of(analysis: Analysis, graph_id: int, ids: tuple[int, ...]) -> Model:
             if name in home.annotations
         ),
     )
-    return Model(graph, max(model.ir_version, 4), model.opset_imports, _called(model, nodes))
+    return Model(
+        graph, max(model.ir_version, 4), model.opset_imports, called_functions(model, nodes)
+    )
 
 
 def copy_nodes(analysis: Analysis, graph_id: int, ids: tuple[int, ...]) -> bytes:

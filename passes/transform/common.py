@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from stitchboard.model.errors import PassError
 from stitchboard.model.facts import UNKNOWN, TensorFacts
 from stitchboard.model.formats.onnx_tensors import tensor_from_array
 from stitchboard.model.ops.standard.schemas import NEWEST_OPSET
-from stitchboard.model.records import Model, Node, Scope, canonical_domain
+from stitchboard.model.records import Attribute, Graph, Model, Node, Scope, canonical_domain, new_id
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.wording import nearest
 from stitchboard.passes.contract import Workbench
@@ -47,6 +48,21 @@ def constant_value(node: Node) -> TensorData | None:
     if name in _LITERALS and isinstance(value, int | float | tuple):
         return tensor_from_array(np.array(value, _LITERALS[name]))
     return value if isinstance(value, TensorData) else None
+
+
+def with_new_ids(node: Node) -> Node:
+    """A copy that can stand in one model with the node, as can the nodes of its subgraphs."""
+
+    def graph(old: Graph) -> Graph:
+        return replace(old, id=new_id(), nodes=tuple(map(with_new_ids, old.nodes)))
+
+    def attribute(old: Attribute) -> Attribute:
+        if not old.graphs:
+            return old
+        graphs = tuple(map(graph, old.graphs))
+        return replace(old, value=graphs if isinstance(old.value, tuple) else graphs[0])
+
+    return replace(node, id=new_id(), attributes=tuple(map(attribute, node.attributes)))
 
 
 def own_constants(scope: Scope) -> dict[str, TensorData]:
