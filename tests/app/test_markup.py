@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 from base64 import b64decode
@@ -146,6 +147,23 @@ def test_generated_verilog_compiles(cli):
     sources = [path.name for path in Path("rtl").glob("*.*v")]
     flags = ["--lint-only", "-Wno-fatal", "--top-module", "stitched_design"]
     subprocess.run(["verilator", *flags, *sources], cwd="rtl", check=True, capture_output=True)
+
+
+@pytest.mark.skipif(not os.environ.get("STITCHBOARD_MARKUP_TOOLS"), reason="it is slow")
+@pytest.mark.parametrize("command", ["simulate", "synthesize"])
+def test_commands_that_run_a_tool(cli, command):
+    onnx.save(marked_model(), FILE)
+    status, out, errors = cli(command, FILE)
+    assert status == 0 and MARKUP[4:] in out
+    assert_plain(out + errors)
+
+
+def test_a_comparison_of_values(cli):
+    onnx.save(marked_model(), FILE)
+    onnx.save(dense_pair(t0=[[90, 91, 92]] * 12, t1=[[-3, -2, -1]] * 4), "other.onnx")
+    status, out, errors = cli("diff", FILE, "other.onnx", "--values")
+    assert status == 1
+    assert_plain(out + errors)
 
 
 def assert_is_a_drawing(svg):
