@@ -24,8 +24,8 @@ class Docks(QObject):
         super().__init__(window)
         self._window = window
         self._arrangement = stored
-        self._are_shown = False
-        self._lent: tuple[int, int] | None = None  # the height before making room, and after
+        self._are_shown = self._is_arranging = False
+        self._lent: int | None = None  # the height before making room
         self._docks = {
             name: configured(QDockWidget(name, window), objectName=name) for name in panels
         }
@@ -39,7 +39,9 @@ class Docks(QObject):
         window.setCorner(Qt.Corner.BottomRightCorner, _Area.RightDockWidgetArea)
         features = QDockWidget.DockWidgetFeature
         for name, dock in self._docks.items():
-            dock.setWidget(panels[name])
+            panels[name].setParent(dock)
+            panels[name].hide()  # styling it can wait until it first comes to the front
+            dock.setWidget(QWidget())
             dock.setFeatures(features.DockWidgetMovable | features.DockWidgetClosable)
             dock.dockLocationChanged.connect(self._settle_soon)
             dock.visibilityChanged.connect(partial(self._follow, name))
@@ -62,17 +64,19 @@ class Docks(QObject):
         window.resizeDocks(
             [docks["Outline"], docks["Inspector"]], widths, Qt.Orientation.Horizontal
         )
-        window.resizeDocks(
-            [docks["Problems"]], [max(146, window.height() // 6)], Qt.Orientation.Vertical
-        )
+        window.resizeDocks([docks["Problems"]], [self._low_height], Qt.Orientation.Vertical)
 
     def set_shown(self, shown: bool) -> None:
         if shown == self._are_shown:
             return
         self._arrangement, self._are_shown = self.arrangement, shown
         if shown:
+            self._is_arranging = True  # a panel may be in front for just a moment
             self.reset()
             self._window.restoreState(self._arrangement)
+            self._is_arranging = False
+            for name in filter(self.is_in_front, self.names):
+                self._fill(name)
         else:
             for dock in self._docks.values():
                 dock.hide()
@@ -112,17 +116,30 @@ class Docks(QObject):
         before = dock.geometry().bottom() - central.geometry().bottom() - gap  # with the tabs
         if name in _ROOMY and before < roomy and self._lent is None:
             window.resizeDocks([dock], [roomy], Qt.Orientation.Vertical)
-            self._lent = before, roomy
-        elif name not in _ROOMY and self._lent is not None:
-            (earlier, lent), self._lent = self._lent, None
-            if abs(before - lent) <= _SLACK:
+            self._lent = before
+        elif name not in _ROOMY:
+            earlier, self._lent = self._lent or self._low_height, None
+            if abs(before - roomy) <= _SLACK:
                 window.resizeDocks([dock], [earlier], Qt.Orientation.Vertical)
+
+    @property
+    def _low_height(self) -> int:
+        return max(146, self._window.height() // 6)
 
     def _follow(self, name: str, is_in_front: bool) -> None:
         if is_in_front and name in _BOTTOM and not self.is_in_front(name):
             QTimer.singleShot(0, self, partial(self._make_room, name))
+        if is_in_front and not self._is_arranging:
+            self._fill(name)
         self._panels[name].set_in_front(is_in_front)
         self._settle_soon()
+
+    def _fill(self, name: str) -> None:
+        dock, panel = self._docks[name], self._panels[name]
+        if (blank := dock.widget()) is not panel and blank is not None:
+            dock.setWidget(panel)
+            panel.show()
+            blank.deleteLater()
 
     def set_count(self, name: str, count: int) -> None:
         self._docks[name].setWindowTitle(f"{name} ({count:,})" if count else name)

@@ -91,14 +91,14 @@ def test_a_large_selection_shows_what_varies_and_is_edited_whole(user):
 
 def test_the_tensors_panel_offers_a_run_and_hands_its_room_back(user):
     user.open(model([node("Relu", "x", "y")], {"x": [1, 4]}, {"y": [1, 4]}))
-    window, height = user.window, user.canvas.height()
+    window, height = user.window, user.document.view.height()
     window.docks.bring_forward("Tensors")
     user.settle()
-    assert user.canvas.height() < height
+    assert user.document.view.height() < height
     user.click(user.button("Choose the inputs…"))
     user.dialog.reject()
     user.click(user.button("Run", window.tensors))
     assert window.tensors.subject.values.shape == (1, 4)
     window.docks.bring_forward("Problems")
     user.settle()
-    assert user.canvas.height() == height
+    assert user.document.view.height() == height

@@ -45,7 +45,7 @@ class PassesPanel(Panel):
         self._summary = label(style="help", wrap=True)
         self._summary.setAlignment(Qt.AlignmentFlag.AlignTop)
         self._summary_area = summary = scrolling(self._summary)
-        summary.setFixedHeight(52)
+        summary.setFixedHeight(46)
         top = column(self.filter)
         bottom = column(summary, self.verify, row(self.preview_button, self.apply_button))
         top.setContentsMargins(8, 8, 8, 4)
