@@ -222,7 +222,7 @@ class Controller(QObject):
                 self.said.emit(f"{step.title} was dropped, because the model changed while it ran.")
             elif workspace.history.push(step):
                 if is_pass or step.notes:
-                    self.said.emit(_told(step, f"{step.title}."))
+                    self.said.emit(_told(step, f"Done: {step.title}."))
             elif is_pass:
                 self.said.emit(_told(step, f"{step.title}: nothing to change."))
 

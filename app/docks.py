@@ -1,5 +1,6 @@
 """Where the panels sit. They step aside while no model is open."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from PySide6.QtCore import QByteArray, QObject, Qt, QTimer, Signal
@@ -44,11 +45,14 @@ class Docks(QObject):
             dock.setWidget(QWidget())
             dock.setFeatures(features.DockWidgetMovable | features.DockWidgetClosable)
             dock.dockLocationChanged.connect(self._settle_soon)
-            dock.visibilityChanged.connect(partial(self._follow, name))
+        self._place()  # now, since it takes far longer in a window that is on screen
+        self._retitle()
+        for name, dock in self._docks.items():
             dock.hide()
+            dock.visibilityChanged.connect(partial(self._follow, name))
 
-    def reset(self) -> None:
-        window, docks, self._lent = self._window, self._docks, None
+    def _place(self) -> None:
+        window, docks = self._window, self._docks
         for name, dock in docks.items():
             side = _Area.BottomDockWidgetArea if name in _BOTTOM else _Area.RightDockWidgetArea
             dock.setFloating(False)
@@ -57,6 +61,16 @@ class Docks(QObject):
         for first, *others in (_LEFT, _BOTTOM):
             for name in others:
                 window.tabifyDockWidget(docks[first], docks[name])
+
+    def reset(self) -> None:
+        self._place()
+        self._show_all()
+
+    def _show_all(self) -> None:
+        window, docks, self._lent = self._window, self._docks, None
+        for dock in docks.values():
+            dock.show()
+        for first, *_ in (_LEFT, _BOTTOM):
             docks[first].raise_()
         for name in _ON_DEMAND:
             docks[name].hide()
@@ -66,13 +80,20 @@ class Docks(QObject):
         )
         window.resizeDocks([docks["Problems"]], [self._low_height], Qt.Orientation.Vertical)
 
+    def warm_up(self) -> Iterator[None]:
+        """Styles, one at a time, the panels that a model first shows in."""
+        for name in (_LEFT[0], _BOTTOM[0], "Inspector"):
+            self._fill(name)
+            self._docks[name].ensurePolished()
+            yield
+
     def set_shown(self, shown: bool) -> None:
         if shown == self._are_shown:
             return
         self._arrangement, self._are_shown = self.arrangement, shown
         if shown:
             self._is_arranging = True  # a panel may be in front for just a moment
-            self.reset()
+            self._show_all()
             self._window.restoreState(self._arrangement)
             self._is_arranging = False
             for name in filter(self.is_in_front, self.names):
@@ -148,7 +169,8 @@ class Docks(QObject):
         self._settling.start()
 
     def _settle(self) -> None:
-        self._retitle()
+        if self._are_shown:
+            self._retitle()
         self.changed.emit()
 
     def _retitle(self) -> None:

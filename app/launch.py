@@ -16,6 +16,7 @@ from stitchboard.app.desktop import DESKTOP_NAME
 from stitchboard.app.housekeeping import Housekeeping
 from stitchboard.app.opening import open_in_order
 from stitchboard.app.settings import Settings
+from stitchboard.app.warming import warm_up
 from stitchboard.app.window import MainWindow
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.errors import Error
@@ -66,6 +67,7 @@ def open_window(settings: Settings | None = None) -> MainWindow:
     window = MainWindow(settings or Settings())
     Housekeeping(window)
     window.show()
+    warm_up(window)
     return window
 
 

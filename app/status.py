@@ -73,7 +73,7 @@ class Status(QStatusBar):
             self._work.hide()
             return
         stage = task.progress.stage
-        self._stage.setText(printable(f"{task.title}: {stage.lower()}" if stage else task.title))
+        self._stage.setText(printable(f"{task.title}: {stage}" if stage else task.title))
         self._bar.setRange(0, 100 if task.progress.fraction else 0)
         self._bar.setValue(int(task.progress.fraction * 100))
         self._cancel.setVisible(task.can_cancel)

@@ -1,7 +1,7 @@
 """Works the real window with mouse and key events."""
 
 import onnx
-from PySide6.QtCore import QSettings, Qt
+from PySide6.QtCore import QSettings, Qt, QTimer
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLabel, QMessageBox
@@ -31,8 +31,14 @@ class Driver:
 
     def settle(self):
         for _ in range(2):
-            self.qtbot.waitUntil(lambda: not self.window.tasks.running, timeout=60_000)
+            self.qtbot.waitUntil(self._is_idle, timeout=60_000)
             self.qtbot.wait(5)
+
+    def _is_idle(self):
+        """Panels put off part of their work to the next turn."""
+        timers = (timer for timer in self.window.findChildren(QTimer) if timer.isActive())
+        put_off = any(timer.isSingleShot() and timer.interval() == 1 for timer in timers)
+        return not self.window.tasks.running and not put_off
 
     @property
     def document(self):
