@@ -52,6 +52,7 @@ class Document:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        workspace.history.listeners.append(workspace.weights_on_disk.take_digests_soon)
 
     def __repr__(self) -> str:
         nodes = len(self._workspace.model.graph.nodes)

@@ -17,6 +17,7 @@ from stitchboard.app.partition_tabs import PartitionTabs
 from stitchboard.app.settings import Settings
 from stitchboard.app.tasks import Tasks
 from stitchboard.app.workspace import Workspace
+from stitchboard.model.formats.atomic import real
 from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.formats.saving import TooLargeError
 from stitchboard.model.formats.text_forms import FORMS
@@ -100,7 +101,7 @@ class Documents(QTabWidget):
 
     def showing(self, path: Path) -> Controller | None:
         paths = ((item, item.workspace.path) for item in self.controllers)
-        return next((item for item, own in paths if own and own.resolve() == path.resolve()), None)
+        return next((item for item, own in paths if own and real(own) == real(path)), None)
 
     def _remember(self, path: Path, keep: bool = True) -> None:
         self._settings.remember(path.absolute(), keep)
@@ -218,7 +219,9 @@ class Documents(QTabWidget):
             path = self.choose_target("Save the model as", workspace.name, MODEL_FILES)
         if path is None:
             return
-        overtaken = workspace.overtaken_files if path == workspace.path else []
+        # Without its weights the save is refused, so there is nothing to ask.
+        is_in_place = path == workspace.path and not workspace.lost_weights
+        overtaken = workspace.overtaken_files if is_in_place else []
         if not self._may_overwrite(workspace, overtaken):
             return
         if self.showing(path) not in (None, controller):
@@ -271,7 +274,8 @@ class Documents(QTabWidget):
             answer = Unsaved.DISCARD
             if controller.would_lose_work and controller in self.controllers:
                 self.bring_forward(controller)
-                answer = ask_about_unsaved(self, controller.workspace.name)
+                workspace = controller.workspace
+                answer = ask_about_unsaved(self, workspace.name, workspace.is_deleted)
             if answer is Unsaved.SAVE:
                 self.save(controller, then=remove)
             elif answer is Unsaved.DISCARD:

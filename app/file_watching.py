@@ -28,8 +28,10 @@ _POLL_MS = 700
 @dataclass
 class _Watch:
     notice: Notice
-    seen: Sequence[Stamp | None] = ()  # at the last look
-    offered: Sequence[Stamp | None] = ()
+    seen: Sequence[str | Stamp | None] = ()  # at the last look
+    offered: Sequence[str | Stamp | None] = ()
+    lacks_weights: bool = False
+    is_deleted: bool = False
 
 
 def _news(workspace: Workspace) -> tuple[list[Path], str]:
@@ -38,6 +40,16 @@ def _news(workspace: Workspace) -> tuple[list[Path], str]:
     if workspace.path and workspace.is_deleted:
         return [workspace.path], "has been moved or deleted. Save the model to keep it."
     return workspace.overtaken_files, "has changed on disk."
+
+
+def _follow(document: Controller, watch: _Watch) -> None:
+    """Problems, the tab's mark and the journal depend on the files too."""
+    lacks_weights, is_deleted = bool(document.workspace.lost_weights), document.workspace.is_deleted
+    if lacks_weights or watch.lacks_weights:
+        document.redraw()
+    if is_deleted != watch.is_deleted:
+        document.state.history_changed.emit()
+    watch.lacks_weights, watch.is_deleted = lacks_weights, is_deleted
 
 
 class Watching:
@@ -58,11 +70,12 @@ class Watching:
             documents.partitions.follow(root)
         files, news = _news(root.workspace)
         if not files:
-            if front in self._watches:
+            if front in self._watches and self._watches[front].offered:
                 self._watches[front].notice.hide()
                 self._watches[front].offered = ()
+                _follow(root, self._watches[front])
             return
-        watch, stamp = self._watch_of(front), list(map(stamp_of, files))
+        watch, stamp = self._watch_of(front), [news, *map(stamp_of, files)]
         is_settled, watch.seen = stamp == watch.seen, stamp  # and no longer being written
         if is_settled and stamp != watch.offered:
             watch.offered = stamp
@@ -70,8 +83,7 @@ class Watching:
             for action in watch.notice.findChildren(QPushButton):
                 action.setVisible(not root.workspace.is_deleted)
             watch.notice.show()
-            if root.workspace.lost_weights:
-                root.redraw()
+            _follow(root, watch)
 
     def _watch_of(self, document: Controller) -> _Watch:
         if document not in self._watches:

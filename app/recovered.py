@@ -10,6 +10,7 @@ from stitchboard.model.errors import LoadError
 from stitchboard.model.formats.blank import blank_model
 from stitchboard.model.formats.loading import load
 from stitchboard.model.formats.stamps import stamp_of
+from stitchboard.model.formats.weights_on_disk import WeightsOnDisk
 from stitchboard.model.history import Step
 from stitchboard.model.progress import Progress
 from stitchboard.model.recovery.scribe import Drafting
@@ -49,6 +50,7 @@ class RecoveredWorkspace(Workspace):
             self.history.steps[:] = [step]
         else:
             self.history.push(step)
+        self.weights_on_disk = WeightsOnDisk(draft.model, self.saved)
         self.analyser.folders = list(draft.folders)
         self.analyser.files.outside_data = draft.outside_data
         self._bases = dict(draft.bases)

@@ -11,6 +11,7 @@ from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.edits import Edit, SetAttributes
 from stitchboard.model.errors import EditError, SaveError
 from stitchboard.model.formats import saving
+from stitchboard.model.formats.atomic import real
 from stitchboard.model.formats.families import plan_family
 from stitchboard.model.formats.loading import load
 from stitchboard.model.formats.stamps import stamp_of
@@ -38,7 +39,7 @@ class Workspace:
         self._stamp = stamp_of(path)
         self.external_data = False  # whether saves move the weights out of the model file
         self._is_offshoot = False  # whose weights on disk are another document's too
-        self._on_disk = WeightsOnDisk(model)
+        self.weights_on_disk = WeightsOnDisk(model)
         self._child_files: list[Path] = []  # those of the last save
         self._findings: tuple[Model, tuple[Diagnostic, ...]] = (model, ())
 
@@ -68,7 +69,8 @@ class Workspace:
 
     @property
     def is_modified(self) -> bool:
-        return self.model is not self.saved
+        """Whether it exists nowhere but here."""
+        return self.model is not self.saved or self.is_deleted
 
     def analyse(self) -> Analysis:
         return self.analyser.analyse(self.model)
@@ -135,7 +137,7 @@ class Workspace:
         return [*family.notes, *notes]
 
     def _refuse_losses(self, model: Model, path: Path, replaced: set[Path]) -> None:
-        files, target = self.analyser.files, path.resolve()
+        files, target = self.analyser.files, real(path)
         if overtaken := sorted(files.overtaken() & replaced):
             raise SaveError(
                 f"{overtaken[0].name} has changed on disk since it was opened, and saving would "
@@ -144,6 +146,8 @@ class Workspace:
         named = (file for _, file in files.files_of(model, self.analyser.folders))
         if path.absolute() != self.path and path.exists() and target in named:
             raise SaveError(f"{path.name} holds a partition of this model. Choose another name.")
+        if any(file.contents and file.contents.is_all_of(path) for file in model.side_files):
+            raise SaveError(f"{path.name} holds the weights of this model. Choose another name.")
 
     def _independent_of(self, replaced: set[Path]) -> dict[int, Step]:
         """Undo must still lead to a child as it was, once its file has been saved over."""
@@ -165,7 +169,7 @@ class Workspace:
     @property
     def lost_weights(self) -> list[Path]:
         """The files that have been overwritten, and whose weights the model had left there."""
-        return self._on_disk.lost_to(self.model)
+        return self.weights_on_disk.lost_to(self.model)
 
     @property
     def has_outdated_child(self) -> bool:

@@ -52,8 +52,10 @@ def writing(path: Path) -> Iterator[Ledger]:
 def _refuse_target(target: Path) -> None:
     if target.is_dir():
         raise OSError(errno.EISDIR, "Is a directory")
+    if target.is_symlink():  # though all links have been followed
+        raise OSError(errno.ELOOP, "it is a link that leads back to itself")
     if target.exists() and not target.is_file():
-        raise OSError(errno.EINVAL, "it is a device or pipe. Give a file name")
+        raise OSError(errno.EINVAL, "it is a device or pipe")
     if target.exists() and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, "Permission denied")
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from stitchboard.model.errors import SaveError
 from stitchboard.model.formats.atomic import Draft, put_in_place, real, seal, start_draft
-from stitchboard.model.formats.lazy import FileSlice, HeldFile, blocks, is_stored_in
+from stitchboard.model.formats.held_files import HeldFile
+from stitchboard.model.formats.lazy import FileSlice, blocks, is_stored_in
 from stitchboard.model.formats.ledger import Identity, Ledger, identity
 from stitchboard.model.formats.side_files import MOST_HELD
 from stitchboard.model.formats.wire import Chunks

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from stitchboard.model.errors import DataError, LoadError
 from stitchboard.model.formats.atomic import real
-from stitchboard.model.formats.lazy import CAN_HOLD, FileSlice, is_stored_in
+from stitchboard.model.formats.held_files import CAN_HOLD
+from stitchboard.model.formats.lazy import FileSlice, is_stored_in
 from stitchboard.model.formats.loading import load
 from stitchboard.model.formats.neighbours import models_that_mention
 from stitchboard.model.formats.onnx_tensors import InlineTensor, side_files_of, stored_tensors
@@ -48,18 +49,25 @@ class DataFiles:
         first = chunks[0]
         if isinstance(first, FileSlice) and (fault := first.file.fault()):
             raise DataError(fault)
-        place = next(p for p in chain(wanted, _names(model)) if self._can_hold(model, p, chunks))
-        self.files[model.parent / place] = chunks
+        homes = ((p, self._homes(model, p, chunks)) for p in chain(wanted, _names(model)))
+        place, files = next(home for home in homes if home[1])
+        self.files |= dict.fromkeys(files, chunks)
         return place
 
-    def _can_hold(self, model: Path, place: str, chunks: Chunks) -> bool:
-        file, first = model.parent / place, chunks[0]
-        if file in self._taken or self.files.get(file, chunks) != chunks:
-            return False
-        if len(chunks) == 1 and isinstance(first, FileSlice) and first.is_all_of(file):
-            return True
-        is_inside = leads_down(place) and real(file).is_relative_to(real(model.parent))
-        return is_inside and (not os.path.lexists(file) or is_stored_in(chunks, file))
+    def _homes(self, model: Path, place: str, chunks: Chunks) -> list[Path]:
+        """None if the name will not do. Runtimes look beside the path that they are given, so a
+        model that is saved through a link needs new data at both of its ends."""
+        folders = {real(model).parent: real(model).parent, real(model.parent): model.parent}
+        files, first = [folder / place for folder in folders.values()], chunks[0]
+        if any(file in self._taken or self.files.get(file, chunks) != chunks for file in files):
+            return []
+        if len(chunks) == 1 and isinstance(first, FileSlice):
+            found = next(filter(os.path.exists, reversed(files)), None)
+            if found and first.is_all_of(found):
+                return [found]
+        is_inside = leads_down(place) and all(map(Path.is_relative_to, map(real, files), folders))
+        are_free = (not os.path.lexists(file) or is_stored_in(chunks, file) for file in files)
+        return files if is_inside and all(are_free) else []
 
 
 def side_files_in(model: Model) -> list[SideFile]:

@@ -67,7 +67,7 @@ class _Planner:
     def place(
         self, model: Model, path: Path, folders: Sequence[Path], above: tuple[Path, ...]
     ) -> None:
-        self._taken.add(path.resolve())
+        self._taken.add(real(path))
         unsaved = []
         for number, (node, partition) in enumerate(partition_nodes(model)):
             child = self._children.readable_child_of(node, folders)

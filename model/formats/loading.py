@@ -1,5 +1,6 @@
 """Opens a model file, or says exactly what the file is instead."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from stitchboard.model.errors import DataError, LoadError
 from stitchboard.model.formats import wire
-from stitchboard.model.formats.lazy import CAN_HOLD, HeldFile
+from stitchboard.model.formats.held_files import CAN_HOLD, HeldFile
 from stitchboard.model.formats.onnx_reader import NoGraph, read_model
 from stitchboard.model.formats.outline import Source
 from stitchboard.model.formats.skimming import skim
@@ -78,7 +79,7 @@ class _Loader:
         head = bytes(file.read(0, min(file.size, _HEAD)))
         self._refuse_stand_ins(head)
         is_tflite = head[4:8] == IDENTIFIER
-        form = None if is_tflite or _begins_like_onnx(head) else form_of(file.path)
+        form = None if is_tflite or begins_like_onnx(head) else form_of(file.path)
         if form is not None:
             return self._text(file, form)
         if file.size > LARGE_FILE and CAN_HOLD and not is_tflite:
@@ -145,8 +146,10 @@ def _what_it_is(head: bytes, size: int, cause: Exception, name: str) -> str:
             "is damaged, or not a TensorFlow Lite model: it lacks the TFL3 mark that those begin "
             "with. Convert, copy or download it again."
         )
-    if not _begins_like_onnx(head):
+    if not begins_like_onnx(head):
         is_text = all(byte >= 0x20 or byte in b"\t\r\n" for byte in head[:512])
+        if is_text and (suffix := _suffix_of_text(head)):
+            return f"looks like a model written as text. Rename it to end in {suffix}."
         detail = ": it is a text file" if is_text else ""
         return f"is not an ONNX model{detail}. Choose a model exported to ONNX."
     if isinstance(cause, NoGraph):
@@ -159,8 +162,14 @@ def _what_it_is(head: bytes, size: int, cause: Exception, name: str) -> str:
     return "is damaged: it begins as an ONNX model but cannot be decoded. Export or copy it again."
 
 
-def _begins_like_onnx(head: bytes) -> bool:
-    return head[0] == 0x08 and (len(head) == 1 or head[1] < _MAX_IR_VERSION)
+def _suffix_of_text(head: bytes) -> str | None:
+    """Each of ONNX's text forms opens with the IR version."""
+    found = re.match(rb'\s*([{<]?)\s*"?ir_?[vV]ersion', head)
+    return found and {b"{": ".json", b"<": ".onnxtxt", b"": ".textproto"}[found[1]]
+
+
+def begins_like_onnx(head: bytes) -> bool:
+    return head[:1] == b"\x08" and (len(head) == 1 or head[1] < _MAX_IR_VERSION)
 
 
 def _ends_early(head: bytes, size: int) -> bool:

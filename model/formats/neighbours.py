@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from stitchboard.model.formats.loading import LARGE_FILE
+from stitchboard.model.formats.atomic import real
+from stitchboard.model.formats.loading import LARGE_FILE, begins_like_onnx
 from stitchboard.model.formats.text_forms import FORMS
 
 
@@ -14,12 +15,16 @@ def models_that_mention(files: set[Path], model: Path) -> Iterator[Path]:
     names = [os.fsencode(file.name) for file in files]
     for other in sorted(model.parent.iterdir()) if names else ():
         with suppress(OSError):
-            # Backups count too, such as model.onnx.bak.
-            is_model = (
-                any(sign in other.name.lower() for sign in (".onnx", *FORMS))
-                and other.suffix != ".data"
-            )
-            if is_model and other.is_file() and not other.samefile(model):
+            # A hard link is another model, since it keeps the old bytes.
+            if other.is_file() and _may_be_model(other) and real(other) != real(model):
                 is_large = other.stat().st_size > LARGE_FILE
                 if is_large or any(map(other.read_bytes().__contains__, names)):
                     yield other
+
+
+def _may_be_model(file: Path) -> bool:
+    """Backups count too, whatever they are called."""
+    if file.suffix != ".data" and any(sign in file.name.lower() for sign in (".onnx", *FORMS)):
+        return True
+    with file.open("rb") as stream:
+        return begins_like_onnx(stream.read(2))

@@ -13,7 +13,6 @@ from stitchboard.model.formats.committing import Files, commit, follow
 from stitchboard.model.formats.data_files import DataFiles, side_files_in, superseded_data
 from stitchboard.model.formats.families import Family, plan_family, pointed_at
 from stitchboard.model.formats.lazy import Bytes, blocks, joined
-from stitchboard.model.formats.onnx_tensors import stored_tensors as stored_tensors
 from stitchboard.model.formats.onnx_writer import Writer
 from stitchboard.model.formats.outline import chunks_of
 from stitchboard.model.formats.text_forms import AS_WRITTEN, form_of, refuse_large, to_text
@@ -79,7 +78,7 @@ def save_family(family: Family, external_data: bool = False, adopts: bool = Fals
     except DataError as cause:
         raise SaveError(f"The model cannot be saved: {cause}.") from cause
     follow(data.files | models, written, adopts)
-    new_data = [file.name for file in data.files] if external_data else []
+    new_data = sorted({file.name for file in data.files}) if external_data else []
     return [f"Its weights are in {listing(new_data)}."] if new_data else []
 
 

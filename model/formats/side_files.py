@@ -3,7 +3,8 @@
 import os
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from stitchboard.model.formats.lazy import FileSlice, HeldFile
+from stitchboard.model.formats.held_files import HeldFile
+from stitchboard.model.formats.lazy import FileSlice
 
 # Some exporters write one file for each tensor, and a process may hold only so many open.
 MOST_HELD = 64
@@ -28,12 +29,13 @@ class SideFile:
         if model_path is None:
             return f"the external data file {location} is unknown; open the model by its path"
         try:
-            self.path = (model_path.parent / location).resolve()
-            self.path.exists()
+            # A model that is reached by a link has its data beside the link, or beside itself.
+            folders = (model_path.parent.resolve(), model_path.resolve().parent)
+            places = [(folder / location).resolve() for folder in folders]
+            self.path = next(filter(Path.exists, places), places[0])
         except (OSError, RuntimeError):
             return f"the external data file {location[:80]} has a name that cannot be opened"
         # Download caches link both the model and its data into one folder of blobs.
-        folders = (model_path.parent.resolve(), model_path.resolve().parent)
         is_inside = any(map(self.path.is_relative_to, folders))
         self.needs_consent = not (is_inside and leads_down(location))
         return None

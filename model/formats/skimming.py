@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from stitchboard.model.formats import wire
-from stitchboard.model.formats.lazy import Bytes, FileSlice, HeldFile
+from stitchboard.model.formats.held_files import HeldFile
+from stitchboard.model.formats.lazy import Bytes, FileSlice
 from stitchboard.model.formats.outline import LargeField, Outline
 from stitchboard.model.limits import MOST_MESSAGE_BYTES, MOST_NESTING, MOST_NODES
 from stitchboard.model.progress import Progress

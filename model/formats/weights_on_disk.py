@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from stitchboard.model.formats.lazy import FileSlice, HeldFile
+from stitchboard.model.formats.held_files import HeldFile, take_digests_soon
+from stitchboard.model.formats.lazy import FileSlice
 from stitchboard.model.formats.onnx_tensors import (
     SparseTensor,
     StoredTensor,
@@ -16,15 +17,21 @@ from stitchboard.model.records import Model
 
 
 class WeightsOnDisk:
-    def __init__(self, opened: Model) -> None:
-        self._slices = [chunk for chunk in chunks_of(opened.source) if isinstance(chunk, FileSlice)]
-        self._side_files = opened.side_files[:MOST_HELD]
+    def __init__(self, *opened: Model) -> None:
+        chunks = (chunk for model in opened for chunk in chunks_of(model.source))
+        self._slices = [chunk for chunk in chunks if isinstance(chunk, FileSlice)]
+        self._side_files = [file for model in opened for file in model.side_files[:MOST_HELD]]
         self._last: tuple[Model, set[HeldFile], list[Path]] | None = None
+
+    def _held(self) -> set[HeldFile]:
+        return _files([*self._slices, *(file.contents for file in self._side_files)])
+
+    def take_digests_soon(self) -> None:
+        take_digests_soon(self._held())
 
     def lost_to(self, model: Model) -> list[Path]:
         """The overwritten files that this snapshot needs."""
-        files = _files([*self._slices, *(file.contents for file in self._side_files)])
-        lost = {file for file in files if file.fault()}
+        lost = {file for file in self._held() if file.fault(waits=False)}
         if not lost:
             return []
         if self._last is None or self._last[:2] != (model, lost):

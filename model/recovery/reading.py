@@ -9,7 +9,8 @@ from typing import Any
 
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import LoadError
-from stitchboard.model.formats.lazy import FileSlice, HeldFile
+from stitchboard.model.formats.held_files import HeldFile
+from stitchboard.model.formats.lazy import FileSlice
 from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.formats.onnx_reader import read_model
 from stitchboard.model.formats.side_files import MOST_HELD
@@ -91,13 +92,18 @@ class _LargeFiles:
 
     def slice_of(self, piece: Piece) -> FileSlice:
         path, stamp, offset = Path(piece["file"]), tuple(piece["stamp"]), piece["offset"]
+        digest = piece.get("digest")
         with suppress(OSError):
             if path not in self._opened:
                 self._opened[path] = HeldFile(path, holds=len(self._opened) < MOST_HELD)
             found = FileSlice(self._opened[path], offset, piece["length"])
             if (found.stamp, sample_of(found)) == (stamp, piece["sample"]):
                 return found
-        lost = self._lost(path, stamp)
+            if digest and found.file.size == stamp[1]:
+                found.file.take_digests()
+                if found.file.digest == digest:
+                    return found
+        lost = self._lost(path, stamp, digest)
         lost.samples[offset] = piece["sample"]
         return FileSlice(lost, offset, piece["length"])
 

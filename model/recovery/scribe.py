@@ -75,7 +75,7 @@ class Scribe:
                 self._carry_out(*turn)
                 continue
             for writer, drafting in list(self._written.items()):
-                if writer.has_lost_a_file():
+                if writer.is_outdated():
                     with self._changed:
                         self._jobs.setdefault(writer, _Job(drafting, 0))
 

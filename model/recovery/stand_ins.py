@@ -5,7 +5,8 @@ from pathlib import Path
 from zlib import crc32
 
 from stitchboard.model.errors import DataError
-from stitchboard.model.formats.lazy import FileSlice, HeldFile
+from stitchboard.model.formats.held_files import HeldFile
+from stitchboard.model.formats.lazy import FileSlice
 from stitchboard.model.formats.stamps import Stamp
 
 _SAMPLE = 256  # bytes
@@ -18,6 +19,9 @@ class _StandIn(HeldFile):
     def is_at(self, path: Path) -> bool:
         return False
 
+    def take_digests(self) -> None:
+        """There is no file that could change."""
+
 
 class CopiedFile(_StandIn):
     """External data from a journal. It is in memory, since the journal may go at any time."""
@@ -26,7 +30,7 @@ class CopiedFile(_StandIn):
         super().__init__(path, (-1, len(content)))
         self._content = content
 
-    def fault(self) -> None:
+    def fault(self, waits: bool = True) -> None:
         return None
 
     def read(self, offset: int, length: int) -> memoryview:
@@ -36,11 +40,12 @@ class CopiedFile(_StandIn):
 class LostFile(_StandIn):
     """A file that is no longer as it was. Nothing may read other weights in their place."""
 
-    def __init__(self, path: Path, stamp: Stamp) -> None:
+    def __init__(self, path: Path, stamp: Stamp, digest: str | None) -> None:
         super().__init__(path, stamp)
+        self.digest = digest
         self.samples: dict[int, int | None] = {}  # by offset, to know it again if it comes back
 
-    def fault(self) -> str:
+    def fault(self, waits: bool = True) -> str:
         return (
             f"{self.path.name} has changed or gone since these changes were made, and the weights "
             "were only there; put the old file back, and recover the changes again"

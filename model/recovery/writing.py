@@ -8,7 +8,8 @@ from time import time
 from typing import Any
 
 from stitchboard.model.formats.data_files import side_files_in
-from stitchboard.model.formats.lazy import Chunk, FileSlice, HeldFile, blocks
+from stitchboard.model.formats.held_files import HeldFile, take_digests_soon
+from stitchboard.model.formats.lazy import Chunk, FileSlice, blocks
 from stitchboard.model.formats.loading import LARGE_FILE
 from stitchboard.model.formats.onnx_writer import Writer
 from stitchboard.model.formats.outline import chunks_of
@@ -50,7 +51,7 @@ class JournalWriter:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self._kept: _Kept = {}
-        self._leans_on: set[HeldFile] = set()
+        self._leans_on: dict[HeldFile, str | None] = {}  # each with the digest that was written
 
     def write(self, draft: Draft, pause: Callable[[], object]) -> None:
         """Calls `pause` often. After SaveError or OSError, the last state is still there."""
@@ -76,10 +77,12 @@ class JournalWriter:
         }
         self.journal.commit(state, files)
         self._kept, self._leans_on = writing.kept, writing.leans_on
+        take_digests_soon(c.file for c, _ in self._kept.values() if isinstance(c, FileSlice))
 
-    def has_lost_a_file(self) -> bool:
-        """Whether a large file has been replaced. Writing again then copies what it held."""
-        return not all(file.is_at(file.path) for file in self._leans_on)
+    def is_outdated(self) -> bool:
+        """Whether a large file has got its digest, or has been replaced and must be copied."""
+        known = self._leans_on.items()
+        return any(file.digest != digest or not file.is_at(file.path) for file, digest in known)
 
 
 class _PausingWriter(Writer):
@@ -98,7 +101,7 @@ class _Writing:
     def __init__(self, journal: Journal, before: _Kept, pause: Callable[[], object]) -> None:
         self._pause = pause
         self.kept: _Kept = {}
-        self.leans_on: set[HeldFile] = set()
+        self.leans_on: dict[HeldFile, str | None] = {}
         self._journal = journal
         self._before = before
         self._small = bytearray()  # the graph itself, which is written anew each time
@@ -169,7 +172,7 @@ class _Writing:
     def _refers_to(self, chunk: FileSlice, copies: bool) -> bool:
         """A file that has lost its name is copied while this process can still read it."""
         if not copies and chunk.file not in self.leans_on and chunk.file.is_at(chunk.path):
-            self.leans_on.add(chunk.file)
+            self.leans_on[chunk.file] = chunk.file.digest
         return chunk.file in self.leans_on or chunk.file.fault() is not None
 
     def _side_files(self, model: Model) -> list[Piece]:
@@ -183,5 +186,5 @@ class _Writing:
 
 
 def _reference(chunk: FileSlice, sample: int | None) -> Piece:
-    place = {"file": str(chunk.path), "stamp": chunk.stamp, "sample": sample}
-    return {**place, "offset": chunk.offset, "length": len(chunk)}
+    file = {"file": str(chunk.path), "stamp": chunk.stamp, "digest": chunk.file.digest}
+    return {**file, "sample": sample, "offset": chunk.offset, "length": len(chunk)}

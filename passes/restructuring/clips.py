@@ -6,7 +6,8 @@ from stitchboard.model import structure_edits as edits
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import EditError, Error
 from stitchboard.model.formats.loading import load_bytes
-from stitchboard.model.formats.saving import inlining_writer, stored_tensors
+from stitchboard.model.formats.onnx_tensors import stored_tensors
+from stitchboard.model.formats.saving import inlining_writer
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.formats.wire import size_of
 from stitchboard.model.names import fresh_name, tensor_names

@@ -1,7 +1,7 @@
 """Real windows that edit two tabs until they are killed: `FOLDER MOMENT...`, one for each moment.
 
-A moment is `step-N`, before the journal's Nth operation on a file; `kill-S` or `term-S`, that
-many seconds after the first edit; or `hang-S`, for a window that freezes at an edit that long
+A moment is `step-N`, before the journal's Nth operation on a file; `kill-S`, `term-S` or `hup-S`,
+that many seconds after the first edit; or `hang-S`, for a window that freezes at an edit that long
 before it is killed. Each writes what it did to FOLDER/MOMENT/diary.
 """
 
@@ -51,7 +51,7 @@ def live(models, moment, diary):
     def edited(workspace):
         note("edited", workspace.name, number := last_edit(workspace.model))
         if number == 1 and kind != "step":
-            way = signal.SIGTERM if kind == "term" else signal.SIGKILL
+            way = {"term": signal.SIGTERM, "hup": signal.SIGHUP}.get(kind, signal.SIGKILL)
             threading.Timer(float(amount), die, [way]).start()
             time.sleep(600 if kind == "hang" else 0)
 

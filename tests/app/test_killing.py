@@ -39,7 +39,7 @@ def moments():
     steps = {8, 29, 52, 75, *range(MORE)}
     times = {0.1, 0.3, *(round(chance.uniform(0, 2), 3) for _ in range(MORE // 2))}
     # The last one is only slow enough to be sure of on a quiet machine.
-    ends = ["term-0.2", *(["hang-1.5"] if MORE else [])]
+    ends = ["term-0.2", "hup-0.2", *(["hang-1.5"] if MORE else [])]
     return [*(f"step-{n}" for n in sorted(steps)), *(f"kill-{s}" for s in sorted(times)), *ends]
 
 
@@ -60,7 +60,7 @@ def test_a_killed_window_leaves_every_edit_that_it_had_journalled(tmp_path, monk
         onnx.save(after_edit(0), tmp_path / name)
     script = Path(__file__).with_name("doomed_window.py")
     ended = subprocess.run([sys.executable, script, tmp_path, *moments()], capture_output=True)
-    signals = [-15 if moment.startswith("term") else -9 for moment in moments()]
+    signals = [{"term": -15, "hup": -1}.get(moment.split("-")[0], -9) for moment in moments()]
     assert list(map(int, ended.stdout.split())) == signals, ended.stderr
     oldest_lost, came_back = 0, 0
     for moment in moments():
@@ -68,7 +68,7 @@ def test_a_killed_window_leaves_every_edit_that_it_had_journalled(tmp_path, monk
         found = recovered()
         diary = [line.split() for line in (tmp_path / moment / "diary").read_text().splitlines()]
         death = next(float(time) for event, _, _, time in diary if event == "died")
-        must_have = ("kept", "edited") if moment.startswith(("term", "hang")) else ("kept",)
+        must_have = ("kept", "edited") if moment.startswith(("term", "hup", "hang")) else ("kept",)
         for event, tab, number, time in diary:
             is_lost = int(number) > found.get(tab, 0)
             assert not (is_lost and event in must_have), (moment, tab, number)

@@ -295,3 +295,40 @@ def test_a_folder_that_cannot_be_written_is_told_of_once(user):
     journals(user)
     user.settle()
     assert QApplication.activeModalWidget() is None and user.node("first").get("PE") == 2
+
+
+@wherever_weights_are
+def test_a_large_file_is_known_again_by_its_bytes(user, all_are_large, how):
+    file = weighty(user, **how)
+    (folder,) = journals(user)
+    manifest = folder / "journal.json"
+    user.qtbot.waitUntil(lambda: '"digest": "' in manifest.read_text(), timeout=30_000)
+    crash(user)
+    original = file.read_bytes()
+    file.write_bytes(original.replace(WEIGHTS[-1].tobytes(), (-WEIGHTS[-1]).tobytes()))
+    assert "has changed or gone since" in recover(user)
+    assert user.document.workspace.lost_weights == [file]
+    user.window.documents.remove(user.document)
+    file.write_bytes(original)
+    assert "or gone since" not in recover(user)
+    assert np.array_equal(saved_weights(user), WEIGHTS)
+
+
+def test_a_model_whose_file_was_deleted_counts_as_unsaved(user):
+    path = user.open(dense_pair())
+    original = path.read_bytes()
+
+    def journals_after_a_look():
+        for _ in range(2):
+            user.window.differences.watching.look()
+        return len(journals(user))
+
+    path.unlink()
+    assert journals_after_a_look() == 1
+    path.write_bytes(original)
+    assert journals_after_a_look() == 0
+    path.unlink()
+    answer(user, "Save")
+    user.press("Ctrl+W")
+    user.settle()
+    assert path.read_bytes() == original and not user.window.documents.controllers

@@ -132,3 +132,11 @@ def test_a_changed_model_reads_as_protobuf_reads_it(tmp_path, random, noise):
     at = random.randrange(len(data))
     for changed in (data, data[:at] + noise + data[at + len(noise) :], data[:at]):
         onnx_fuzzing.check(changed, tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".json", ".textproto", ".onnxtxt"])
+def test_a_text_form_under_a_binary_name_is_told_its_suffix(tmp_path, suffix):
+    path = tmp_path / f"m{suffix}"
+    onnx.save(model([node("Relu", "x", "y")], {"x": [1]}, {"y": [1]}), path)
+    with pytest.raises(stitchboard.LoadError, match=f"Rename it to end in {suffix}"):
+        stitchboard.open(path.rename(tmp_path / "m.onnx"))

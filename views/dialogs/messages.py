@@ -36,8 +36,13 @@ def tell(parent: QWidget, title: str, text: str, is_error: bool = True) -> None:
     box.open()
 
 
-def ask_about_unsaved(parent: QWidget, name: str) -> Unsaved:
-    box = _box(parent, "Unsaved changes", f"Save the changes to {name}?", "alert", "warning")
+def ask_about_unsaved(parent: QWidget, name: str, is_deleted: bool) -> Unsaved:
+    question = (
+        f"{name} has been moved or deleted. Save it again?"
+        if is_deleted
+        else f"Save the changes to {name}?"
+    )
+    box = _box(parent, "Unsaved changes", question, "alert", "warning")
     box.setStandardButtons(_Button.Save | _Button.Discard | _Button.Cancel)
     box.button(_Button.Discard).setText("Don't save")
     box.setDefaultButton(_Button.Save)
