@@ -55,7 +55,7 @@ class DataFiles:
         return place
 
     def _homes(self, model: Path, place: str, chunks: Chunks) -> list[Path]:
-        """None if the name will not do. Runtimes look beside the path that they are given, so a
+        """Empty if the name will not do. Runtimes look beside the path that they are given, so a
         model that is saved through a link needs new data at both of its ends."""
         folders = {real(model).parent: real(model).parent, real(model.parent): model.parent}
         files, first = [folder / place for folder in folders.values()], chunks[0]

@@ -122,9 +122,11 @@ class HeldFile:
         return block
 
     def _changed(self) -> str:
+        restore = "copy the old file back over it, or " if self.digest else ""
         return (
             f"{self.path.name} has changed on disk since it was opened, and the weights that were "
-            "in it are gone; reload the model, after saving your edits as a recipe to keep them"
+            f"in it are gone; {restore}reload the model, after saving your edits as a recipe to "
+            "keep them"
         )
 
     def _unreadable(self, cause: OSError) -> str:

@@ -145,7 +145,7 @@ def self_contained(model: Model) -> Writer:
     return Writer({file: None for file in side_files_in(model) if file.contents is not None})
 
 
-class _InliningWriter:
+class InliningWriter:
     """Writes parts of a model into memory, with all their values."""
 
     def __init__(self, model: Model) -> None:
@@ -156,7 +156,3 @@ class _InliningWriter:
 
     def function(self, function: Function) -> list[Bytes]:
         return list(blocks(self._writer.function(function)))
-
-
-def inlining_writer(model: Model) -> _InliningWriter:
-    return _InliningWriter(model)

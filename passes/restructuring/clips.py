@@ -7,7 +7,7 @@ from stitchboard.model.editor import ModelEditor
 from stitchboard.model.errors import EditError, Error
 from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.formats.onnx_tensors import stored_tensors
-from stitchboard.model.formats.saving import inlining_writer
+from stitchboard.model.formats.saving import InliningWriter
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.formats.wire import size_of
 from stitchboard.model.names import fresh_name, tensor_names
@@ -77,7 +77,7 @@ def copy_nodes(analysis: Analysis, graph_id: int, ids: tuple[int, ...]) -> bytes
     if fault := next(filter(None, (data.fault() for data in tensors if data.is_external)), None):
         raise EditError(f"A constant cannot be copied: {fault}.")
     if (size := sum(data.byte_count for data in tensors if data.is_external)) <= _MOST_BYTES:
-        chunks = inlining_writer(clip).model(clip)
+        chunks = InliningWriter(clip).model(clip)
         if (size := size_of(chunks)) <= _MOST_BYTES:
             return b"".join(chunks)
     raise EditError(f"{byte_size(size)} is too much for the clipboard. Extract the nodes instead.")
@@ -151,7 +151,7 @@ def _import_needs(change: Change, scope: Scope, clip: Model) -> None:
         if domain and clip.opsets.get(domain, version) != version:
             change.notes.append(f"The nodes are from version {clip.opsets[domain]} of {domain}.")
         change.editor.import_opset(domain, version, scope.function)
-    writer = inlining_writer(clip)
+    writer = InliningWriter(clip)
     for key, function in clip.functions_by_key.items():
         rival = change.model.functions_by_key.get(key)
         if rival is None:
