@@ -5,15 +5,18 @@ five places along a transformer, and undone.
 """
 
 import gc
-from functools import partial
+import statistics
+import time
 from pathlib import Path
 
 from stitchboard.app.workspace import Workspace
+from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.edits import Assignment, SetAttributes
 from table import subjects
 from table.measuring import NotMeasured, Usage, fresh, median, repeated, timed
 from table.report import Report
 
+_THINKING = 0.5  # seconds between edits
 # The op, its attribute, the new value, and whether that makes a problem.
 _EDITS = {
     "an edit that changes no shape": ("Softmax", "axis", 2, False),
@@ -27,7 +30,7 @@ def first_analysis(small: str, path: str) -> Usage:
     return timed(Workspace.open(Path(path)).analyse)
 
 
-def edit_times(path: str) -> dict[str, Usage]:
+def edit_times(path: str) -> dict[str, tuple[Usage, float]]:
     from table.window import Driver
 
     driver = Driver()
@@ -35,29 +38,39 @@ def edit_times(path: str) -> dict[str, Usage]:
     document, panel = driver.document, driver.window.problems
     original = document.workspace.model
 
-    def is_fresh() -> bool:
-        shown = panel.state and panel.state.analysis
-        if not shown or shown.model is original or shown.model is not document.workspace.model:
-            return False
-        return panel.problems == list(shown.diagnostics)
+    def change(assignment: Assignment) -> Usage:
+        """Until the panel has painted the list that it ends with."""
+        listed: list[tuple[list[Diagnostic], Usage]] = []
+        wall, cpu = time.monotonic(), time.process_time()
 
-    def change(assignment: Assignment) -> None:
+        def note() -> None:
+            panel.repaint()
+            listed.append(
+                (panel.problems, Usage(time.monotonic() - wall, time.process_time() - cpu, 0))
+            )
+
+        document.state.problems_changed.connect(note)
         driver.edit(SetAttributes((assignment,)))
-        driver.wait(is_fresh)
+        driver.finish()
+        document.state.problems_changed.disconnect(note)
+        redrawn.append(time.monotonic() - wall)
+        return next(usage for problems, usage in listed if problems == panel.problems)
 
     times = {}
     for title, (op_type, name, value, is_faulty) in _EDITS.items():
         nodes, usages = [node for node in original.graph.nodes if node.op_type == op_type], []
+        redrawn: list[float] = []
         for tenth in (1, 3, 5, 7, 9):
             node = nodes[len(nodes) * tenth // 40 * 4]
             document.state.go_to(original.graph.id, node.id)
             driver.finish()
-            usages.append(timed(partial(change, Assignment(node.id, name, value))))
+            driver.pause(_THINKING)
+            usages.append(change(Assignment(node.id, name, value)))
             if bool(panel.problems) != is_faulty:
                 raise NotMeasured(f"{title} left {len(panel.problems)} problems")
             document.step_by(-1)
             driver.finish()
-        times[title] = median(usages)
+        times[title] = median(usages), statistics.median(redrawn)
     return times
 
 
@@ -65,6 +78,9 @@ def measure(report: Report) -> None:
     small, path = (subjects.generated("transformer", nodes) for nodes in (100, 20_000))
     first = repeated(report.repeats, first_analysis, small, path)
     report.figure("the first analysis", first)
-    for title, figures in fresh(edit_times, path).items():
+    for title, (figures, redrawn) in fresh(edit_times, path).items():
         usage = Usage(*figures)
-        report.at_most(title, usage.wall / first.wall, 0.1, detail=str(usage).strip())
+        detail = (
+            f"{usage.wall * 1000:.0f} ms; all checked and redrawn after {redrawn * 1000:.0f} ms"
+        )
+        report.at_most(title, usage.wall / first.wall, 0.1, detail=detail)
