@@ -30,8 +30,8 @@ class Foreground:
         self._is_idle.set()
 
     def give_way(self) -> None:
-        if (left := self._until - monotonic()) > 0 and current_thread() is not main_thread():
-            self._is_idle.wait(left)
+        if self._until and current_thread() is not main_thread():
+            self._is_idle.wait(max(self._until - monotonic(), 0))
 
 
 foreground = Foreground()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+from stitchboard.model.caching import cached
 from stitchboard.model.datatypes import FORMS, parse_datatype
 from stitchboard.model.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.edits import RemoveAttribute
@@ -45,21 +46,28 @@ class Attr:
 
     def fault(self, value: Any) -> str | None:
         """Why `value`, which is of the right kind, is not allowed."""
-        shown = f"{self.name}={value_text(value) or '(empty)'}"
+        objection = self._objection(value)
+        return objection and f"{self.name}={value_text(value) or '(empty)'} {objection}"
+
+    def _objection(self, value: Any) -> str | None:
         if self.role is Role.DATATYPE and (value or self.required):
             known = isinstance(value, str) and parse_datatype(value) is not None
-            return None if known else f"{shown} is not a datatype. Legal: {FORMS}."
+            return None if known else f"is not a datatype. Legal: {FORMS}."
         compared = value.upper() if self.any_case and isinstance(value, str) else value
         if self.choices and compared not in self.choices + self.later_choices:
             legal = ", ".join(value_text(choice) or "(empty)" for choice in self.choices)
-            return f"{shown} is not allowed. Legal: {legal}."
+            return f"is not allowed. Legal: {legal}."
         if self.length is not None and len(value) != self.length:
-            return f"{shown} must have {self.length} entries."
+            return f"must have {self.length} entries."
         entries = value if isinstance(value, tuple) else (value,)
-        if self.minimum is not None and any(entry < self.minimum for entry in entries):
+        if self.minimum is not None and entries and min(entries) < self.minimum:
             subject = "Each entry" if isinstance(value, tuple) else "It"
-            return f"{shown} is not allowed. {subject} must be at least {self.minimum}."
+            return f"is not allowed. {subject} must be at least {self.minimum}."
         return None
+
+    @cached
+    def typed_default(self) -> Any:
+        return self.typed(self.default)
 
     def typed(self, value: Any) -> Any:
         return parse_datatype(value) if self.role is Role.DATATYPE and value is not None else value
@@ -101,19 +109,21 @@ def read_attributes(
     run. There are no values if a required one is faulty. `strict` makes an attribute that
     the op lacks an error.
     """
-    found = list(_check_names(node, declared, strict))
+    by_name = {stored.name: stored for stored in reversed(node.attributes)}
+    is_plain = len(by_name) == len(node.attributes) and by_name.keys() <= declared.keys()
+    found = [] if is_plain else list(_check_names(node, declared, strict))
     values: dict[str, Any] = {}
     complete = True
-    for attr in declared.values():
-        stored = node.attribute(attr.name)
-        fault = _fault(node, attr, stored)
+    for name, attr in declared.items():
+        stored = by_name.get(name)
+        fault = _fault(node, attr, stored) if stored or attr.required else None
         if fault is not None:
             found.append(fault)
         if stored is None or stored.reference or fault is not None:
             complete = complete and not attr.required
-            values[attr.name] = attr.typed(attr.default)
+            values[name] = attr.typed_default
         else:
-            values[attr.name] = attr.typed(stored.value)
+            values[name] = attr.typed(stored.value)
     return values if complete else None, found
 
 

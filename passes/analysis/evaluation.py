@@ -32,6 +32,7 @@ class Evaluator:
         self.registry = registry
         # Models repeat their blocks, and a call into ONNX is the costly part of a sweep.
         self._seen: dict[object, Evaluation] = {}
+        self._ops: dict[object, Op | None] = {}
 
     def evaluate(self, node: Node, inputs: Inputs) -> Evaluation:
         if node.domain == tflite.DOMAIN:
@@ -55,8 +56,17 @@ class Evaluator:
         if definition is None:
             return Evaluation(diagnostics=tuple(self._unknown(node)))
         if definition.read is not None:
-            return _evaluate_custom(definition, node, inputs)
+            return _evaluate_custom(definition, node, inputs, *self._read(definition, node))
         return self._evaluate_standard(definition, node, inputs)
+
+    def _read(self, definition: OpDefinition, node: Node) -> tuple[Op | None, list[Diagnostic]]:
+        key = (id(definition), node.attributes)
+        if key in self._ops:
+            return self._ops[key], []
+        op, found = read_op(definition, node)
+        if not found:
+            self._ops[key] = op
+        return op, found
 
     def _unknown(self, node: Node) -> Iterator[Diagnostic]:
         domain, op_type = canonical_domain(node.domain), node.op_type
@@ -159,8 +169,9 @@ def read_op(definition: OpDefinition, node: Node) -> tuple[Op | None, list[Diagn
     return op, [*found, *op.check_attributes()]
 
 
-def _evaluate_custom(definition: OpDefinition, node: Node, inputs: Inputs) -> Evaluation:
-    op, found = read_op(definition, node)
+def _evaluate_custom(
+    definition: OpDefinition, node: Node, inputs: Inputs, op: Op | None, found: list[Diagnostic]
+) -> Evaluation:
     if op is None or isinstance(op, Partition):
         return Evaluation(definition, op, diagnostics=tuple(found))
     miscounted = list(_check_custom_arity(op, node))

@@ -9,6 +9,7 @@ from stitchboard.model.edits import RunPass, SetDatatype, SetLayout
 from stitchboard.model.facts import UNKNOWN, TensorFacts, constant_facts
 from stitchboard.model.layouts import NC, NCHW, NWC, Layout, parse_layout
 from stitchboard.model.ops.finn.layer import Layer
+from stitchboard.model.progress import foreground
 from stitchboard.model.records import DATATYPE_KEY, LAYOUT_KEY, Graph, Node
 from stitchboard.model.value_types import (
     UNKNOWN_TYPE,
@@ -55,6 +56,7 @@ def source_facts(graph: Graph, given: Mapping[str, TensorFacts]) -> dict[str, Te
             facts = facts._replace(layout=ASSUMED_LAYOUTS.get(len(facts.shape or ()), ()))
         tensors[name] = facts
     for name, data in index.constants.items():
+        foreground.give_way()
         tensors[name] = _with_annotations(constant_facts(data), index.annotations.get(name), False)
     return tensors
 
@@ -169,6 +171,7 @@ def _check_tensors(graph: Graph) -> Iterator[Diagnostic]:
             )
             yield warning("shape.constant", message, tensor=name, fix=_RECOMPUTE_SHAPES)
     for name, annotations in index.annotations.items():
+        foreground.give_way()
         yield from _check_annotations(graph, name, annotations)
 
 
