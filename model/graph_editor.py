@@ -226,8 +226,9 @@ class GraphEditor:
         """In the node's subgraphs, except where one defines the name itself."""
         for _, subgraph in node.subgraphs:
             inner = self._owner.graph(subgraph)
-            shadowed = inner._defined_names()
-            inner.rename_tensors({old: names[old] for old in names if old not in shadowed})
+            # Copying all the names for each subgraph would be quadratic.
+            shadowed = {name: name for name in inner._defined_names() if name in names}
+            inner.rename_tensors({**names, **shadowed} if shadowed else names)
 
     def _defined_names(self) -> set[str]:
         written = {name for node in self.nodes.values() for name in node.outputs}

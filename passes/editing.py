@@ -16,8 +16,7 @@ from stitchboard.model.wording import listing
 from stitchboard.passes import verification
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.attribute_edits import locate, remove_attribute, set_attributes
-from stitchboard.passes.bridge.run_transformation import RunTransformation
-from stitchboard.passes.catalogue import build_pass
+from stitchboard.passes.catalogue import PASSES, build_pass
 from stitchboard.passes.propagation import set_propagation
 from stitchboard.passes.restructuring.dispatch import restructure
 from stitchboard.passes.runner import run_pass
@@ -40,8 +39,8 @@ def perform(
     if reason is not None and not isinstance(edit, edits.UpdateVersions):
         raise EditError(reason)
     step = replace(_carry_out(edit, model, analyser, progress, verify), edit=edit)
-    is_finns = isinstance(edit, edits.RunPass) and edit.name == RunTransformation.name
-    return step if is_finns else without_stale_mark(model, step, analyser)
+    keeps_mark = isinstance(edit, edits.RunPass) and PASSES[edit.name].keeps_stitch_mark
+    return step if keeps_mark else without_stale_mark(model, step, analyser)
 
 
 def _carry_out(

@@ -1,7 +1,7 @@
 """Proof that a pass kept the outputs: the model runs before and after, on the same inputs."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +16,8 @@ from stitchboard.passes.comparison.structure import Difference, compare_structur
 from stitchboard.passes.comparison.values import Comparison, Tolerance, compare_runs
 from stitchboard.passes.contract import Feeds, Pass
 from stitchboard.passes.execution.inputs import fed_inputs, prepare, random_inputs
-from stitchboard.passes.execution.program import Value
+from stitchboard.passes.execution.planner import plan
+from stitchboard.passes.execution.program import Program, Value
 from stitchboard.passes.execution.running import Run, run_model
 from stitchboard.passes.lowering.ties import find_ties, follow_ties, quantiser_count
 from stitchboard.passes.transform.common import RANDOM_OPS
@@ -36,7 +37,16 @@ class _Trial(NamedTuple):
 def verify(chosen: Pass, before: Analysis, after: Analysis, progress: Progress) -> str:
     """A line for the step's notes. Raises PassError if the outputs changed."""
     structure = compare_structure(before, after)
-    results = [_trial(chosen, before, after, structure, seed, progress) for seed in range(_SAMPLES)]
+    programs: dict[int, Program] = {}
+
+    def run(analysis: Analysis, feeds: Feeds) -> Run:
+        program = programs.get(id(analysis)) or plan(analysis, budget=_BUDGET)
+        programs[id(analysis)] = program
+        return run_model(analysis, feeds, progress, _BUDGET, program=program).succeeded()
+
+    results = [
+        _trial(chosen, before, after, structure, seed, run, progress) for seed in range(_SAMPLES)
+    ]
     if None in results:
         return "Not verified: the result runs, but the two models take no input in common."
     trials = [trial for trial in results if trial is not None and not trial.undecided]
@@ -81,6 +91,7 @@ def _trial(
     after: Analysis,
     structure: Difference,
     seed: int,
+    run: Callable[[Analysis, Feeds], Run],
     progress: Progress,
 ) -> _Trial | None:
     """None if no input suits both models."""
@@ -91,14 +102,14 @@ def _trial(
         )
         if reshaped and _can_take(before, later_feeds):  # a larger batch, one sample at a time
             feeds, reshaped = later_feeds, False
-        old = run_model(before, feeds, progress, _BUDGET).succeeded()
+        old = run(before, feeds)
     except RunError as cause:
         message = f"{chosen.name} cannot be verified, because the model does not run. {cause}"
         raise PassError(f"{message} Apply it without verifying.") from cause
     try:
         if later_feeds.keys() != fed_inputs(after).keys():
             later_feeds = dict(zip(fed_inputs(after), later_feeds.values(), strict=False))
-        new = run_model(after, later_feeds, progress, _BUDGET).succeeded()
+        new = run(after, later_feeds)
     except RunError as cause:
         raise PassError(
             f"{chosen.name} was not applied: the model no longer runs. {cause}"

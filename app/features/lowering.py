@@ -43,7 +43,7 @@ class Lowering(Feature):
                 warnings.show({key: text for key, text in reasons.items() if key not in faulty})
 
         state.work_requested.emit(
-            Work(strip, "Flow", lambda _: standing(analysis), done, lambda _: done(None))
+            Work(strip, "Flow", partial(standing, analysis), done, lambda _: done(None))
         )
 
     def _make_move(self, document: Controller, move: Move) -> None:

@@ -28,8 +28,7 @@ from stitchboard.passes.bridge.generate_ip import (
 )
 from stitchboard.passes.bridge.run_transformation import RunTransformation
 from stitchboard.passes.bridge.session import probe, python_command
-from stitchboard.passes.partitioning.hardware import hardware_of
-from stitchboard.passes.stitching.marking import with_hardware
+from stitchboard.passes.partitioning.hardware import hardware_of, with_hardware
 from stitchboard.passes.stitching.vivado import find_finn_root, vivado_version
 from stitchboard.views.dialogs.messages import confirm
 from stitchboard.views.dialogs.parts import PartsDialog

@@ -26,8 +26,8 @@ from stitchboard.model.records import Model
 from stitchboard.model.task import Task
 from stitchboard.model.tool_settings import read_tool_settings
 from stitchboard.model.wording import plural
-from stitchboard.passes.partitioning.hardware import hardware_of
-from stitchboard.passes.stitching.marking import marked, with_hardware
+from stitchboard.passes.partitioning.hardware import hardware_of, with_hardware
+from stitchboard.passes.stitching.marking import marked
 from stitchboard.passes.stitching.preparation import Preparation, export_script, prepare
 from stitchboard.passes.stitching.reports import Report, describe_timing, read_reports
 from stitchboard.passes.stitching.request import Remap, StitchRequest, parse_remaps

@@ -19,6 +19,7 @@ from stitchboard.passes.execution.program import (
     Failure,
     Finding,
     Job,
+    Program,
     Report,
     Summary,
     Value,
@@ -70,11 +71,15 @@ def run_model(
     progress: Progress | None = None,
     budget: float = inf,
     targets: Sequence[str] = (),
+    program: Program | None = None,
 ) -> Run:
-    """`budget` is the bytes of inner tensors to keep. A node's failure is part of the result."""
+    """`budget` is the bytes of inner tensors to keep. A node's failure is part of the result.
+
+    `program` is what `plan` gave for these arguments, for a caller that runs the model again.
+    """
     progress = progress or Progress()
     progress.report("Preparing")
-    program = plan(analysis, targets, budget or inf)
+    program = program or plan(analysis, targets, budget or inf)
     batch = prepare(analysis, inputs)
     total = sum(len(sites_of(step)) for step in program.steps) or 1
     parts: dict[str, list[Value]] = defaultdict(list)

@@ -1,7 +1,7 @@
 """The hardware part of a model: the model itself, or the child of its one partition.
 
 To read it, use `hardware_of`. To change it from a pass, use `in_hardware`; from an edit, give
-the changed child to `model.children.with_child`. Either way it is one step of the parent.
+the changed hardware to `with_hardware`. Either way it is one step of the parent.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from stitchboard.model.children import with_child
 from stitchboard.model.errors import PassError
-from stitchboard.model.records import Node
+from stitchboard.model.records import Model, Node
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.contract import Workbench
 
@@ -30,6 +30,14 @@ def hardware_of(analysis: Analysis) -> Analysis:
     """The analysis of the child of `hardware_partition`, or `analysis` if there is none."""
     partition = hardware_partition(analysis)
     return (partition and partition.evaluation.inner) or analysis
+
+
+def with_hardware(analysis: Analysis, hardware: Model) -> Model:
+    """The analysed model, with `hardware` in the place of what `hardware_of` gives."""
+    partition = hardware_partition(analysis)
+    if hardware is hardware_of(analysis).model:
+        return analysis.model
+    return with_child(analysis.model, partition.node.id, hardware) if partition else hardware
 
 
 @contextmanager

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from stitchboard.model.children import partition_nodes, with_child
+from stitchboard.model.children import partition_nodes
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.history import Step
 from stitchboard.model.records import Model
 from stitchboard.passes.analysis.analyser import Analyser
-from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.partitioning.hardware import hardware_of, hardware_partition
+from stitchboard.passes.partitioning.hardware import hardware_of, with_hardware
 
 _KEYS = ("vivado_stitch_proj", "wrapper_filename", "vivado_stitch_vlnv", "vivado_stitch_ifnames")
 
@@ -24,14 +23,6 @@ def marked(hardware: Model, metadata: Mapping[str, str | None]) -> Model:
     editor.set_metadata(metadata)
     editor.graph(hardware.graph).set_graph_metadata(metadata)
     return editor.commit()
-
-
-def with_hardware(analysis: Analysis, hardware: Model) -> Model:
-    """The analysed model, with `hardware` in the place of what `hardware_of` gives."""
-    partition = hardware_partition(analysis)
-    if hardware is hardware_of(analysis).model:
-        return analysis.model
-    return with_child(analysis.model, partition.node.id, hardware) if partition else hardware
 
 
 def without_stale_mark(before: Model, step: Step, analyser: Analyser) -> Step:
