@@ -20,7 +20,7 @@ from stitchboard.app.launch import open_window
 from stitchboard.app.window import MainWindow
 
 EXAMPLE = "CNN in hardware layers"
-LONGEST_STEP_SECONDS = 180
+LONGEST_STEP_SECONDS = 120
 
 
 def shown(window: MainWindow) -> str:
@@ -45,7 +45,7 @@ def check(window: MainWindow) -> None:
     QTest.mouseClick(tile, Qt.MouseButton.LeftButton)
     expect(window, "open the example", lambda: "165,888 cycles" in shown(window))
     QTest.keySequence(window, QKeySequence("F5"))
-    expect(window, "run it", lambda: "Ran 1 sample" in shown(window))
+    expect(window, "run it", lambda: "Distinct\n1 value" in shown(window))  # of its output
     QTest.keySequence(window, QKeySequence("F6"))
     expect(window, "simulate it exactly", lambda: "Every layer matches" in shown(window))
 
