@@ -4,12 +4,12 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
 from stitchboard.app.tasks import Tasks
+from stitchboard.model.clock import DEFAULT_CLOCK_NS
 from stitchboard.model.task import Task
 from stitchboard.model.wording import plural, printable
 from stitchboard.passes.folding.estimates import speed_text
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.views.state import DocumentState
-from stitchboard.views.target import DEFAULT_CLOCK_NS
 from stitchboard.views.widgets import button, configured, label, row
 
 

@@ -7,11 +7,11 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QValidator
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox
 
+from stitchboard.model.clock import DEFAULT_CLOCK_NS
 from stitchboard.model.errors import Error
 from stitchboard.model.parts import DEFAULT_BOARD, Part, find_part, known_parts, shipped_parts
 from stitchboard.views.widgets import configured, tooltip
 
-DEFAULT_CLOCK_NS = 10.0
 _CLOCK_RANGE = (0.5, 1000.0)
 
 

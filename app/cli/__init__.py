@@ -32,6 +32,9 @@ from stitchboard.model.errors import (
 )
 
 _INTERRUPTED = 130
+_INSTALL_LIBRARIES = (
+    "Install that system library. On Debian and Ubuntu, scripts/start names them all."
+)
 
 
 def _with_default_command(arguments: list[str]) -> list[str]:
@@ -81,6 +84,9 @@ def main(arguments: list[str] | None = None) -> None:
         )
         sys.exit(BAD_USAGE if is_usage else PROBLEMS_FOUND)
     except Exception as fault:
+        if isinstance(fault, ImportError) and "PySide6" in (fault.path or ""):
+            print(f"Error: Qt cannot be loaded: {fault}. {_INSTALL_LIBRARIES}", file=sys.stderr)
+            sys.exit(PROBLEMS_FOUND)
         place = fault_log.record(shlex.join(["stitchboard", *arguments]), fault_log.details(fault))
         print(f"Error: {fault_log.summary(fault)}\n{place}", file=sys.stderr)
         sys.exit(PROBLEMS_FOUND)

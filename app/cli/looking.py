@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from stitchboard.app.cli.common import PROBLEMS_FOUND, AsJson, File, app, open_model, print_json
+from stitchboard.app.cli.targets import check_target
 
 
 class ThemeName(StrEnum):
@@ -56,8 +57,7 @@ def render(
     left_right: Annotated[bool, typer.Option("--left-right", help="Flow sideways.")] = False,
 ) -> None:
     """Draw the graph."""
-    if output.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise typer.BadParameter("it must end in .png, .svg or .pdf.", param_hint="--output")
+    check_target(output, "--output", ".png", ".svg", ".pdf")
     from stitchboard.app.launch import render_picture
 
     if note := render_picture(open_model(file).analyse(), output, theme, left_right):
@@ -66,7 +66,7 @@ def render(
 
 @app.command()
 def examples(folder: Annotated[Path, typer.Argument(help="Where to put them.")]) -> None:
-    """Write the three example models into a folder."""
+    """Write the example models into a folder."""
     from stitchboard.model.formats.atomic import replacing, save_error
     from stitchboard.resources.examples import EXAMPLES
 

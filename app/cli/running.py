@@ -14,6 +14,7 @@ from stitchboard.app.cli.common import (
     open_model,
     print_json,
 )
+from stitchboard.app.cli.targets import check_target
 
 if TYPE_CHECKING:
     from stitchboard.passes.analysis.results import Analysis
@@ -41,8 +42,7 @@ def run(
     """Execute the model, and write its outputs by name."""
     from stitchboard.app.cli import reports
 
-    if output.suffix.lower() != ".npz":  # so that a slip cannot replace a model
-        raise typer.BadParameter(f"{output.name} must end in .npz.", param_hint="--output")
+    check_target(output, "--output", ".npz")
     workspace = open_model(file)
     result = workspace.run(_inputs(workspace.analyse(), inputs, seed), every).succeeded()
     reports.write_run(result, output, every)

@@ -2,6 +2,7 @@ from dataclasses import asdict, dataclass
 from fractions import Fraction
 from math import isfinite
 
+from stitchboard.model.clock import DEFAULT_CLOCK_NS
 from stitchboard.model.diagnostics import Fix, warning
 from stitchboard.model.edits import RunPass
 from stitchboard.model.errors import PassError
@@ -63,7 +64,7 @@ class AutoFold(HardwarePass):
     part: str = part_option()
     target_cycles: int | None = option(None, "The most cycles that any layer may take for a frame.")
     target_fps: float | None = option(None, "Frames per second, in place of target_cycles.")
-    clock_ns: float = option(10.0, "The clock period, for target_fps.")
+    clock_ns: float = option(DEFAULT_CLOCK_NS, "The clock period, for target_fps.")
     share: float | None = option(
         None, "The most of each resource to use, such as 0.7. Without a target: as fast as fits."
     )

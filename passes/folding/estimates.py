@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from stitchboard.model.ops.finn.common import DECOUPLED
 from stitchboard.model.ops.finn.costs.layers import layer_resources
 from stitchboard.model.ops.finn.costs.resources import KINDS, Resources
-from stitchboard.model.ops.finn.layer import Layer, Style
-from stitchboard.model.ops.finn.matrix import Accumulator, VectorVector
+from stitchboard.model.ops.finn.layer import Layer
+from stitchboard.model.ops.finn.part_rules import needs_filled_ultra_ram, needs_versal_dsps
 from stitchboard.model.ops.finn.plumbing import WidthConverter
 from stitchboard.model.parts import Part
 from stitchboard.model.records import Node
@@ -195,12 +194,11 @@ class Estimate:
     def obstacle(self, row: Row) -> str:
         """What keeps FINN from building the layer for this part, beyond the model's problems."""
         layer, part = row.layer, self.design.part
-        if not isinstance(layer, Accumulator) or row.stage is None or part.is_versal:
+        if layer is None or part.is_versal:
             return ""
-        if layer.style is Style.RTL and isinstance(layer, VectorVector):
+        if needs_versal_dsps(layer):
             return "an RTL VVAU needs a Versal part"
-        in_uram = (layer.memory_mode, layer.ram_style) == (DECOUPLED, "ultra")
-        if in_uram and not row.stage.values["runtime_writeable_weights"]:
+        if needs_filled_ultra_ram(row.node, layer):
             return "weights in UltraRAM need runtime_writeable_weights=1, except on Versal"
         return ""
 

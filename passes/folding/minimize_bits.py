@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stitchboard.model.datatypes import BIPOLAR, DataType, integer_type
+from stitchboard.model.datatypes import DataType, integer_type
 from stitchboard.model.formats.onnx_tensors import tensor_from_array
 from stitchboard.model.names import fresh_name, tensor_names
 from stitchboard.model.ops.finn.channelwise import ChannelwiseOp, LabelSelect
@@ -58,13 +58,9 @@ def _type_for(low: float, high: float, signed: bool = False, multiple: int = 1) 
     return integer_type(-(-(largest.bit_length() + signed) // multiple) * multiple, signed)
 
 
-def _counts_matches(layer: Accumulator) -> bool:
-    return layer.xnor or layer.input_type == layer.weight_type == BIPOLAR
-
-
 def _sum_range(layer: Accumulator, weights: Array | None) -> tuple[float, float]:
     """Without `weights`, for any that their datatype holds."""
-    if _counts_matches(layer):
+    if layer.counts_matches:
         return 0, layer.depth
     given, kind = layer.input_type, layer.weight_type
     if weights is None:
@@ -134,7 +130,7 @@ class _Narrowing:
         if not layer.weight_type.is_integer:
             return {}
         types, weights = {}, self._constant(stage, 1)
-        if weights is not None and not _counts_matches(layer):
+        if weights is not None and not layer.counts_matches:
             low, high = weights.min(), weights.max()
             # An RTL layer takes signed weights, and on a DSP48E1 never their type's lowest value.
             is_rtl = layer.style is Style.RTL and not stage.is_abstract

@@ -16,12 +16,11 @@ from stitchboard.model.records import Node
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
+from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS, SHALLOW
 from stitchboard.passes.lowering.network import Network
 from stitchboard.passes.lowering.reasons import pending_pass, software_reasons
 from stitchboard.passes.runner import run_pass
 from stitchboard.passes.stitching.marking import is_marked
-
-_SHALLOW = 2  # a stream of this depth needs no FIFO
 
 
 class Stage(IntEnum):
@@ -125,8 +124,8 @@ def _lacks_fifos(nodes: list[Node]) -> bool:
     """Whether depths have been set, but no FIFO inserted for them."""
     if any(node.op_type.startswith("StreamingFIFO") for node in nodes):
         return False
-    asked = (node.get(name) for node in nodes for name in ("inFIFODepths", "outFIFODepths"))
-    return any(depth > _SHALLOW for depths in asked for depth in depths or ())
+    asked = (node.get(name) for node in nodes for name in (IN_DEPTHS, OUT_DEPTHS))
+    return any(depth > SHALLOW for depths in asked for depth in depths or ())
 
 
 def _shows_folding(layer: Layer) -> bool:

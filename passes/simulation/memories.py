@@ -27,13 +27,9 @@ def weight_memory(layer: Accumulator, rows: Array) -> str:
     return memory_text(by_word, layer.weight_type.bits)
 
 
-def counts_matches(layer: Accumulator) -> bool:
-    return layer.xnor or layer.input_type == layer.weight_type == BIPOLAR
-
-
 def sum_bits(layer: Accumulator, rows: Array) -> int:
     """The signed width of the largest sum that these weights can reach."""
-    if counts_matches(layer):
+    if layer.counts_matches:
         return layer.depth.bit_length() + 1
     positive = np.maximum(rows, 0).sum(axis=1, dtype=np.float64)
     negative = np.minimum(rows, 0).sum(axis=1, dtype=np.float64)

@@ -88,7 +88,7 @@ def _accumulator(layer: Accumulator, constants: Constants) -> Module:
         "SIMD": layer.simd,
         "BEATS": layer.depth // layer.simd,
         "GROUPS": layer.channels // layer.pe,
-        "XNOR": memories.counts_matches(layer),
+        "XNOR": layer.counts_matches,
         **_typed("IN", layer.input_type),
         **_typed("WEIGHT", layer.weight_type),
         "SUM_BITS": bits,

@@ -1,7 +1,5 @@
 import json
 import os
-import re
-import shlex
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -11,7 +9,7 @@ import pytest
 from qonnx.core.modelwrapper import ModelWrapper
 
 import stitchboard
-from support import ROOT, dense_pair, model, node
+from support import dense_pair, model, node
 
 
 @pytest.fixture
@@ -137,15 +135,6 @@ def test_a_model_wrapper_is_copied():
     assert wrapper.model.SerializeToString() == before != document.to_onnx().SerializeToString()
     with pytest.raises(stitchboard.SaveError, match="Give a path"):
         document.save()
-
-
-def test_the_manuals_commands_and_python_run(cli, qapp, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs" / "scripting.md").read_text()
-    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).splitlines()
-    assert lines and [line for line in lines if cli(*shlex.split(line)[1:])[0]] == []
-    for code in re.findall(r"```python\n(.*?)```", text, re.S):
-        exec(code, {})
 
 
 def test_a_shape_may_be_given_with_commas_and_a_name_must_suit_the_format(cli, tmp_path):

@@ -77,6 +77,11 @@ class Accumulator(Layer):
         return [Stream((*self.vectors, self.channels), self.output_type, self.pe)]
 
     @property
+    def counts_matches(self) -> bool:
+        """Whether its sums are counts of equal bits."""
+        return self.xnor or self.input_type == self.weight_type == BIPOLAR
+
+    @property
     def weight_stream_width(self) -> int:
         return 0 if self.memory_mode == EMBEDDED else self.pe * self.simd * self.weight_type.bits
 

@@ -164,12 +164,11 @@ class FloatQuant(Quantiser):
     rounding: str
     has_infinity: bool
     has_nan: bool
-    has_subnormals: bool
     saturates: bool
 
     @classmethod
     def read(cls, values: Values) -> Self:
-        flags = (values[name] for name in ("has_inf", "has_nan", "has_subnormal", "saturation"))
+        flags = (values[name] for name in ("has_inf", "has_nan", "saturation"))
         return cls(values["rounding_mode"].upper(), *map(bool, flags))
 
     def levels(self, inputs: Inputs) -> DataType | None:
