@@ -1,10 +1,13 @@
 """Collapsing groups, and keeping each model's arrangement for the next time it is opened."""
 
+from PySide6.QtCore import Qt
+
 from stitchboard.app.controller import Controller
 from stitchboard.app.selecting import first_node
 from stitchboard.model.errors import SaveError
 from stitchboard.passes.diagram.arrangement_file import read_arrangement, write_arrangement
 from stitchboard.passes.diagram.groups import all_groups, group_sizes, items_within, scopes_of
+from stitchboard.views.canvas.camera import as_rect, fitting_zoom
 
 
 def keep_arrangement(document: Controller) -> None:
@@ -63,7 +66,17 @@ def expand(document: Controller) -> None:
 
 
 def collapse_all(document: Controller) -> None:
+    canvas = document.view.canvas
+
+    def come_closer() -> None:
+        """At the zoom that fitted the open graph, its groups would be a speck."""
+        if canvas.scene and canvas.camera.zoom < fitting_zoom(
+            as_rect(canvas.scene.bounds), canvas.size()
+        ):
+            canvas.fit()
+
     if groups := all_groups(document.state.scope.graph):
-        document.view.canvas.set_collapsed(groups)
+        document.state.scene_changed.connect(come_closer, Qt.ConnectionType.SingleShotConnection)
+        canvas.set_collapsed(groups)
     else:
         document.said.emit("Groups come from node names such as /encoder/layer.0/MatMul.")

@@ -82,11 +82,6 @@ def _edit(window: MainWindow) -> Iterator[Group]:
         Command(
             "redo", "Redo", lambda d: d.step_by(1), ("Ctrl+Shift+Z", "Ctrl+Y"), can_redo, "redo"
         ),
-        Command("changes", "Show this step's changes…", show_step, when=_has_steps),
-    ]
-    yield [
-        Command("find", "Find", lambda _: window.find_bar.begin(), ("Ctrl+F",), is_drawn),
-        Command("find-next", "Find next", lambda _: window.find_bar.step(1), ("F3",), is_drawn),
     ]
     yield [
         Command("select-all", "Select all nodes", selecting.select_all, ("Ctrl+A",), is_drawn),
@@ -98,8 +93,15 @@ def _edit(window: MainWindow) -> Iterator[Group]:
         ),
         Command("copy-name", "Copy name", selecting.copy_names, when=lambda d: d.state.selection),
     ]
+    yield [
+        Command("find", "Find", lambda _: window.find_bar.begin(), ("Ctrl+F",), is_drawn),
+        Command("find-next", "Find next", lambda _: window.find_bar.step(1), ("F3",), is_drawn),
+    ]
     title = "Stop or allow propagation at these Casts"
-    yield [Command("stop", title, selecting.toggle_propagation, when=selecting.selected_casts)]
+    yield [
+        Command("changes", "Show this step's changes…", show_step, when=_has_steps),
+        Command("stop", title, selecting.toggle_propagation, when=selecting.selected_casts),
+    ]
 
 
 def _view(window: MainWindow) -> Iterator[Group]:
@@ -278,7 +280,7 @@ def _nothing(_: MainWindow) -> Iterator[Group]:
 
 def _with_features(window: MainWindow, menu: str, own: list[Group]) -> list[Group]:
     added = [group for feature in window.features for group in feature.commands(menu)]
-    place = -1 if menu == "File" else len(own)  # Quit stays last
+    place = {"File": -1, "Edit": 1}.get(menu, len(own))  # Quit stays last; Cut follows Redo
     return [*own[:place], *added, *own[place:]]
 
 

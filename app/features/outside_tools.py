@@ -75,7 +75,7 @@ class OutsideTools(Feature):
     def _test(self, dialog: ToolsDialog, tool: str) -> None:
         def failed(fault: Exception) -> None:
             if not isinstance(fault, Cancelled):
-                dialog.show_result(tool, str(fault), "error")
+                dialog.show_failure(tool, fault)
 
         dialog.show_result(tool, "Testing…", "muted")
         work = partial(vivado_version if tool == "Vivado" else probe, dialog.settings)

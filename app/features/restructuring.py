@@ -54,6 +54,11 @@ class Restructuring(Feature):
         self._clipboard = Clipboard(window.tasks)
         window.welcome.new_requested.connect(self.new_model)
         window.documents.front_changed.connect(self._focus_canvas)
+        window.outline.rows.doubleClicked.connect(self._enter)
+
+    def _enter(self) -> None:
+        if (front := self.window.documents.front) and selecting.can_enter(front):
+            selecting.enter(front)
 
     def _focus_canvas(self) -> None:
         """When a tab closes, Qt would hand the keys to some panel."""

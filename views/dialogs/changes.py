@@ -12,6 +12,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.catalogue import build_pass
 from stitchboard.passes.contract import Option, Pass
 from stitchboard.views.changes_view import Changes, ChangesView
+from stitchboard.views.dialogs.option_words import title_of, with_titles
 from stitchboard.views.widgets import (
     Dropdown,
     Field,
@@ -92,8 +93,10 @@ class PassDialog(ChangesDialog):
 
     def _editor(self, option: Option) -> QCheckBox | Dropdown | Field:
         editor: QCheckBox | Dropdown | Field
+        options = self._pass.options()
+        title, help = title_of(option.name), with_titles(option.help, options)
         if option.type is bool:
-            editor = configured(QCheckBox(option.name), checked=bool(option.default))
+            editor = configured(QCheckBox(title), checked=bool(option.default))
             editor.toggled.connect(self.changed)
         elif option.choices:
             editor = Dropdown()
@@ -108,12 +111,13 @@ class PassDialog(ChangesDialog):
                 else f"{option.default} (default)"
             )
             editor.textChanged.connect(self.changed)
-        configured(editor, accessibleName=option.name, toolTip=tooltip(option.help))
-        name = label(option.name)
-        name.setMinimumWidth(96)
+        configured(editor, accessibleName=title, toolTip=tooltip(f"In commands: {option.name}"))
+        name = label(title)
+        titles = (title_of(other.name) for other in options if other.type is not bool)
+        name.setMinimumWidth(max(map(self.fontMetrics().horizontalAdvance, titles), default=0) + 8)
         line = row(editor) if isinstance(editor, QCheckBox) else row(name, editor)
         line.setStretchFactor(editor, 1)
-        self.top.addLayout(column(line, label(option.help, "help", wrap=True), gap=1))
+        self.top.addLayout(column(line, label(help, "help", wrap=True), gap=1))
         return editor
 
     @property
@@ -136,11 +140,13 @@ class PassDialog(ChangesDialog):
         self._typing.stop()
         clear(self._way_out)
         missing = [
-            o.name for o in self._pass.options() if o.required and o.name not in self.edit.options
+            title_of(o.name)
+            for o in self._pass.options()
+            if o.required and o.name not in self.edit.options
         ]
         if missing:
             show_line(self.explanation, "", "")
-            self._hold(f"Give {' and '.join(missing)} to see the preview.")
+            self._hold(f"Fill in {' and '.join(missing)} to see the preview.")
             return
         try:
             show_line(
@@ -162,7 +168,11 @@ class PassDialog(ChangesDialog):
     def refuse(self, fault: Error) -> None:
         reason = str(fault).removeprefix(f"{self._pass.name}: ")
         reason = reason.removeprefix(f"{self._pass.name} was not applied, because ")
-        show_line(self.explanation, f"It cannot apply: {reason}", "error")
+        show_line(
+            self.explanation,
+            f"It cannot apply: {with_titles(reason, self._pass.options())}",
+            "error",
+        )
         self._hold("There is nothing to preview.")
         clear(self._way_out)
         if isinstance(fault, PassError) and (fix := fault.fix) is not None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from stitchboard.model.errors import Error
+from stitchboard.model.errors import Error, ToolError
 from stitchboard.model.tool_settings import ToolSettings, write_tool_settings
 from stitchboard.passes.bridge.session import TRUST
 from stitchboard.views.dialogs.form import FormDialog, PathField
@@ -14,7 +14,8 @@ from stitchboard.views.widgets import Field, button, column, configured, label, 
 
 _ANY_FILE = "All files (*)"
 _FILTERS = {"vivado": _ANY_FILE, "finn_python": _ANY_FILE, "finn_root": None, "build_folder": None}
-_TESTED_AFTER = {"vivado_prefix": "Vivado", "finn_prefix": "FINN"}
+_COMMANDS = {"Vivado": ("vivado", "vivado_prefix"), "FINN": ("finn_python", "finn_prefix")}
+_TESTED_AFTER = {prefix: tool for tool, (_, prefix) in _COMMANDS.items()}
 
 
 class ToolsDialog(FormDialog):
@@ -53,8 +54,17 @@ class ToolsDialog(FormDialog):
         return ToolSettings(**{name: field.text().strip() for name, field in self.fields.items()})
 
     def show_result(self, tool: str, text: str, style: str) -> None:
-        show_line(self.results[tool], f"{tool}: {' '.join(text.split())[:400]}", style)
+        text = " ".join(text.split())[:400]
+        show_line(self.results[tool], text if text.startswith(tool) else f"{tool}: {text}", style)
         self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
+
+    def show_failure(self, tool: str, fault: Exception) -> None:
+        """With no program given, the way out is a field here, whatever the fault advises."""
+        text, given = str(fault), [self.fields[name] for name in _COMMANDS[tool]]
+        if isinstance(fault, ToolError) and not any(field.text().strip() for field in given):
+            text = f"{fault.message} Give its path above."
+            given[0].setFocus()
+        self.show_result(tool, text, "error")
 
     def accept(self) -> None:
         try:

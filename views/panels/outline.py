@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QRect, QRectF, Qt
-from PySide6.QtGui import QPainter
+from PySide6.QtGui import QFontMetrics, QPainter
 
 from stitchboard.model.ops.registry import NodeClass, classify
 from stitchboard.model.records import Node
-from stitchboard.model.wording import plural
+from stitchboard.model.wording import plural, printable
 from stitchboard.views.panels.panel import Panel, hint
 from stitchboard.views.panels.rows import Rows
 from stitchboard.views.theme import theme
@@ -21,6 +21,16 @@ _CLASSES = {
     "Non-FINN: standard ONNX": {NodeClass.STANDARD},
     "Non-FINN: other domains": {NodeClass.FOREIGN},
 }
+_GAP, _LEAST_FOR_OP = 8, 56
+
+
+def fitted_words(name: str, op: str, metrics: QFontMetrics, width: int) -> tuple[str, str]:
+    """The name has the room first. Of a path, the end tells most."""
+    mode = Qt.TextElideMode.ElideLeft if "/" in name else Qt.TextElideMode.ElideMiddle
+    shown = metrics.elidedText(printable(name), mode, width - 1)
+    left = width - metrics.horizontalAdvance(shown) - _GAP
+    has_room = left >= min(_LEAST_FOR_OP, metrics.horizontalAdvance(op))
+    return shown, op if has_room and op not in name else ""
 
 
 class _NodeRows(Rows):
@@ -45,15 +55,12 @@ class _NodeRows(Rows):
             mark = QRect(area.right() - 15, area.center().y() - 7, 16, 16)
             icon(SEVERITY_ICONS[severity], severity.value).paint(painter, mark)
             area.adjust(0, 0, -20, 0)
-        name, metrics = state.scope.label(node), self.fontMetrics()
-        says_op = node.op_type in name
-        op_room = (
-            0 if says_op else min(metrics.horizontalAdvance(node.op_type) + 8, area.width() // 2)
+        name, op = fitted_words(
+            state.scope.label(node), node.op_type, self.fontMetrics(), area.width()
         )
-        name_room = min(metrics.horizontalAdvance(name) + 2, area.width() - op_room)
-        self.write(painter, area.adjusted(0, 0, name_room - area.width(), 0), name, "text", True)
-        if not says_op:
-            self.write(painter, area.adjusted(name_room + 6, 0, 0, 0), node.op_type, "muted")
+        self.write(painter, area, name, "text")
+        area.adjust(self.fontMetrics().horizontalAdvance(name) + _GAP, 0, 0, 0)
+        self.write(painter, area, op, "muted")
 
 
 class OutlinePanel(Panel):

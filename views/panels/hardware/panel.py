@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Signal, SignalInstance
+from PySide6.QtCore import QSize, Signal, SignalInstance
 from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QTabBar, QToolButton, QWidget
 
 from stitchboard.model.ops.finn.costs.resources import KINDS
@@ -79,6 +79,10 @@ class HardwarePanel(Panel):
         self._body.setLayout(stack)
         self.setLayout(column(self._hint, self._body))
         self._body.hide()
+
+    def minimumSizeHint(self) -> QSize:
+        """Tabbed panels share one least height, which must not keep Problems tall."""
+        return QSize(super().minimumSizeHint().width(), 60)
 
     def _header(self) -> QWidget:
         self.speed, self.facts = label(style="strong"), Elided(style="muted")

@@ -1,0 +1,98 @@
+"""What must stay readable and in reach at 1280x720."""
+
+import pytest
+from PySide6.QtCore import QPoint, QRect
+from PySide6.QtTest import QTest
+
+from driver import LEFT, PLAIN
+from stitchboard.views.dialogs.tools import ToolsDialog
+from stitchboard.views.panels.outline import fitted_words
+from support import calling, dense_pair, model, node
+
+
+@pytest.fixture
+def small(user):
+    user.window.resize(1280, 720)
+    return user
+
+
+def in_window(widget):
+    return QRect(widget.mapTo(widget.window(), QPoint()), widget.size())
+
+
+def test_a_message_leaves_a_low_canvas_clear(user):
+    user.open(dense_pair())
+    window, toast = user.window, user.window.toast
+    toast.say("Set PE=8 on MVAU_hls_0. Cleared the stale estimates and generated IP: ip_path.")
+    assert in_window(user.canvas).contains(in_window(toast))
+    window.resize(1280, 720)
+    user.settle()
+    assert toast.isVisible() and window.rect().contains(in_window(toast))
+    assert not in_window(user.canvas).intersects(in_window(toast))
+
+
+def test_the_canvas_gets_its_height_back_from_the_hardware_panel(small):
+    small.open(dense_pair())
+    before = small.canvas.height()
+    small.window.docks.bring_forward("Hardware")
+    small.settle()
+    assert small.canvas.height() < before
+    small.window.docks.bring_forward("Problems")
+    small.settle()
+    assert small.canvas.height() == pytest.approx(before, abs=4)
+
+
+def test_collapsing_a_fitted_graph_leaves_it_readable(small):
+    nodes = [node("Relu", f"t{n}", f"t{n + 1}", f"/layer.{n // 50}/r{n}") for n in range(100)]
+    small.open(model(nodes, {"t0": [1]}, {"t100": [1]}))
+    small.canvas.fit()
+    assert small.canvas.camera.zoom < 0.1
+    small.run_from_palette("collapse all groups")
+    assert small.canvas.camera.zoom > 0.5
+
+
+def test_the_outline_cuts_the_op_before_the_name(small):
+    metrics = small.window.outline.fontMetrics()
+    name, op = "GenericPartition_0", "StreamingDataflowPartition"
+    width = metrics.horizontalAdvance(name)
+    assert fitted_words(name, op, metrics, width + 20) == (name, "")
+    assert fitted_words(name, op, metrics, width + 100) == (name, op)
+    shown, _ = fitted_words("/model/encoder/layer.11/attention/Add", "Add", metrics, 190)
+    assert shown.startswith("…") and shown.endswith("layer.11/attention/Add")
+
+
+def test_a_double_click_in_the_outline_enters_a_function(small):
+    small.open(calling())
+    state, rows = small.document.state, small.window.outline.rows
+    main = state.graph_id
+    call = next(n for n, item in enumerate(small.window.outline.nodes) if state.bodies(item.id))
+    place = rows.visualRect(rows.model().index(call, 0)).center()
+    small.click(rows.viewport(), place)
+    QTest.mouseDClick(rows.viewport(), LEFT, PLAIN, place)
+    small.settle()
+    assert state.graph_id != main
+
+
+def test_the_clipboard_follows_undo_and_redo(small):
+    edit = [name for name in small.window.menus.actions if name.startswith("edit.")]
+    assert edit[:5] == ["edit.undo", "edit.redo", "edit.cut", "edit.copy", "edit.paste"]
+
+
+def test_a_pass_names_its_options_in_words(small):
+    small.open(dense_pair())
+    small.window.transforming.ask(small.document, "auto-fold")
+    small.qtbot.waitUntil(lambda: "It cannot apply" in small.text_of(small.dialog))
+    text, editors = small.text_of(small.dialog), small.dialog.editors
+    assert "Target cycles" in text and "Clock (ns)" in text and "target_" not in text
+    assert "target_cycles" in editors["target_cycles"].toolTip()
+    assert len({editor.x() for editor in editors.values()}) == 1
+    small.dialog.close()
+
+
+def test_testing_a_tool_that_is_not_given_points_at_its_field(small):
+    small.window.outside_tools.ask_for_tools()
+    dialog = small.window.findChild(ToolsDialog)
+    small.click(small.button("Test FINN", dialog))
+    assert dialog.results["FINN"].text().endswith("Give its path above.")
+    assert dialog.focusWidget() is dialog.fields["finn_python"]
+    dialog.close()
