@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from stitchboard.app.api import messages_of
 from stitchboard.app.settings import Settings
@@ -58,6 +58,9 @@ class Controller(QObject):
         self._job: Task | None = None
         self._chores: dict[object, Task] = {}
         self.run_request, self.compare_request = RunRequest(), CompareRequest()
+        self._retired: list[Scene | None] = []  # freeing one takes long enough to want its own turn
+        self._clearing = QTimer(self, singleShot=True, interval=200)
+        self._clearing.timeout.connect(self._retired.clear)
         self._foretold.connect(self._show_problems, Qt.ConnectionType.QueuedConnection)
         state.work_requested.connect(self._work_for_view)
         state.work_withdrawn.connect(self._withdraw)
@@ -147,7 +150,12 @@ class Controller(QObject):
             return scene
 
         failed = partial(self.failed.emit, "Cannot check the model")
-        self.chore(self, workspace.name, work, self.state.show_scene, failed)
+        self.chore(self, workspace.name, work, self._show_scene, failed)
+
+    def _show_scene(self, scene: Scene) -> None:
+        self._retired.append(self.state.scene)
+        self._clearing.start()
+        self.state.show_scene(scene)
 
     def _show_problems(self, model: Model, problems: tuple[Diagnostic, ...]) -> None:
         if model is self.workspace.model and self in self._chores:

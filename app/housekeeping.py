@@ -50,7 +50,7 @@ class Housekeeping(QObject):
     def _collect(self) -> None:
         """Many new objects are a model. They are scanned once the user has turned elsewhere."""
         window, since = self._window, self._unscanned_since
-        if gc.get_count()[0] > _MOST_SCANNED:
+        if len(gc.get_objects(0)) > _MOST_SCANNED:  # get_count() deducts older ones that were freed
             gc.freeze()
             gc.unfreeze()  # together they move everything to the oldest generation, unscanned
             self._note_garbage()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,6 @@ from stitchboard.model.limits import MOST_PARTITION_DEPTH, MOST_PARTITIONS
 from stitchboard.model.ops.partitions import OP_TYPES, Partition
 from stitchboard.model.records import HeldChild, Model, Node
 
-MAX_DEPTH = MOST_PARTITION_DEPTH
-
 
 def partition_of(node: Node) -> Partition | None:
     stored = node.get("model") if node.op_type in OP_TYPES else None
@@ -23,9 +22,11 @@ def partition_of(node: Node) -> Partition | None:
 
 
 def partition_nodes(model: Model) -> Iterator[tuple[Node, Partition]]:
-    for _, node in model.all_nodes():
-        if partition := partition_of(node):
-            yield node, partition
+    for graph in (scope.graph for scope in model.scopes.values()):
+        places = (found for (_, op), found in graph.index.op_kinds.items() if op in OP_TYPES)
+        for node in map(graph.nodes.__getitem__, sorted(chain.from_iterable(places))):
+            if partition := partition_of(node):
+                yield node, partition
 
 
 def held_child(node: Node) -> Model | None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from stitchboard.model.progress import paced
 from stitchboard.model.records import (
     Annotation,
     Attribute,
@@ -211,7 +212,7 @@ class GraphEditor:
 
         if not names:
             return
-        for node in list(self.nodes.values()):
+        for node in paced(list(self.nodes.values())):
             inputs = tuple(names.get(name, name) for name in node.inputs)
             outputs = tuple(names.get(name, name) for name in node.outputs)
             self.nodes[node.id] = with_fields(node, inputs=inputs, outputs=outputs)

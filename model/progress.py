@@ -1,10 +1,14 @@
 """How long work reports its progress and learns that it should stop."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from threading import Event, current_thread, main_thread
 from time import monotonic
+from typing import TypeVar
 
 from stitchboard.model.log import Log
+
+T = TypeVar("T")
 
 
 class Cancelled(Exception):
@@ -17,24 +21,34 @@ class Foreground:
     _MOMENT = 0.06  # seconds
 
     def __init__(self) -> None:
+        self.is_busy = False
         self._is_idle = Event()
         self._until = 0.0
 
     def begin(self) -> None:
-        if not self._until:
+        if not self.is_busy:
             self._is_idle.clear()
-            self._until = monotonic() + self._MOMENT
+            self.is_busy, self._until = True, monotonic() + self._MOMENT
 
     def end(self) -> None:
-        self._until = 0.0
+        self.is_busy = False
         self._is_idle.set()
 
     def give_way(self) -> None:
-        if self._until and current_thread() is not main_thread():
-            self._is_idle.wait(max(self._until - monotonic(), 0))
+        left = self._until - monotonic() if self.is_busy else 0
+        if left > 0 and current_thread() is not main_thread():
+            self._is_idle.wait(left)
 
 
 foreground = Foreground()
+
+
+def paced(items: Iterable[T]) -> Iterator[T]:
+    """The same items, for a long loop that has no progress to report."""
+    for item in items:
+        if foreground.is_busy:
+            foreground.give_way()
+        yield item
 
 
 class Progress:

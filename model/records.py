@@ -16,6 +16,7 @@ from typing import Any
 from stitchboard.model.formats.outline import Source
 from stitchboard.model.formats.side_files import SideFile
 from stitchboard.model.index import GraphIndex
+from stitchboard.model.progress import paced
 from stitchboard.model.tensor_data import TensorData
 from stitchboard.model.value_types import ValueType
 
@@ -237,7 +238,7 @@ class Model(Record):
 
     def all_nodes(self) -> Iterator[tuple[Scope, Node]]:
         for scope in self.scopes.values():
-            for node in scope.graph.nodes:
+            for node in paced(scope.graph.nodes):
                 yield scope, node
 
 

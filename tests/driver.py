@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QLabel, QM
 from stitchboard.app.launch import open_window
 from stitchboard.app.settings import Settings
 from stitchboard.views.canvas.shapes import box_rect
+from stitchboard.views.widgets import TURN_MS
 
 LEFT = Qt.MouseButton.LeftButton
 PLAIN = Qt.KeyboardModifier.NoModifier
@@ -37,7 +38,7 @@ class Driver:
     def _is_idle(self):
         """Panels put off part of their work to the next turn."""
         timers = (timer for timer in self.window.findChildren(QTimer) if timer.isActive())
-        put_off = any(timer.isSingleShot() and timer.interval() == 1 for timer in timers)
+        put_off = any(timer.isSingleShot() and timer.interval() == TURN_MS for timer in timers)
         return not self.window.tasks.running and not put_off
 
     @property

@@ -38,6 +38,7 @@ from stitchboard.views import theme
 from stitchboard.views.icons import drawn_icon
 
 W = TypeVar("W", bound=QWidget)
+TURN_MS = 6  # long enough for input to come in between
 DEFAULT_MARK = " (default)"
 SEVERITY_ICONS = {Severity.ERROR: "alert-circle", Severity.WARNING: "alert"}
 
@@ -52,7 +53,7 @@ def configured(widget: W, **properties: object) -> W:
 
 def next_turn(owner: QObject, action: Callable[[], object]) -> QTimer:
     """Once started, it calls `action` after the window has painted and taken its events."""
-    timer = QTimer(owner, singleShot=True, interval=1)
+    timer = QTimer(owner, singleShot=True, interval=TURN_MS)
     timer.timeout.connect(action)
     return timer
 

@@ -7,7 +7,6 @@ from itertools import count
 from pathlib import Path
 
 from stitchboard.model.children import (
-    MAX_DEPTH,
     Child,
     ChildFiles,
     is_new,
@@ -22,6 +21,7 @@ from stitchboard.model.formats.ledger import clear_leftovers
 from stitchboard.model.formats.loading import load
 from stitchboard.model.formats.neighbours import models_that_mention
 from stitchboard.model.formats.onnx_writer import Writer
+from stitchboard.model.limits import MOST_PARTITION_DEPTH
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.records import AttributeKind, Model, Node
 
@@ -134,7 +134,7 @@ class _Planner:
         is_as_read = child.file == file and self._children.is_as_read(file, child.model)
         if not (is_as_read or is_stored_in(Writer().model(child.model), file)):
             return False
-        for node, partition in partition_nodes(child.model) if depth < MAX_DEPTH else ():
+        for node, partition in partition_nodes(child.model) if depth < MOST_PARTITION_DEPTH else ():
             inner = self._children.readable_child_of(node, child.folders)
             found = partition.locate([file.parent])
             if inner and not (found and self._holds(found, inner, depth + 1)):

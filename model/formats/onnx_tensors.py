@@ -17,6 +17,7 @@ from stitchboard.model.formats.outline import LargeField, Outline, Source, chunk
 from stitchboard.model.formats.side_files import SideFile, SideFiles
 from stitchboard.model.formats.tensor_encoding import decode_list, unpack
 from stitchboard.model.limits import MOST_AXES, MOST_SPARSE_BYTES, MOST_TENSOR_BYTES
+from stitchboard.model.progress import paced
 from stitchboard.model.records import Model
 from stitchboard.model.tensor_data import Array, TensorData, is_exotic
 from stitchboard.model.value_types import (
@@ -299,8 +300,8 @@ def side_files_of(data: TensorData) -> list[SideFile]:
 
 def stored_tensors(model: Model) -> Iterator[TensorData]:
     for scope in model.scopes.values():
-        yield from (item.data for item in scope.graph.initializers)
-        for attribute in chain.from_iterable(node.attributes for node in scope.graph.nodes):
+        yield from (item.data for item in paced(scope.graph.initializers))
+        for attribute in chain.from_iterable(node.attributes for node in paced(scope.graph.nodes)):
             values = attribute.value if isinstance(attribute.value, tuple) else (attribute.value,)
             if values and isinstance(values[0], TensorData):
                 yield from values

@@ -18,6 +18,7 @@ from stitchboard.model.formats.onnx_types import read_type, write_type
 from stitchboard.model.formats.outline import chunks_of
 from stitchboard.model.formats.side_files import SideFile
 from stitchboard.model.formats.wire import Chunks, integer, nested, rewrite, split, strings, text
+from stitchboard.model.progress import paced
 from stitchboard.model.records import (
     Annotation,
     Attribute,
@@ -78,7 +79,7 @@ class Writer:
             return chunks_of(graph.source)
         dense: list[Chunks] = []
         sparse: list[Chunks] = []
-        for item in graph.initializers:
+        for item in paced(graph.initializers):
             group = sparse if isinstance(item.data, SparseTensor) else dense
             group.append(self.tensor(item.data, item.name))
         annotations = map(_annotation, graph.annotations)

@@ -10,6 +10,7 @@ from typing import Any
 from stitchboard.model.formats.lazy import Bytes, Chunk
 from stitchboard.model.formats.outline import LargeField, Outline, Source, chunks_of, parts_of
 from stitchboard.model.limits import MOST_NESTING, MOST_NODES
+from stitchboard.model.progress import paced
 
 Chunks = list[Chunk]
 _SHORT = 1024  # a copy of a payload below this costs less than a view of it
@@ -149,7 +150,7 @@ def nested(number: int, messages: Iterable[Sequence[Chunk]]) -> Chunks:
     """A repeated length-delimited field."""
     tag = _varint(number << 3 | _DELIMITED)
     encoded: Chunks = []
-    for message in messages:
+    for message in paced(messages):
         encoded.append(tag + _varint(size_of(message)))
         encoded += message
     return encoded
@@ -172,7 +173,7 @@ def text(field: str | bytes) -> str:
 
 def rewrite(message: Source, replacements: Mapping[int, Chunks]) -> Chunks:
     """`message` with some fields replaced where they stood; new ones go in number order."""
-    present = list(fields(message))
+    present = list(paced(fields(message)))
     absent = sorted(set(replacements) - {number for number, _ in present})
     pending = dict(replacements)
     result: Chunks = []

@@ -9,7 +9,7 @@ from stitchboard.model.edits import RunPass, SetDatatype, SetLayout
 from stitchboard.model.facts import UNKNOWN, TensorFacts, constant_facts
 from stitchboard.model.layouts import NC, NCHW, NWC, Layout, parse_layout
 from stitchboard.model.ops.finn.layer import Layer
-from stitchboard.model.progress import foreground
+from stitchboard.model.progress import paced
 from stitchboard.model.records import DATATYPE_KEY, LAYOUT_KEY, Graph, Node
 from stitchboard.model.value_types import (
     UNKNOWN_TYPE,
@@ -55,8 +55,7 @@ def source_facts(graph: Graph, given: Mapping[str, TensorFacts]) -> dict[str, Te
         if not facts.layout and not given:
             facts = facts._replace(layout=ASSUMED_LAYOUTS.get(len(facts.shape or ()), ()))
         tensors[name] = facts
-    for name, data in index.constants.items():
-        foreground.give_way()
+    for name, data in paced(index.constants.items()):
         tensors[name] = _with_annotations(constant_facts(data), index.annotations.get(name), False)
     return tensors
 
@@ -154,7 +153,7 @@ def _on_reader(graph: Graph, diagnostic: Diagnostic) -> Diagnostic:
 def _check_tensors(graph: Graph) -> Iterator[Diagnostic]:
     index = graph.index
     unreadable_files = set()
-    for name, data in index.constants.items():
+    for name, data in paced(index.constants.items()):
         fault = data.fault()
         if fault is not None and fault not in unreadable_files:
             message = f"The values of {name} cannot be read: {fault}."
@@ -170,8 +169,7 @@ def _check_tensors(graph: Graph) -> Iterator[Diagnostic]:
                 f"but its values are {shape_text(data.shape)}."
             )
             yield warning("shape.constant", message, tensor=name, fix=_RECOMPUTE_SHAPES)
-    for name, annotations in index.annotations.items():
-        foreground.give_way()
+    for name, annotations in paced(index.annotations.items()):
         yield from _check_annotations(graph, name, annotations)
 
 

@@ -128,6 +128,7 @@ class GraphAnalysis:
     def summed_up(self) -> None:
         """Computes what is otherwise left until first asked for, so that no view waits for it."""
         _ = self.census, self.counts, self.slowest, self.is_folded_legally, self.has_partitions
+        _ = self.index.position
 
     def inherit_sums(self, earlier: GraphAnalysis, redone: Collection[int]) -> None:
         """Takes over the sums that the results for `redone`, which alone differ, leave true."""

@@ -12,6 +12,7 @@ from stitchboard.model.ops.finn.matrix import MatrixVector, VectorVector
 from stitchboard.model.ops.finn.plumbing import Conduit, ShellBlock, WidthConverter
 from stitchboard.model.ops.finn.pools import Pool
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
+from stitchboard.model.progress import paced
 from stitchboard.model.records import Node, Scope
 from stitchboard.model.wording import listing, plural
 from stitchboard.passes.analysis.results import NodeAnalysis
@@ -25,7 +26,7 @@ def check_streams(
 ) -> dict[int, tuple[Diagnostic, ...]]:
     """The faults of the layers `among` those ids that have any."""
     wires, found = _Wires(scope, nodes), {}
-    for result in map(nodes.__getitem__, among):
+    for result in map(nodes.__getitem__, paced(among)):
         layer, node = result.evaluation.op, result.node
         if layer and isinstance(layer, Layer) and (faults := list(wires.check(node, layer))):
             found[node.id] = tuple(replace(f, node=node.id, graph=scope.graph.id) for f in faults)

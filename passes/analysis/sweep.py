@@ -15,7 +15,7 @@ from stitchboard.model.ops.definition import Inputs
 from stitchboard.model.ops.functions import bind_attributes, function_definition, with_bindings
 from stitchboard.model.ops.partitions import OP_TYPES, Partition
 from stitchboard.model.ops.registry import Registry, uses_old_dialect
-from stitchboard.model.progress import Progress
+from stitchboard.model.progress import Progress, paced
 from stitchboard.model.records import Attribute, Function, Graph, Model, Node, Scope
 from stitchboard.model.wording import plural
 from stitchboard.passes.analysis import recorded, structure
@@ -100,7 +100,7 @@ class Sweep:
         nodes: dict[int, NodeAnalysis] = {}
         unsettled = {node.id for node in self._looking_elsewhere(graph)}
         known, declared, annotated = tensors.get, index.declared.get, index.annotations.get
-        for count, node in enumerate(index.order):
+        for count, node in enumerate(paced(index.order)):
             if count % _STRIDE == 0:
                 self._progress.report("Checking", count / len(graph.nodes))
             inputs = tuple([known(name, UNKNOWN) for name in node.inputs])

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from stitchboard.model.progress import paced
 from stitchboard.passes.diagram.layers import Floats, Layered, Numbers, group_starts, grouped
 
 CARD_GAP, WIRE_GAP = 28.0, 22.0
@@ -103,7 +104,7 @@ def _pack(
     order = _left_to_right(lefts, rights)
     position = _between_extremes(order, lefts, rights)
     columns = [(name, pulls[name], lefts[name], rights[name]) for name in order]
-    for turn in range(_ROUNDS):
+    for turn in paced(range(_ROUNDS)):
         for name, others, on_left, on_right in columns if turn % 2 else reversed(columns):
             wanted = 0.0
             for other in others:

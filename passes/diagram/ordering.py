@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stitchboard.model.progress import paced
 from stitchboard.passes.diagram.layers import Layered, Numbers, grouped
 
 _SWEEPS = 3
@@ -26,7 +27,7 @@ def order_rows(graph: Layered) -> Numbers:
         wide = [rows[n] for n in np.flatnonzero(is_wide & tangled[stretch_of]).tolist()]
         before = fewest
         for sequence, neighbours in ((wide, above), (wide[::-1], below)) if wide else ():
-            for row in sequence:
+            for row in paced(sequence):
                 _sort_by_neighbours(row, neighbours, slot)
             slots = np.array(slot, np.intp)
             crossings = _crossings(graph, slots, stretch_of)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from stitchboard.model.progress import Progress
+from stitchboard.model.progress import Progress, paced
 from stitchboard.model.records import Node
 from stitchboard.model.wording import plural
 from stitchboard.passes.analysis.results import Analysis
@@ -98,7 +98,7 @@ def _connect(
     skipped = set(constants)
     drawn = [node for node in index.order if node not in skipped]
     cards, results, first = outline.cards, found.nodes, len(outline.cards)
-    for place, node in enumerate(drawn, start=first):
+    for place, node in enumerate(paced(drawn), start=first):
         if place % 256 == 0:
             progress.report("Drawing", place / len(graph.nodes))
         cards.append(

@@ -56,6 +56,8 @@ def _visit(network: Network, progress: Progress) -> Iterator[Entry]:
 
 def software_warnings(model: Model, reasons: Mapping[int, str]) -> list[Diagnostic]:
     """For those of the nodes that the model has."""
+    if not reasons:
+        return []
     graph = model.graph
     label = model.scopes[graph.id].label
     said = {

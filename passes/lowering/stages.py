@@ -11,7 +11,7 @@ from stitchboard.model.ops.finn.plumbing import Conduit
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.ops.qonnx.general import MultiThreshold, XnorPopcountMatMul
 from stitchboard.model.ops.qonnx.quantisers import Quantiser
-from stitchboard.model.progress import Progress
+from stitchboard.model.progress import Progress, paced
 from stitchboard.model.records import Node
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
@@ -59,8 +59,9 @@ class Standing:
 def standing(analysis: Analysis, progress: Progress | None = None) -> Standing | None:
     """None for a model that has nothing to do with FINN."""
     results, progress = analysis.main.nodes.values(), progress or Progress()
+    holders = results if analysis.main.has_partitions else ()
     children = {
-        r.node.id: standing(r.evaluation.inner, progress) for r in results if r.evaluation.inner
+        r.node.id: standing(r.evaluation.inner, progress) for r in holders if r.evaluation.inner
     }
     behind = [(child.stage, key) for key, child in children.items() if child]
     if behind:
@@ -69,12 +70,12 @@ def standing(analysis: Analysis, progress: Progress | None = None) -> Standing |
         if len(children) == 1 and child is not None and stage >= Stage.HARDWARE:
             move = child.move if child.move is not Move.PARTITION else move  # they reach into it
         return Standing(stage, move, software_reasons(analysis, progress), key)
-    if layers := [result.layer for result in results if result.layer]:
+    if layers := list(analysis.main.layers.values()):
         is_mixed = len(layers) < len(results)
         reasons = software_reasons(analysis, progress) if is_mixed else {}
         return Standing(*_with_layers(analysis, layers, is_mixed, progress), reasons)
     quantised = Quantiser | MultiThreshold | XnorPopcountMatMul
-    if not any(isinstance(result.evaluation.op, quantised) for result in results):
+    if not any(isinstance(op, quantised) for r in paced(results) if (op := r.evaluation.op)):
         return None
     if analysis.model.graph.index.cycles:
         return Standing(Stage.EXPORT, Move.IMPORT)  # which will say what is wrong

@@ -13,6 +13,7 @@ from stitchboard.model.ops.qonnx.general import DebugMarker
 from stitchboard.model.ops.qonnx.quantisers import Quantiser
 from stitchboard.model.ops.standard.casting import FLOAT16, is_number_element, losses
 from stitchboard.model.ops.standard.kernels import compute
+from stitchboard.model.progress import paced
 from stitchboard.model.records import Node, Scope
 from stitchboard.model.tensor_data import Array, TensorData
 from stitchboard.model.value_types import (
@@ -72,7 +73,7 @@ class Sweep:
 
     def run(self) -> None:
         index = self._scope.graph.index
-        for count, node in enumerate(index.order):
+        for count, node in enumerate(paced(index.order)):
             if count % 256 == 0:
                 self._bench.progress.report("Folding", count / len(index.order))
             stored = constant_value(node)

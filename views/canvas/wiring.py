@@ -1,5 +1,8 @@
 """Ports on the canvas, and the wire that is dragged from one to another."""
 
+import weakref
+from collections.abc import Callable
+
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
@@ -26,7 +29,7 @@ class Wiring:
         self.plug: Plug | None = None
         self._view = view
         self._pointer = QPointF()
-        self._known: tuple[Scene | None, dict[int, list[Port]]] = (None, {})
+        self._known: tuple[Callable[[], Scene | None], dict[int, list[Port]]] = (lambda: None, {})
 
     @property
     def _scene(self) -> Scene | None:
@@ -37,8 +40,8 @@ class Wiring:
     def ports(self, number: int) -> list[Port]:
         scene = self._view.scene
         assert scene is not None
-        if self._known[0] is not scene:
-            self._known = (scene, {})
+        if self._known[0]() is not scene:
+            self._known = (weakref.ref(scene), {})
         if number not in self._known[1]:
             self._known[1][number] = ports_of(scene, number)
         return self._known[1][number]
