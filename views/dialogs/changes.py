@@ -78,7 +78,7 @@ class PassDialog(ChangesDialog):
         self.selected_only = configured(QCheckBox(f"Only on the {scope}"), enabled=bool(selection))
         self.selected_only.toggled.connect(self.changed)
         self.explanation = label(wrap=True)
-        self._way_out = row()
+        self._way_out = column()  # an empty row would have the text above measured at no width
         for part in (self.selected_only, self.explanation):
             self.top.addWidget(part)
         self.selected_only.setVisible(chosen.takes_selection)
@@ -176,10 +176,8 @@ class PassDialog(ChangesDialog):
         self._hold("There is nothing to preview.")
         clear(self._way_out)
         if isinstance(fault, PassError) and (fix := fault.fix) is not None:
-            self._way_out.addWidget(
-                button(fix.label, lambda: self.fix_wanted.emit(fix.edit), "small")
-            )
-            self._way_out.addStretch()
+            offer = button(fix.label, lambda: self.fix_wanted.emit(fix.edit), "small")
+            self._way_out.addLayout(row(offer, None))
 
     def show_preview(self, edit: RunPass, outcome: Changes | Error) -> None:
         if edit != self.edit:
