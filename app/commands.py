@@ -153,7 +153,10 @@ def _view(window: MainWindow) -> Iterator[Group]:
             "actual-size", "Zoom to 100%", lambda d: d.view.canvas.zoom_to(1), ("Ctrl+0",), is_drawn
         ),
         Command(
-            "slowest", "Go to the slowest layer", selecting.go_to_slowest, when=selecting.slowest
+            "slowest",
+            "Go to the slowest layer",
+            partial(selecting.go_to_slowest, documents=window.documents),
+            when=selecting.slowest,
         ),
     ]
     yield [

@@ -49,10 +49,14 @@ class Contrasting:
         """It starts on the likeliest pair: the edits so far, or else the next open model."""
         history = document.workspace.history
         steps = self._steps(document)
-        others = [
-            self._tab(tab) for tab in self._window.documents.controllers if tab is not document
-        ]
-        pair = (0, history.position) if history.position else (0, len(steps) if others else -1)
+        documents = self._window.documents
+        root_of = documents.partitions.root_of
+        tabs = [tab for tab in documents.controllers if tab is not document]
+        others = [self._tab(tab) for tab in tabs]
+        unrelated = (
+            n for n, tab in enumerate(tabs, len(steps)) if root_of(tab) is not root_of(document)
+        )
+        pair = (0, history.position or next(unrelated, -1))  # a parent is no version of its child
         self.show([*steps, *others], pair, len(steps))
 
     def with_disk(self, document: Controller) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.controller import Controller
+from stitchboard.app.documents import Documents
 from stitchboard.model.edits import SetPropagation
 from stitchboard.model.reach import downstream, upstream
 from stitchboard.model.records import Node
@@ -94,13 +95,29 @@ def select_same_op(document: Controller) -> None:
         state.select(node.id for node in state.scope.graph.nodes if node.op_type == op_type)
 
 
-def slowest(document: Controller) -> int | None:
-    return document.state.graph_analysis.slowest if document.state.scene else None
+def slowest(document: Controller) -> tuple[int | None, int, int] | None:
+    """Its partition if it is in one, its graph, and the layer."""
+    state = document.state
+    if state.scene is None:
+        return None
+    found = state.graph_analysis
+    if found.slowest is not None:
+        return None, state.graph_id, found.slowest
+    most, place = -1, None
+    for key, result in found.nodes.items() if found.has_partitions else ():
+        inner = result.evaluation.inner
+        if inner and (layer := inner.main.slowest) is not None and inner.main.cycles[layer] > most:
+            most, place = inner.main.cycles[layer], (key, inner.model.graph.id, layer)
+    return place
 
 
-def go_to_slowest(document: Controller) -> None:
-    if (node := slowest(document)) is not None:
-        document.state.go_to(document.state.graph_id, node)
+def go_to_slowest(document: Controller, documents: Documents) -> None:
+    if (place := slowest(document)) is not None:
+        partition, graph_id, layer = place
+        if partition is not None:
+            document.state.partition_requested.emit(partition)
+        if documents.front is not None and documents.front.workspace.model.find(layer):
+            documents.front.state.go_to(graph_id, layer)
 
 
 def selected_casts(document: Controller) -> list[Node]:

@@ -5,6 +5,7 @@ from PySide6.QtCore import QPoint, QRect
 from PySide6.QtTest import QTest
 
 from driver import LEFT, PLAIN
+from stitchboard.model.edits import RunPass
 from stitchboard.views.dialogs.tools import ToolsDialog
 from stitchboard.views.panels.outline import fitted_words
 from support import calling, dense_pair, model, node
@@ -96,3 +97,35 @@ def test_testing_a_tool_that_is_not_given_points_at_its_field(small):
     assert dialog.results["FINN"].text().endswith("Give its path above.")
     assert dialog.focusWidget() is dialog.fields["finn_python"]
     dialog.close()
+
+
+def test_a_preview_gives_its_room_to_the_list_of_changes(small):
+    small.open(dense_pair())
+    small.window.transforming.ask(small.document, "insert-converters")
+    small.qtbot.waitUntil(lambda: small.dialog.changes.view is not None)
+    small.settle()
+    assert small.dialog.top.geometry().height() < 120
+    small.dialog.close()
+
+
+def test_the_slowest_layer_is_found_inside_a_partition(small):
+    small.open(dense_pair())
+    small.run_from_palette("go to the slowest layer")
+    parent, slowest = small.document, small.document.state.selection
+    parent.edit(RunPass("partition", {}))
+    small.settle()
+    small.run_from_palette("go to the slowest layer")
+    assert small.document is not parent and small.document.state.selection == slowest != ()
+
+
+def test_a_child_is_not_compared_with_its_parent_unasked(small):
+    small.open(dense_pair())
+    small.document.edit(RunPass("partition", {}))
+    small.settle()
+    small.press("Ctrl+S")
+    small.press("Ctrl+W")
+    small.open(small.folder / "model.onnx")
+    small.run_from_palette("go to the slowest layer")
+    small.press("Ctrl+Shift+D")
+    assert len(small.window.documents.controllers) == 2 and small.dialog.changes.view is None
+    small.dialog.close()
