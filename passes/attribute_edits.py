@@ -1,6 +1,6 @@
 """Attribute edits: which values are legal, and what else an edit makes stale."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -73,6 +73,12 @@ def clear_derived(
     return stale
 
 
+def cleared_notes(names: Collection[str]) -> tuple[str, ...]:
+    return (
+        (f"Cleared the stale estimates and generated IP: {listing(names, 12)}.",) if names else ()
+    )
+
+
 def locate(model: Model, node_id: int) -> tuple[Scope, Node]:
     place = model.find(node_id)
     if place is None:
@@ -119,8 +125,7 @@ class _Change:
                 cleared.update(dict.fromkeys(clear_derived(graph, node_id, definition, names)))
         ids = list(self._touched)
         subject = self.label(ids[0]) if len(ids) == 1 else plural(len(ids), "node")
-        note = f"Cleared the stale estimates and generated IP: {listing(cleared, 12)}."
-        return Step(self._editor.commit(), f"{action} on {subject}", (note,) if cleared else ())
+        return Step(self._editor.commit(), f"{action} on {subject}", cleared_notes(cleared))
 
 
 def _refuse_illegal(label: str, definition: OpDefinition, node: Node, names: list[str]) -> None:

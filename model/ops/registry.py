@@ -14,6 +14,7 @@ from stitchboard.model.ops.finn import (
     matrix,
     plumbing,
     pools,
+    shell,
     sliding_window,
     thresholding,
 )
@@ -28,7 +29,7 @@ _LAYERS = [
     family
     for module in (
         matrix, thresholding, sliding_window, channelwise, elementwise, images, pools, gathering,
-        plumbing,
+        plumbing, shell,
     )
     for family in module.FAMILIES
 ]  # fmt: skip

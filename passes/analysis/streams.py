@@ -9,8 +9,9 @@ from stitchboard.model.edits import Assignment, RunPass, SetAttributes
 from stitchboard.model.index import GraphIndex
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.finn.matrix import MatrixVector, VectorVector
-from stitchboard.model.ops.finn.plumbing import Conduit, ShellBlock, WidthConverter
+from stitchboard.model.ops.finn.plumbing import Conduit, WidthConverter
 from stitchboard.model.ops.finn.pools import Pool
+from stitchboard.model.ops.finn.shell import ShellBlock
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.progress import paced
 from stitchboard.model.records import Node, Scope

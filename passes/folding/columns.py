@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from stitchboard.model.ops.finn.common import IN_DEPTHS
 from stitchboard.model.ops.finn.costs.resources import KINDS
 from stitchboard.model.ops.finn.plumbing import Fifo
 from stitchboard.passes.folding import tuning
 from stitchboard.passes.folding.choices import PARALLEL
 from stitchboard.passes.folding.estimates import NO_ESTIMATE, Estimate, Row
-from stitchboard.passes.folding.piping import IN_DEPTHS
 
 Cell = int | float | str | None
 

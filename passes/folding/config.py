@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from stitchboard.model.formats.atomic import replacing
 from stitchboard.model.formats.text_files import Unreadable, read_json
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.plumbing import Fifo
 from stitchboard.passes.folding.design import Design, Stage
-from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS, SHALLOW
+from stitchboard.passes.folding.piping import SHALLOW
 from stitchboard.passes.folding.tuning import is_tunable
 
 DEFAULTS, EVERY_OP = "Defaults", "all"

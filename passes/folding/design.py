@@ -11,7 +11,8 @@ from stitchboard.model.errors import EditError
 from stitchboard.model.ops.attributes import Values, read_attributes
 from stitchboard.model.ops.definition import OpDefinition
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
-from stitchboard.model.ops.finn.plumbing import Fifo, ShellBlock, WidthConverter
+from stitchboard.model.ops.finn.plumbing import Fifo, WidthConverter
+from stitchboard.model.ops.finn.shell import ShellBlock
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.ops.registry import NodeClass, classify
 from stitchboard.model.parts import DEFAULT_BOARD, Part, shipped_parts

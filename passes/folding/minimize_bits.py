@@ -8,7 +8,7 @@ from stitchboard.model.names import fresh_name, tensor_names
 from stitchboard.model.ops.finn.channelwise import ChannelwiseOp, LabelSelect
 from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.finn.matrix import Accumulator, VectorVector
-from stitchboard.model.ops.finn.plumbing import ShellBlock
+from stitchboard.model.ops.finn.shell import ShellBlock
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.ops.finn.thresholding import Thresholding
 from stitchboard.model.records import DATATYPE_KEY

@@ -5,11 +5,12 @@ from dataclasses import replace
 from math import ceil, lcm, prod
 from typing import NamedTuple
 
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import HLS_MAX_WIDTH, Layer, Stream, Style
-from stitchboard.model.ops.finn.plumbing import Fifo, ShellBlock, WidthConverter
+from stitchboard.model.ops.finn.plumbing import Fifo, WidthConverter
+from stitchboard.model.ops.finn.shell import ShellBlock
 from stitchboard.passes.folding.design import End, Link, Stage, stream_in
 
-IN_DEPTHS, OUT_DEPTHS = "inFIFODepths", "outFIFODepths"
 SHALLOW = 2  # every layer's ports hold this many beats anyway
 
 

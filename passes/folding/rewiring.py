@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from stitchboard.model.errors import PassError
 from stitchboard.model.names import fresh_name, tensor_names
-from stitchboard.model.ops.finn.common import BACKEND, DOMAIN
+from stitchboard.model.ops.finn.common import BACKEND, DOMAIN, IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Stream
 from stitchboard.model.ops.finn.plumbing import Fifo, WidthConverter
 from stitchboard.model.records import DATATYPE_KEY, Attribute, AttributeKind, Node, new_id
@@ -18,7 +18,7 @@ from stitchboard.passes.contract import Workbench
 from stitchboard.passes.folding import piping
 from stitchboard.passes.folding.changing import Namer, assign
 from stitchboard.passes.folding.design import Design, Link, Stage
-from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS, SHALLOW, Piece
+from stitchboard.passes.folding.piping import SHALLOW, Piece
 
 _KINDS = {int: AttributeKind.INT, str: AttributeKind.STRING, tuple: AttributeKind.INTS}
 

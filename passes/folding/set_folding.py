@@ -5,12 +5,12 @@ from typing import Any
 from stitchboard.model.edits import RunPass
 from stitchboard.model.errors import EditError, PassError
 from stitchboard.model.ops.attribute_text import coerce, value_text
+from stitchboard.model.ops.finn.common import IN_DEPTHS
 from stitchboard.model.wording import listing, nearest, plural
 from stitchboard.passes.contract import Workbench, required_option
 from stitchboard.passes.folding import tuning
 from stitchboard.passes.folding.contract import HardwarePass
 from stitchboard.passes.folding.design import Design, Stage
-from stitchboard.passes.folding.piping import IN_DEPTHS
 from stitchboard.passes.lookup import Labels
 
 UP, DOWN = "up", "down"

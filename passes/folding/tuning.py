@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from stitchboard.model.edits import Assignment, SetAttributes
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.costs.layers import layer_resources
 from stitchboard.model.ops.finn.costs.resources import KINDS
 from stitchboard.model.ops.finn.layer import Layer
@@ -16,7 +17,7 @@ from stitchboard.passes.contract import Workbench
 from stitchboard.passes.folding import rewiring
 from stitchboard.passes.folding.choices import PARALLEL, can_feed
 from stitchboard.passes.folding.design import Design, End, Link, Stage
-from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS, SHALLOW, wanted_depth
+from stitchboard.passes.folding.piping import SHALLOW, wanted_depth
 
 Settings = dict[Stage, dict[str, Any]]
 DEPTHS = [1 << power for power in range(1, 16)]  # those to step through; any other can be typed

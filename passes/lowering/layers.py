@@ -11,6 +11,8 @@ from stitchboard.passes.lowering.algebra import type_of
 from stitchboard.passes.lowering.network import Entry
 from stitchboard.passes.lowering.rule import Blocked, Site
 
+NO_BATCH = "its input has no batch axis. Give the model one with set-input-shape"
+
 
 class FloatInput(Blocked):
     """Hardware takes integers. The cause lies further up the graph."""
@@ -20,13 +22,18 @@ class FloatInput(Blocked):
         self.tensor = tensor
 
 
+def refuse_used_scores(site: Site) -> None:
+    if site.entry.kind == "TopK" and site.network.is_used(site.node.outputs[0]):
+        raise Blocked("its scores are used too, and hardware gives only the labels")
+
+
 def stream_type(site: Site, tensor: str) -> DataType:
     if site.facts(tensor).constant:
         raise Blocked("it works on a constant where hardware takes a stream")
     if not site.is_integer(tensor):
         raise FloatInput(tensor)
     if len(site.shape(tensor)) < 2:
-        raise Blocked("its input has no batch axis. Give the model one with set-input-shape")
+        raise Blocked(NO_BATCH)
     return site.datatype(tensor)
 
 

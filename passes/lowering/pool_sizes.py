@@ -1,13 +1,14 @@
-"""Pools whose inferred size is not the size that they compute.
+"""Pools whose size tools disagree on.
 
 With `ceil_mode`, PyTorch and onnxruntime leave out a last window that would start in the padding.
-Before opset 22, ONNX's shape inference counts it. Rules build on shapes, so such a pool is first
-put in a form on which all agree.
+Before opset 22, ONNX's shape inference counts it. Hardware layers and FINN must find the size that
+is computed, so such a pool is first put in a form on which all agree.
 """
 
 from dataclasses import replace
 
 from stitchboard.model.errors import PassError
+from stitchboard.model.ops.standard.shapes import POOLS
 from stitchboard.model.ops.windows import Window
 from stitchboard.model.records import Attribute, AttributeKind, Node
 from stitchboard.model.value_types import static_shape
@@ -16,12 +17,10 @@ from stitchboard.passes.contract import Workbench
 from stitchboard.passes.transform.common import standard_type
 from stitchboard.passes.transform.input_shapes import downstream
 
-_POOLS = ("MaxPool", "AveragePool", "LpPool")
-
 
 def settle_pool_sizes(bench: Workbench) -> None:
     for node in bench.model.graph.index.order:
-        if standard_type(node) in _POOLS and node.get("ceil_mode"):
+        if standard_type(node) in POOLS and node.get("ceil_mode"):
             label = bench.model.scopes[bench.model.graph.id].label(node)
             if window := _plain_window(bench.analysis.main.nodes[node.id], label):
                 _give_window(bench, node, window)

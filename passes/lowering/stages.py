@@ -5,6 +5,7 @@ from enum import Enum, IntEnum, auto
 
 from stitchboard.model.errors import PassError
 from stitchboard.model.ops.finn.channelwise import ChannelLayer
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Layer, Style
 from stitchboard.model.ops.finn.matrix import Accumulator, MatrixVector
 from stitchboard.model.ops.finn.plumbing import Conduit
@@ -16,7 +17,7 @@ from stitchboard.model.records import Node
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
-from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS, SHALLOW
+from stitchboard.passes.folding.piping import SHALLOW
 from stitchboard.passes.lowering.network import Network
 from stitchboard.passes.lowering.reasons import pending_pass, software_reasons
 from stitchboard.passes.runner import run_pass

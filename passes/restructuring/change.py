@@ -12,8 +12,8 @@ from stitchboard.model.ops.registry import Registry, uses_old_dialect
 from stitchboard.model.reach import is_defined, is_function_body, is_used
 from stitchboard.model.records import Attribute, AttributeKind, Node, Scope, new_id
 from stitchboard.model.tensor_data import TensorData
-from stitchboard.model.wording import listing, nearest, plural
-from stitchboard.passes.attribute_edits import clear_derived
+from stitchboard.model.wording import nearest, plural
+from stitchboard.passes.attribute_edits import clear_derived, cleared_notes
 from stitchboard.passes.contract import Workbench
 from stitchboard.passes.restructuring.signatures import Signature, signature_of
 from stitchboard.passes.transform.common import constant_value
@@ -110,6 +110,4 @@ class Change(Workbench):
         for node in nodes:
             if node.domain and (definition := self.definition(scope, node)):
                 cleared |= dict.fromkeys(clear_derived(self.edit(scope), node.id, definition))
-        if cleared:
-            names = listing(cleared, 12)
-            self.notes.append(f"Cleared the stale estimates and generated IP: {names}.")
+        self.notes += cleared_notes(cleared)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Stream
 from stitchboard.model.ops.finn.matrix import MatrixVector
 from stitchboard.model.ops.finn.plumbing import Fifo
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Node
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.passes.simulation import modules
 from stitchboard.passes.simulation.modules import SHALLOWEST_FIFO, Module
 from stitchboard.passes.simulation.names import identifier

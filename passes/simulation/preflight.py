@@ -8,18 +8,18 @@ import numpy as np
 
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.errors import Error
-from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED
+from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.elementwise import Elementwise
 from stitchboard.model.ops.finn.gathering import Concat
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.finn.matrix import Accumulator
-from stitchboard.model.ops.finn.plumbing import Conduit, Dma
+from stitchboard.model.ops.finn.plumbing import Conduit
 from stitchboard.model.ops.finn.pools import Pool
+from stitchboard.model.ops.finn.shell import Dma
 from stitchboard.model.ops.finn.thresholding import Thresholding
 from stitchboard.model.records import Node
 from stitchboard.model.wording import plural
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
-from stitchboard.passes.folding.piping import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.passes.partitioning.partition import is_hardware
 from stitchboard.passes.simulation.modules import (
     BUILDERS,

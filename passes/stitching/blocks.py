@@ -8,7 +8,8 @@ from stitchboard.model.ops.finn.gathering import Lookup
 from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.finn.matrix import Accumulator
 from stitchboard.model.ops.finn.part_rules import has_streamer
-from stitchboard.model.ops.finn.plumbing import CheckSum, Dma, Fifo, LastMarker, WidthConverter
+from stitchboard.model.ops.finn.plumbing import Fifo, WidthConverter
+from stitchboard.model.ops.finn.shell import CheckSum, Dma, LastMarker
 from stitchboard.model.ops.finn.thresholding import Thresholding
 from stitchboard.passes.stitching.topology import Stage
 

@@ -10,7 +10,8 @@ from stitchboard.model.ops.finn.common import BACKEND, DECOUPLED
 from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.finn.matrix import Accumulator
 from stitchboard.model.ops.finn.part_rules import needs_filled_ultra_ram, needs_versal_dsps
-from stitchboard.model.ops.finn.plumbing import Dma, Fifo, LastMarker, ShellBlock
+from stitchboard.model.ops.finn.plumbing import Fifo
+from stitchboard.model.ops.finn.shell import Dma, LastMarker, ShellBlock
 from stitchboard.model.records import Node
 from stitchboard.model.wording import listing
 from stitchboard.passes.analysis.results import Analysis

@@ -227,7 +227,7 @@ class LabelSelect(ChannelLayer):
 
 
 _BASE = (common.PE, common.CHANNELS, common.VECTORS, common.INPUT_TYPE)
-_TWO_FIFOS = common.fifo_depths("inFIFODepths", 2, 2)
+_TWO_FIFOS = common.fifo_depths(common.IN_DEPTHS, 2, 2)
 
 FAMILIES = (
     LayerFamily(

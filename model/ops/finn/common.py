@@ -24,6 +24,7 @@ from stitchboard.model.ops.finn.layer import Layer, Style
 from stitchboard.model.records import AttributeKind, Node
 
 DOMAIN = "finn.custom_op.fpgadataflow"
+IN_DEPTHS, OUT_DEPTHS = "inFIFODepths", "outFIFODepths"
 BACKEND = "fpgadataflow"
 EMBEDDED, DECOUPLED, EXTERNAL = "internal_embedded", "internal_decoupled", "external"
 OLD_MEMORY_MODES = {"const": EMBEDDED, "decoupled": DECOUPLED}
@@ -68,7 +69,7 @@ def _flow(name: str, kind: AttributeKind, help: str, default: Any) -> Attr:
 
 
 def fifo_depths(name: str, *default: int) -> Attr:
-    side = "before each input" if name.startswith("in") else "after each output"
+    side = "before each input" if name == IN_DEPTHS else "after each output"
     return Attr(name, INTS, f"Depth of the FIFO {side}.", default, minimum=0, group="FIFOs")
 
 
@@ -98,8 +99,8 @@ RESOURCE_REPORTS = (
 )
 HLS_REPORT = _path("res_hls", "Resources, as HLS reported them.")
 _EVERY_LAYER = (
-    fifo_depths("inFIFODepths", 2),
-    fifo_depths("outFIFODepths", 2),
+    fifo_depths(IN_DEPTHS, 2),
+    fifo_depths(OUT_DEPTHS, 2),
     *PLACEMENT,
     replace(_flow("backend", STRING, "Marks a dataflow layer.", BACKEND), required=True,
             choices=(BACKEND,)),

@@ -122,7 +122,7 @@ _ATTRIBUTES = (
     ),
     _MEMORY,
     common.ram_style("The kind of memory for a constant.", "auto"),
-    common.fifo_depths("inFIFODepths", 2, 2),
+    common.fifo_depths(common.IN_DEPTHS, 2, 2),
 )
 _RTL = (replace(_MEMORY, default=DECOUPLED), common.WRITEABLE)
 

@@ -17,7 +17,7 @@ from stitchboard.model.value_types import (
 )
 
 _TO_THE_END = 2**31 - 1
-_POOLS = ("MaxPool", "AveragePool", "LpPool")
+POOLS = ("MaxPool", "AveragePool", "LpPool")
 
 
 def refine_shape(node: Node, inputs: Sequence[TensorFacts], found: Shape | None) -> Shape | None:
@@ -33,7 +33,7 @@ def without_idle_windows(
 ) -> Shape | None:
     """With `ceil_mode`, runtimes leave out a last window that would start in the padding. Before
     opset 22, ONNX's inference counts it."""
-    image = inputs[0].shape if node.op_type in _POOLS and node.get("ceil_mode") else None
+    image = inputs[0].shape if node.op_type in POOLS and node.get("ceil_mode") else None
     if image is None or found is None or node.get("auto_pad", "NOTSET").startswith("SAME"):
         return found
     sizes = list(found)

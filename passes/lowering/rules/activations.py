@@ -10,6 +10,7 @@ from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import FLOAT
 from stitchboard.model.wording import number
 from stitchboard.passes.lowering.algebra import aligned, scaled, shifted, varying_axes
+from stitchboard.passes.lowering.layers import NO_BATCH
 from stitchboard.passes.lowering.network import Entry
 from stitchboard.passes.lowering.ranges import value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Site, rule
@@ -62,7 +63,7 @@ def _parameters(site: Site, rank: int) -> tuple[int, list[Array]]:
     if len(operands) < len(stored):
         raise Blocked("its scale or bit width is computed at run time, and thresholds are fixed")
     if rank < 2:
-        raise Blocked("its input has no batch axis. Give the model one with set-input-shape")
+        raise Blocked(NO_BATCH)
     axis, *others = set().union(*map(varying_axes, operands)) or {1}
     fits = all(np.broadcast_shapes(site.shape(site.input), item.shape) == site.shape(site.input)
                for item in operands)  # fmt: skip

@@ -3,8 +3,9 @@
 import numpy as np
 
 from stitchboard.passes.lowering.algebra import EXACT_LIMIT, affine_before, scaled, shifted
+from stitchboard.passes.lowering.layers import refuse_used_scores
 from stitchboard.passes.lowering.ranges import value_range
-from stitchboard.passes.lowering.rule import Blocked, Outcome, Site, rule
+from stitchboard.passes.lowering.rule import Outcome, Site, rule
 from stitchboard.passes.lowering.rules.moves import stuck
 
 
@@ -14,8 +15,7 @@ def drop_before_topk(site: Site) -> Outcome:
     affine, node = affine_before(site, site.input), site.node
     if affine is None:
         return None
-    if site.entry.kind == "TopK" and site.network.is_used(node.outputs[0]):
-        raise Blocked("its scores are used too, and hardware gives only the labels")
+    refuse_used_scores(site)
     if affine.constant.shape[node.get("axis", -1 if site.entry.kind == "TopK" else 0)] > 1:
         what = "scale" if affine.is_mul else "bias"
         advice = "Quantise the scores, or choose the label in software"

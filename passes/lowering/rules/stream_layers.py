@@ -1,11 +1,12 @@
 """Layers that combine, copy and rank streams."""
 
-from stitchboard.model.ops.finn.common import BACKEND, DOMAIN
+from stitchboard.model.ops.finn.common import BACKEND, DOMAIN, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.passes.lowering.algebra import is_whole, read_affine, type_for, varying_axes
 from stitchboard.passes.lowering.layers import (
     channelwise,
     layer,
+    refuse_used_scores,
     retyped,
     stream_type,
     vector_attributes,
@@ -84,8 +85,7 @@ def make_concat(site: Site) -> Outcome:
 def make_label_select(site: Site) -> Outcome:
     """TopK or ArgMax of integer scores becomes LabelSelect."""
     node, is_top_k = site.node, site.entry.kind == "TopK"
-    if is_top_k and site.network.is_used(node.outputs[0]):
-        raise Blocked("its scores are used too, and hardware gives only the labels")
+    refuse_used_scores(site)
     datatype, shape = stream_type(site, site.input), site.shape(site.input)
     labels = site.shape(node.outputs[-1])
     if len(shape) != 2 or len(labels) != 2 or node.get("axis", -is_top_k) not in (1, -1):
@@ -126,7 +126,7 @@ def make_duplicate(site: Site) -> Outcome:
         if count < 2 or not site.is_integer(tensor) or len(site.shape(tensor)) < 2:
             continue
         attributes = vector_attributes(site, tensor)
-        attributes |= {"backend": BACKEND, "NumOutputStreams": count, "outFIFODepths": [2] * count}
+        attributes |= {"backend": BACKEND, "NumOutputStreams": count, OUT_DEPTHS: [2] * count}
         copies = site.emit_many("DuplicateStreams", (source,), count, attributes, DOMAIN)
         site.patch.rewired.update(zip(uses, copies, strict=False))
         return replaced | {tensor: copies[-1]} if replaced else {}

@@ -14,10 +14,10 @@ from PySide6.QtWidgets import (
     QTableView,
 )
 
+from stitchboard.model.ops.finn.common import IN_DEPTHS
 from stitchboard.passes.folding import columns, tuning
 from stitchboard.passes.folding.design import Stage
 from stitchboard.passes.folding.estimates import Row
-from stitchboard.passes.folding.piping import IN_DEPTHS
 from stitchboard.passes.folding.set_folding import DOWN, UP, setting
 from stitchboard.views.panels.hardware.cells import Cells, can_lock
 from stitchboard.views.panels.hardware.session import FoldingSession

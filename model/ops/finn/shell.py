@@ -1,0 +1,182 @@
+"""Layers at the edge of a design: DMA engines, frame markers and checksums."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Self
+
+from stitchboard.model.datatypes import BINARY
+from stitchboard.model.diagnostics import Diagnostic, error
+from stitchboard.model.facts import TensorFacts
+from stitchboard.model.ops.attributes import STRING, Attr, Values, choice, flag, size
+from stitchboard.model.ops.definition import Family, Inputs
+from stitchboard.model.ops.finn import common
+from stitchboard.model.ops.finn.common import LayerFamily, OldName
+from stitchboard.model.ops.finn.layer import Stream, Style
+from stitchboard.model.ops.finn.plumbing import FOLDED, NORMAL, Conduit, unfolded
+from stitchboard.model.tensor_data import Array
+
+
+@dataclass(frozen=True)
+class ShellBlock(Conduit):
+    """Sees only bits, so the tensor's shape and datatype go through. FINN has no estimate."""
+
+    def count_cycles(self) -> None:
+        return None
+
+    def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
+        return [inputs[0].derive(inputs[0].shape)]
+
+    def check_inputs(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        yield from self.check_operands(inputs)
+
+    def details(self) -> Sequence[str]:
+        return [f"{self.stream.width:,} bits"]
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return inputs
+
+
+@dataclass(frozen=True)
+class Dma(ShellBlock):
+    reads_memory: bool
+    memory_width: int
+    total_bits: int
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        bits = prod(values["numInputVectors"]) * values["NumChannels"] * values["dataType"].bits
+        stream = Stream((bits,), BINARY, values["streamWidth"])
+        return cls(style, stream, values["direction"] == "in", values["intfWidth"], bits)
+
+    @property
+    def streams_in(self) -> Sequence[Stream]:
+        return () if self.reads_memory else [self.stream]
+
+    @property
+    def streams_out(self) -> Sequence[Stream]:
+        return [self.stream] if self.reads_memory else ()
+
+    @property
+    def output_count(self) -> int:
+        return 1
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        if self.total_bits % self.stream.width:
+            message = (
+                f"An IODMA moves whole words, but streamWidth={self.stream.width} does not "
+                f"divide its {self.total_bits:,} bits."
+            )
+            yield error("layer.width", message, attribute="streamWidth")
+
+    def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        tensor = inputs[0]
+        if tensor.size is None or not tensor.datatype.is_integer:
+            return
+        bits = tensor.size * tensor.datatype.bits
+        beats = self.total_bits // self.stream.width
+        if not 0 <= self.total_bits - bits < 8 * max(beats, 1):  # each beat is padded to bytes
+            message = (
+                f"The attributes describe {self.total_bits:,} bits, but the tensor "
+                f"({tensor.summary}) has {bits:,}."
+            )
+            yield error("layer.size", message, attribute="NumChannels")
+
+    def details(self) -> Sequence[str]:
+        return [f"{'from' if self.reads_memory else 'to'} memory, {self.stream.width:,} bits"]
+
+
+@dataclass(frozen=True)
+class LastMarker(ShellBlock):
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        width = values["StreamWidth"]
+        return cls(style, Stream((width * values["NumIters"],), BINARY, width))
+
+
+@dataclass(frozen=True)
+class CheckSum(Conduit):
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        folded = values["folded_shape"] or (1,)
+        stream = Stream(unfolded(folded), values["inputDataType"], folded[-1], "inputDataType")
+        return cls(style, stream)
+
+    @property
+    def output_count(self) -> int:
+        return 2
+
+    def count_cycles(self) -> None:
+        return None
+
+    def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
+        return [inputs[0].derive(inputs[0].shape)]  # the checksum keeps what the file records
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return inputs  # as in FINN, only hardware computes the checksum
+
+
+FAMILIES = (
+    LayerFamily(
+        "IODMA",
+        "Moves a tensor between external memory and a stream.",
+        Family.STREAM,
+        Dma.read,
+        (
+            choice("direction", "in reads memory; out writes it.", "in", "out", default="in"),
+            size("streamWidth", "Bits in each beat of the stream.", 32),
+            size("intfWidth", "Bits in each word of the memory interface.", 32),
+            common.CHANNELS,
+            common.VECTORS,
+            common.DATA_TYPE,
+            choice(
+                "burstMode",
+                "wrap reads the same buffer for every frame.",
+                "increment",
+                "wrap",
+                default="increment",
+            ),
+            Attr("intfName", STRING, "Name of the memory interface.", ""),
+        ),
+        abstract=False,
+        old=(OldName("IODMA"),),
+    ),
+    LayerFamily(
+        "TLastMarker",
+        "Marks the last beat of each frame, or strips that mark.",
+        Family.STREAM,
+        LastMarker.read,
+        (
+            choice("Direction", "out adds TLAST; in removes it.", "in", "out", default="out"),
+            size("NumIters", "Beats in each frame."),
+            size("StreamWidth", "Bits in each beat."),
+            size("ElemWidth", "Bits in each element."),
+            replace(flag("DynIters", "1 lets software set the number of beats.", 1), choices=()),
+            choice(
+                "Protocol",
+                "external for a kernel's own port, else internal.",
+                "external",
+                "internal",
+                default="external",
+            ),
+            common.later(replace(NORMAL, required=False)),
+            common.later(replace(common.DATA_TYPE, required=False)),
+        ),
+        abstract=False,
+        old=(OldName("TLastMarker"),),
+    ),
+    LayerFamily(
+        "CheckSum",
+        "Passes a stream on and computes a checksum of each frame.",
+        Family.STREAM,
+        CheckSum.read,
+        (
+            size("words_per_frame", "Beats in each frame."),
+            size("items_per_word", "Elements in each beat."),
+            FOLDED,
+            common.INPUT_TYPE,
+        ),
+        abstract=False,
+        old=(OldName("CheckSum"),),
+    ),
+)
