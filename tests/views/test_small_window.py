@@ -58,8 +58,18 @@ def test_the_outline_cuts_the_op_before_the_name(small):
     width = metrics.horizontalAdvance(name)
     assert fitted_words(name, op, metrics, width + 20) == (name, "")
     assert fitted_words(name, op, metrics, width + 100) == (name, op)
-    shown, _ = fitted_words("/model/encoder/layer.11/attention/Add", "Add", metrics, 190)
-    assert shown.startswith("…") and shown.endswith("layer.11/attention/Add")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("/encoder/layer.11/attention/self/Add", "/…/layer.11/…/self/Add"),
+        ("/2/a.0/weight_quant/export_handler/Quant", "/2/a.0/weight_quant/…/Quant"),
+    ],
+)
+def test_the_outline_keeps_the_numbers_of_a_long_path(small, name, shown):
+    metrics = small.window.outline.fontMetrics()
+    assert fitted_words(name, "Add", metrics, metrics.horizontalAdvance(shown) + 4)[0] == shown
 
 
 def test_a_double_click_in_the_outline_enters_a_function(small):

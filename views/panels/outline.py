@@ -1,5 +1,6 @@
 """The nodes of the graph in view, as a list to filter."""
 
+import re
 from collections.abc import Sequence
 
 from PySide6.QtCore import QRect, QRectF, Qt
@@ -22,12 +23,24 @@ _CLASSES = {
     "Non-FINN: other domains": {NodeClass.FOREIGN},
 }
 _GAP, _LEAST_FOR_OP = 8, 56
+_MOST_DROPPED = 12  # scopes of a name; each is measured at every paint
+
+
+def _shortened(name: str, metrics: QFontMetrics, width: int) -> str:
+    """A path loses its longest scopes first, and keeps those that number the layer."""
+    parts, shown = name.split("/"), name
+    plain = (n for n, part in enumerate(parts[:-1]) if part and not re.search(r"\d", part))
+    for number in sorted(plain, key=lambda n: -len(parts[n]))[:_MOST_DROPPED]:
+        if metrics.horizontalAdvance(shown) <= width:
+            break
+        parts[number] = "…"
+        shown = re.sub("…(/…)+", "…", "/".join(parts))
+    return metrics.elidedText(shown, Qt.TextElideMode.ElideMiddle, width)
 
 
 def fitted_words(name: str, op: str, metrics: QFontMetrics, width: int) -> tuple[str, str]:
-    """The name has the room first. Of a path, the end tells most."""
-    mode = Qt.TextElideMode.ElideLeft if "/" in name else Qt.TextElideMode.ElideMiddle
-    shown = metrics.elidedText(printable(name), mode, width - 1)
+    """The name has the room first."""
+    shown = _shortened(printable(name), metrics, width - 1)
     left = width - metrics.horizontalAdvance(shown) - _GAP
     has_room = left >= min(_LEAST_FOR_OP, metrics.horizontalAdvance(op))
     return shown, op if has_room and op not in name else ""
