@@ -164,6 +164,7 @@ class MainWindow(QMainWindow):
         state, canvas = controller.state, controller.view.canvas
         for signal in (state.scene_changed, state.history_changed, state.selection_changed):
             signal.connect(self._update_commands)
+        state.edit_requested.connect(self.toast.hide)
         state.edit_refused.connect(partial(self._explain_refusal, controller))
         canvas.menu_requested.connect(self.menus.show_context)
         canvas.wants_minimap = self.settings.switch("minimap")

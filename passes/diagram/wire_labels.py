@@ -25,5 +25,6 @@ def wire_label(found: GraphAnalysis, tensor: str) -> WireLabel:
     bits = " ≠ ".join(map(str, widths)) + " bits"
     # The width matters most on a stream, so the rest gives way to it.
     texts = (f"{lead} · {bits}" for lead in (summary, facts.type_text) if lead)
-    text = next((text for text in texts if len(text) <= _LONGEST_STREAM_LABEL), bits)
+    longest = _LONGEST_LABEL if len(widths) > 1 else _LONGEST_STREAM_LABEL
+    text = next((text for text in texts if len(text) <= longest), bits)
     return WireLabel(text, is_alarming=len(widths) > 1)

@@ -221,3 +221,8 @@ def test_the_offered_fixes_mend_the_planted_faults():
     for fault in faults:
         space.do(fault.fix.edit)
     assert space.analyse().diagnostics == ()
+
+
+def test_a_transpose_needs_an_entry_for_each_axis():
+    short = node("Transpose", "x", "y", "short", perm=[0, 2, 1])
+    assert problems(model([short], {"x": [1, 2, 3, 4]}, {"y": None})) == [("short", "shape.rank")]

@@ -132,6 +132,9 @@ def check_shapes(
                 f"to {shape_text(output)} ({need:,} elements)."
             )
             yield error("shape.reshape", message)
+    elif node.op_type == "Transpose" and len(order := node.get("perm") or shape) != len(shape):
+        message = f"perm has {len(order)} entries, but the input has {len(shape)} axes."
+        yield error("shape.rank", message, attribute="perm")
     elif node.op_type in ("BatchNormalization", "InstanceNormalization") and len(shape) > 1:
         wrong = [
             t
