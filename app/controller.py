@@ -16,7 +16,7 @@ from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.edits import Edit, RunPass
 from stitchboard.model.errors import Error
 from stitchboard.model.history import Step
-from stitchboard.model.progress import Cancelled, Progress
+from stitchboard.model.progress import Cancelled, Progress, foreground
 from stitchboard.model.records import Model
 from stitchboard.model.task import Task
 from stitchboard.passes.analysis.results import Analysis
@@ -159,6 +159,7 @@ class Controller(QObject):
 
     def _show_problems(self, model: Model, problems: tuple[Diagnostic, ...]) -> None:
         if model is self.workspace.model and self in self._chores:
+            foreground.begin()
             self.state.show_problems(problems)
 
     def take_results(self, run: Run, comparison: Comparison | None) -> None:

@@ -4,7 +4,7 @@ import gc
 import sys
 from time import monotonic
 
-from PySide6.QtCore import QAbstractEventDispatcher, QObject, QTimer
+from PySide6.QtCore import QAbstractEventDispatcher, QEvent, QObject, QTimer
 from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.window import MainWindow
@@ -32,14 +32,17 @@ class Housekeeping(QObject):
         timer = QTimer(self, interval=2000)
         timer.timeout.connect(self._collect)
         timer.start()
-        dispatcher = QAbstractEventDispatcher.instance()
-        dispatcher.awake.connect(self._wake)
-        dispatcher.aboutToBlock.connect(self._rest)
+        # Qt says when it is about to wait, but `awake` comes only after the events are handled.
+        QAbstractEventDispatcher.instance().aboutToBlock.connect(self._rest)
+        window.installEventFilter(self)  # for painting
+        if (handle := window.windowHandle()) is not None:
+            handle.installEventFilter(self)  # for mouse and keys
         window.documents.front_changed.connect(self._note_garbage)
         window.closed.connect(self._restore)
 
-    def _wake(self) -> None:
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         foreground.begin()
+        return False
 
     def _rest(self) -> None:
         foreground.end()
@@ -67,9 +70,7 @@ class Housekeeping(QObject):
             gc.collect()
 
     def _restore(self) -> None:
-        dispatcher = QAbstractEventDispatcher.instance()
-        dispatcher.awake.disconnect(self._wake)
-        dispatcher.aboutToBlock.disconnect(self._rest)
+        QAbstractEventDispatcher.instance().aboutToBlock.disconnect(self._rest)
         foreground.end()
         sys.setswitchinterval(self._interval)
         if self._was_collecting:

@@ -65,8 +65,8 @@ def application(needs_display: bool) -> QApplication:
 def open_window(settings: Settings | None = None) -> MainWindow:
     application(needs_display=True)
     window = MainWindow(settings or Settings())
-    Housekeeping(window)
     window.show()
+    Housekeeping(window)
     warm_up(window)
     return window
 

@@ -30,6 +30,7 @@ class Status(QStatusBar):
         self._work.setContentsMargins(0, 0, 8, 0)
         self.addWidget(self.summary, 1)
         self.addPermanentWidget(self._work)
+        self.setMinimumHeight(self.sizeHint().height())  # or each task would resize every panel
         self._work.hide()
         self._ticker = QTimer(self, interval=150)
         self._ticker.timeout.connect(self._show_progress)

@@ -65,6 +65,7 @@ class Tasks(QObject):
         return sorted((t for t in every if t.is_noticeable), key=lambda task: -task.started)
 
     def _deliver(self, outcome: _Outcome) -> None:
+        foreground.begin()
         task = outcome.task
         if self.running.pop(task, None) is None:
             return

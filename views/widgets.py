@@ -33,6 +33,7 @@ from PySide6.QtWidgets import (
 )
 
 from stitchboard.model.diagnostics import Severity
+from stitchboard.model.progress import foreground
 from stitchboard.model.wording import printable
 from stitchboard.views import theme
 from stitchboard.views.icons import drawn_icon
@@ -54,6 +55,7 @@ def configured(widget: W, **properties: object) -> W:
 def next_turn(owner: QObject, action: Callable[[], object]) -> QTimer:
     """Once started, it calls `action` after the window has painted and taken its events."""
     timer = QTimer(owner, singleShot=True, interval=TURN_MS)
+    timer.timeout.connect(foreground.begin)
     timer.timeout.connect(action)
     return timer
 

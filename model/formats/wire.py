@@ -10,7 +10,7 @@ from typing import Any
 from stitchboard.model.formats.lazy import Bytes, Chunk
 from stitchboard.model.formats.outline import LargeField, Outline, Source, chunks_of, parts_of
 from stitchboard.model.limits import MOST_NESTING, MOST_NODES
-from stitchboard.model.progress import paced
+from stitchboard.model.progress import foreground, paced
 
 Chunks = list[Chunk]
 _SHORT = 1024  # a copy of a payload below this costs less than a view of it
@@ -107,6 +107,8 @@ def _split_run(run: Bytes, payloads: dict[int, list[Any]], rest: list[Bytes]) ->
     at = done = 0
     size = len(run)
     while at < size:
+        if foreground.is_busy:
+            foreground.give_way()
         number, start, end = field_at(run, at)
         if start and number in payloads:
             if done < at:
