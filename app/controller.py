@@ -59,7 +59,7 @@ class Controller(QObject):
         self._chores: dict[object, Task] = {}
         self.run_request, self.compare_request = RunRequest(), CompareRequest()
         self._retired: list[Scene | None] = []  # freeing one takes long enough to want its own turn
-        self._clearing = QTimer(self, singleShot=True, interval=200)
+        self._clearing = QTimer(self, singleShot=True, interval=100)
         self._clearing.timeout.connect(self._retired.clear)
         self._foretold.connect(self._show_problems, Qt.ConnectionType.QueuedConnection)
         state.work_requested.connect(self._work_for_view)
@@ -153,7 +153,7 @@ class Controller(QObject):
         self.chore(self, workspace.name, work, self._show_scene, failed)
 
     def _show_scene(self, scene: Scene) -> None:
-        self._retired.append(self.state.scene)
+        self._retired[:] = [self.state.scene]
         self._clearing.start()
         self.state.show_scene(scene)
 

@@ -3,6 +3,7 @@
 A stall is the longest gap between the ticks of a 5 ms timer on the window's thread.
 """
 
+import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,7 +17,7 @@ from stitchboard.passes.diagram.groups import all_groups
 from stitchboard.passes.diagram.ports import all_ends
 from stitchboard.passes.execution.request import RunRequest, Source
 from table import subjects
-from table.measuring import NotMeasured, Usage, fresh
+from table.measuring import NotMeasured, Usage, fresh, median
 from table.report import Report
 from table.window import Driver
 
@@ -77,9 +78,13 @@ def stalls(path: str, with_edits: bool) -> dict[str, tuple[float, Usage]]:
 def measure(report: Report) -> None:
     for name in filter(report.wants, _MODELS):
         try:
-            found = fresh(stalls, _MODELS[name](), name.endswith("nodes"))
+            path, with_edits = _MODELS[name](), name.endswith("nodes")
+            runs = [fresh(stalls, path, with_edits) for _ in range(report.repeats)]
         except NotMeasured as fault:
             report.fail(name, fault)
             continue
-        for title, (stall, usage) in found.items():
-            report.at_most(f"{name}, {title}", stall * 1000, 50, "ms", f"in {Usage(*usage)}")
+        for title in runs[0]:
+            longest = [run[title][0] * 1000 for run in runs]
+            usage = median(Usage(*run[title][1]) for run in runs)
+            detail = f"worst run {max(longest):.0f} ms; takes {usage.wall:.2f} s"
+            report.at_most(f"{name}, {title}", statistics.median(longest), 50, "ms", detail)

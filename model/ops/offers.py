@@ -25,7 +25,8 @@ class OpOffer(NamedTuple):
     obstacle: str = ""  # why it cannot be added as the model stands
 
 
-def op_offers(model: Model, scope: Scope) -> list[OpOffer]:
+def op_offers(model: Model, scope: Scope, only: str | None = None) -> list[OpOffer]:
+    """`only` leaves out the standard ops of other names, whose schemas are slow to read."""
     opsets = {**model.opsets, **(scope.function.opsets if scope.function else {})}
     # A key's last definition is its usual form.
     custom = {key: forms[-1] for key, forms in CURRENT.items()}
@@ -41,12 +42,12 @@ def op_offers(model: Model, scope: Scope) -> list[OpOffer]:
     ]
     offers = [OpOffer(origin, item, opsets.get(item.domain, 1)) for origin, item in others]
     for domain, version in _FIRST_IMPORTS.items():
-        offers += _standard_offers(domain, opsets.get(domain, version))
+        offers += _standard_offers(domain, opsets.get(domain, version), only)
     return sorted(offers, key=lambda offer: offer.definition.op_type.lower())
 
 
-def _standard_offers(domain: str, version: int) -> Iterator[OpOffer]:
-    for name in schemas.op_names(domain):
+def _standard_offers(domain: str, version: int, only: str | None) -> Iterator[OpOffer]:
+    for name in schemas.op_names(domain) if only is None else [only]:
         schema = schemas.schema_of(domain, name, version)
         usable = version if schema else schemas.first_version(domain, name) or version
         definition = schemas.standard_definition(domain, name, usable)
@@ -59,10 +60,15 @@ def _standard_offers(domain: str, version: int) -> Iterator[OpOffer]:
 
 
 def find_offer(model: Model, scope: Scope, domain: str, op_type: str) -> OpOffer:
-    offers = [item for item in op_offers(model, scope) if item.definition.domain == domain]
-    by_name = {item.definition.op_type: item for item in offers}
+    def offered(only: str | None) -> dict[str, OpOffer]:
+        offers = (
+            item for item in op_offers(model, scope, only) if item.definition.domain == domain
+        )
+        return {item.definition.op_type: item for item in offers}
+
+    by_name = offered(op_type)
     if op_type not in by_name:
-        hint = nearest(op_type, by_name, "It has")
+        hint = nearest(op_type, offered(None), "It has")
         raise EditError(f"The domain {domain or 'ai.onnx'} has no op {op_type}. {hint}")
     if by_name[op_type].obstacle:
         raise EditError(by_name[op_type].obstacle)

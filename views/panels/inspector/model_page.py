@@ -3,6 +3,7 @@
 from functools import partial
 
 from stitchboard.model.ops.definition import Family
+from stitchboard.model.progress import paced
 from stitchboard.model.wording import byte_size, listing, plural
 from stitchboard.passes.analysis.results import GraphAnalysis
 from stitchboard.views.panels.inspector.header import (
@@ -52,7 +53,8 @@ def _fill_graph(section: Section) -> None:
     section.add("Constants", line)
 
     def weigh() -> str:
-        return f"{count:,} ({byte_size(sum(c.data.byte_count for c in graph.initializers))})"
+        stored = sum(item.data.byte_count for item in paced(graph.initializers))
+        return f"{count:,} ({byte_size(stored)})"
 
     if count > _WEIGHED_AT_ONCE:
         section.page.later(weigh, line.setText, line)
