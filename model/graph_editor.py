@@ -237,9 +237,11 @@ class GraphEditor:
 
 
 def with_fields(record: R, **changes: Any) -> R:
-    """Like `replace`, but the record itself if nothing would differ. Equal fields stay shared."""
-    differing = {name: value for name, value in changes.items() if getattr(record, name) != value}
-    return replace(record, **differing) if differing else record
+    """Like `replace`, but the record itself if nothing would differ."""
+    for name, value in changes.items():
+        if getattr(record, name) != value:
+            return replace(record, **changes)
+    return record
 
 
 def _renamed_annotation(annotation: Annotation, names: Mapping[str, str]) -> Annotation:
