@@ -29,5 +29,7 @@ def read_picture(path: Path, height: int | None, width: int | None, channels: in
         Qt.TransformationMode.SmoothTransformation,
     )
     image = image.scaled(width, height, stretch, smooth).convertToFormat(_FORMATS[channels])
+    if image.isNull():
+        raise InputError(f"{path} is too large when it is scaled to {height:,}×{width:,}.")
     lines = np.frombuffer(image.constBits(), np.uint8).reshape(height, image.bytesPerLine())
     return lines[:, : width * channels].reshape(height, width, channels).copy()

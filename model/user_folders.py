@@ -11,6 +11,7 @@ import platformdirs
 
 from stitchboard.model.errors import UsageError
 from stitchboard.model.formats.atomic import replacing
+from stitchboard.model.formats.text_files import Unreadable, read_json
 
 T = TypeVar("T")
 _NAME = "stitchboard"
@@ -50,15 +51,17 @@ class UserFile:
     def read(self, parse: Callable[[dict[str, Any]], T]) -> T | None:
         """None if there is no file. `parse` raises UsageError for what it cannot use."""
         try:
-            stored = json.loads(self.path.read_bytes())
+            stored = read_json(self.path)
             if not isinstance(stored, dict) or stored.get("version") != self.version:
                 raise UsageError(f'it must be an object whose "version" is {self.version}')
             return parse(stored)
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError, RecursionError, UsageError) as cause:
+        except Unreadable as cause:
+            if cause.is_missing:
+                return None
+            reason = cause.reason
+        except UsageError as cause:
             reason = str(cause).rstrip(".")
-            raise UsageError(f"{self.path} cannot be read: {reason}. Mend or delete it.") from cause
+        raise UsageError(f"{self.path} cannot be read: {reason}. Mend or delete it.")
 
     def write(self, content: Mapping[str, Any]) -> None:
         document = {"format": f"{_NAME}-{self.name}", "version": self.version, **content}

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import struct
 import subprocess
 import sys
@@ -25,6 +26,8 @@ import stitchboard.model.formats.tflite.reader
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.errors import Error
 from stitchboard.model.formats.arrays import read_arrays
+from stitchboard.model.tool_settings import read_tool_settings
+from stitchboard.model.user_folders import UserFile
 from stitchboard.passes.builds.steps import find_steps
 from stitchboard.passes.execution.inputs import random_inputs
 from stitchboard.passes.folding.config import read_config
@@ -33,6 +36,7 @@ from stitchboard.passes.stitching.reports import read_reports
 
 READERS = {
     "recipe": read_recipe,
+    "tools": lambda path: (path.rename(UserFile("tools", 1).path), read_tool_settings()),
     "config": read_config,
     "report": lambda path: read_reports([path], {}),
     "arrays": read_arrays,
@@ -49,7 +53,10 @@ for reader, name in json.loads(sys.argv[1]):
         print(repr(fault))
 """
 CASES = [
-    *((reader, "large", "the limit is 64 MiB") for reader in ("recipe", "config", "report")),
+    *(
+        (reader, "large", "the limit is 64 MiB")
+        for reader in ("recipe", "config", "report", "tools")
+    ),
     ("recipe", "deep", "nested too deeply"),
     ("config", "wide", "more than 5,000,000 values"),
     ("config", "digits", "more than 40 digits"),
@@ -117,7 +124,9 @@ def answers(tmp_path_factory):
     for write in (write_texts, write_arrays, write_models):
         write(folder)
     command = [sys.executable, "-c", CHILD, json.dumps([case[:2] for case in CASES])]
-    lines = subprocess.check_output(command, cwd=folder, text=True).splitlines()
+    (folder / "stitchboard").mkdir()
+    settings = {**os.environ, "XDG_CONFIG_HOME": str(folder)}
+    lines = subprocess.check_output(command, cwd=folder, env=settings, text=True).splitlines()
     return dict(zip(CASES, lines, strict=True))
 
 

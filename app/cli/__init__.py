@@ -30,6 +30,7 @@ from stitchboard.model.errors import (
     RecipeError,
     UsageError,
 )
+from stitchboard.model.wording import printable
 
 _INTERRUPTED = 130
 _INSTALL_LIBRARIES = (
@@ -78,7 +79,7 @@ def main(arguments: list[str] | None = None) -> None:
         with fault_log.crashes_logged():
             _run(_with_default_command(arguments))
     except Error as fault:
-        print(f"Error: {fault}", file=sys.stderr)
+        print(*map(printable, f"Error: {fault}".split("\n")), sep="\n", file=sys.stderr)
         is_usage = isinstance(
             fault, LoadError | EditError | PassUsageError | InputError | RecipeError | UsageError
         )

@@ -14,6 +14,7 @@ from stitchboard.model.errors import LoadError, ToolError
 from stitchboard.model.formats.atomic import save_error
 from stitchboard.model.formats.loading import load
 from stitchboard.model.formats.saving import to_proto
+from stitchboard.model.formats.text_files import Unreadable, read_json
 from stitchboard.model.log import Level
 from stitchboard.model.progress import Progress
 from stitchboard.model.records import Model
@@ -117,8 +118,8 @@ def _ask(
     progress.report("Starting FINN's Python")
     code = run_tool(command, folder, progress, _taking(reader, progress), None, folder / "finn.log")
     try:
-        answer: dict[str, Any] = json.loads((folder / "answer.json").read_bytes())
-    except (OSError, ValueError):
+        answer: dict[str, Any] = read_json(folder / "answer.json")
+    except Unreadable:
         said = f" It said: {reader.last_words.text}" if reader.last_words else ""
         advice = f"Behind a prefix, {folder.parent} must be shared under the same path."
         message = f"FINN's Python ended with {describe_exit(code)}, and gave no answer.{said}"

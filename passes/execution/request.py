@@ -10,15 +10,15 @@ import numpy as np
 
 from stitchboard.model.errors import InputError
 from stitchboard.model.facts import TensorFacts
-from stitchboard.model.formats.arrays import UNNAMED, read_arrays
 from stitchboard.model.formats.onnx_tensors import numpy_type
 from stitchboard.model.tensor_data import Array
 from stitchboard.model.value_types import FLOAT, is_integer_element, shape_text
 from stitchboard.model.wording import listing
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.execution.inputs import fed_inputs, random_inputs
+from stitchboard.passes.execution.inputs import fed_inputs, random_inputs, read_inputs
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".ppm", ".pgm", ".webp")
+_MOST_PIXELS = 1 << 26
 PICTURE_LAYOUTS = ("NCHW", "NHWC")
 # Gives height x width x channels bytes. A side of None keeps the picture's own.
 ReadPicture = Callable[[Path, int | None, int | None, int], Array]
@@ -76,12 +76,8 @@ def gather(analysis: Analysis, request: RunRequest, read_picture: ReadPicture) -
     for name, source in sources.items():
         if is_picture(source.path):
             inputs[name] = _picture(name, wanted[name], source, read_picture)
-            continue
-        arrays, key = read_arrays(source.path), source.array or name
-        if key not in arrays and UNNAMED not in arrays and len(arrays) > 1:
-            message = f"{source.path.name} has no array called {key}. It has {listing(arrays)}."
-            raise InputError(message)
-        inputs[name] = arrays[key] if key in arrays else next(iter(arrays.values()))
+        else:
+            inputs |= read_inputs(analysis, source.path, {name: source.array or name})
     return inputs
 
 
@@ -100,6 +96,13 @@ def _picture(name: str, facts: TensorFacts, source: Source, read_picture: ReadPi
         raise InputError(
             f"The input {name} is {shape_text(facts.shape)}, which as {source.layout} is no "
             "picture of 1, 3 or 4 channels. Choose the other layout, or an array file."
+        )
+    if min(side for side in (height, width, 1) if side is not None) < 1 or (
+        (height or 1) * (width or 1) > _MOST_PIXELS
+    ):
+        raise InputError(
+            f"The input {name} is {shape_text(facts.shape)}, and a picture may have from 1 to "
+            f"{_MOST_PIXELS:,} pixels. Choose an array file."
         )
     pixels = _scaled(read_picture(source.path, height, width, channels), source.scaling)
     if source.is_bgr and channels > 1:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from stitchboard.model.diagnostics import Diagnostic, error, warning
+from stitchboard.model.formats.text_files import Unreadable, read_bytes, read_text
 from stitchboard.model.ops.finn.matrix import Accumulator
 from stitchboard.model.ops.finn.part_rules import has_streamer
 from stitchboard.model.wording import listing, plural
@@ -20,7 +21,7 @@ from stitchboard.passes.stitching.ip_files import (
     read_defines,
     read_verilog,
 )
-from stitchboard.passes.stitching.memory_files import hdl_under, missing_memories
+from stitchboard.passes.stitching.memory_files import count_words, hdl_under, missing_memories
 from stitchboard.passes.stitching.request import StitchRequest, name_fault, unwritable_in_tcl
 from stitchboard.passes.stitching.topology import Stage, padded
 
@@ -55,6 +56,8 @@ class IpFinder:
             block = self._block()
         except _Obstacle as obstacle:
             self.diagnostics.append(obstacle.diagnostic)
+        except Unreadable as cause:
+            self.diagnostics.append(error("stitch.unreadable", str(cause)))
         except OSError as cause:
             message = f"{cause.filename} cannot be read: {cause.strerror}."
             self.diagnostics.append(error("stitch.unreadable", message))
@@ -115,7 +118,7 @@ class IpFinder:
         if not re.fullmatch(r"[\w.-]+(:[\w.-]+){3}", vlnv, re.ASCII):
             raise _Obstacle("stale", f'Its ip_vlnv, "{vlnv}", is not the name of an IP. {_AGAIN}')
         try:
-            outside = read_component(file.read_bytes())
+            outside = read_component(read_bytes(file))
         except ValueError as cause:
             raise _Obstacle("stale", f"{file} is damaged ({cause}). {_AGAIN}") from cause
         name = vlnv.split(":")[2]
@@ -123,7 +126,7 @@ class IpFinder:
             message = f"Its ip_vlnv names {name}, but {file} is of {outside.name}. {_AGAIN}"
             raise _Obstacle("stale", message)
         if code is not None and (source := code / f"top_{name}.cpp").is_file():
-            self._check_parameters(read_defines(source.read_text("utf-8", "replace")))
+            self._check_parameters(read_defines(read_text(source)))
         return replace(self._pinned(outside), reference=vlnv)
 
     def _module(self, code: Path) -> Block:
@@ -137,7 +140,7 @@ class IpFinder:
         if stage.value("dynamic_mode") and names[0].endswith("_wrapper.v"):
             names = (*names, "{top}_axilite.v")
         (wrapper,) = self._files(code, [names[0].format(top=top)])
-        outside = read_verilog(wrapper.read_text("utf-8", "replace"))
+        outside = read_verilog(read_text(wrapper))
         self._check_parameters(outside.parameters)
         block = self._pinned(outside)
         is_old = dialects.V0_10.only_output in outside.masters
@@ -157,7 +160,7 @@ class IpFinder:
         self._files(code, ["lib/memstream/component.xml"])
         if self._dialect.streamer is Streamer.IP:
             (memory,) = self._files(code, ["memblock.dat"])
-            words, wanted = len(memory.read_bytes().split()), streamer_depth(self._stage)
+            words, wanted = count_words(memory), streamer_depth(self._stage)
             if words not in (0, wanted):
                 message = (
                     f"{memory} holds {plural(words, 'word')}, but this folding takes {wanted:,}. "

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from stitchboard.model.formats.atomic import replacing
+from stitchboard.model.formats.text_files import LONGEST_LINE, read_bytes, read_lines
 from stitchboard.passes.stitching.ip_files import COMMENT
 
 Locate = Callable[[str], Path]
@@ -25,8 +26,17 @@ def hdl_under(folder: Path) -> list[Path]:
     return sorted(Path(here, n) for here, _, names in walked for n in names if n.endswith(".v"))
 
 
+def count_words(file: Path) -> int:
+    """A word of a wide memory may be longer than a line that is read at once."""
+    count, is_open = 0, False
+    for line in read_lines(file):
+        count += len(line.split()) - (is_open and bool(line[:1].strip()))
+        is_open = len(line) == LONGEST_LINE and not line[-1].isspace()
+    return count
+
+
 def _read(file: Path) -> str:
-    return file.read_bytes().decode(errors="surrogateescape")
+    return read_bytes(file).decode(errors="surrogateescape")
 
 
 def _place(token: re.Match[str], file: Path, locate: Locate) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stitchboard.model.errors import ToolError, UsageError
+from stitchboard.model.formats.text_files import read_lines
 from stitchboard.model.log import Level
 from stitchboard.model.progress import Progress
 from stitchboard.model.wording import listing
@@ -84,11 +85,10 @@ def _report(request: StitchRequest, plan: Plan, progress: Progress) -> Report | 
 def _complaint_in_runs(folder: Path, names: NodeNames) -> Complaint | None:
     """Each layer is synthesised in a run of its own, whose messages never reach the console."""
     for log in sorted(folder.glob(f"{PROJECT}.runs/*/runme.log")):
-        with log.open(encoding="utf-8", errors="replace") as lines:
-            for line in lines:
-                is_empty = line.startswith(("CRITICAL", "WARNING")) and EMPTY_MEMORY.search(line)
-                if is_empty or line.startswith("ERROR:"):
-                    return Complaint(line.strip(), names.find(log.parent.name) or names.find(line))
+        for line in read_lines(log):
+            is_empty = line.startswith(("CRITICAL", "WARNING")) and EMPTY_MEMORY.search(line)
+            if is_empty or line.startswith("ERROR:"):
+                return Complaint(line.strip(), names.find(log.parent.name) or names.find(line))
     return None
 
 

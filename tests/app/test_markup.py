@@ -77,8 +77,9 @@ def folder(tmp_path, monkeypatch):
 
 
 def assert_plain(text):
-    lines = text.split("\n")
-    assert [line for line in lines if not line.isprintable() or line.startswith("forged")] == []
+    """Only an error's message may break its line where a name does."""
+    assert [line for line in text.split("\n") if not line.isprintable()] == []
+    assert "\nforged" not in text.partition("Error: ")[0]
 
 
 COMMANDS = {
@@ -107,12 +108,11 @@ def test_commands(cli, command, is_sound):
     onnx.save(marked_model(is_sound), FILE)
     status, out, errors = cli(command, FILE, *COMMANDS[command])
     assert status == (command == "diff") or not is_sound
-    assert_plain(out + errors.partition("Error: ")[0])
+    assert_plain(out + errors)
     if command in ("info", "estimate", "diff"):
         assert MARKUP[4:] in out
 
 
-@pytest.mark.xfail(strict=True, reason="an error's message is printed as it is")
 @pytest.mark.parametrize("command", REFUSED)
 def test_refusals(cli, command):
     onnx.save(marked_model(), FILE)

@@ -12,6 +12,7 @@ from onnx import TensorProto
 import stitchboard
 from stitchboard.model.formats.arrays import array_names, read_arrays
 from stitchboard.passes.execution.inputs import random_inputs, read_inputs
+from stitchboard.passes.execution.request import RunRequest, Source, gather
 from support import model, node, workspace
 
 X = np.float32([[0, 1, 1], [1, 0, 0]])
@@ -115,6 +116,21 @@ def test_which_array_an_input_gets(tmp_path):
         read_inputs(two, unnamed)
     with pytest.raises(stitchboard.InputError, match=r"no array called x\. It has other"):
         read_inputs(analysed(x=[2, 3]), named)
+
+
+def test_the_window_chooses_by_the_same_rule(tmp_path):
+    np.savez(path := tmp_path / "a.npz", other=X)
+    chosen = RunRequest({"x": Source(path, array="other")})
+    assert gather(analysed(x=[2, 3]), chosen, None)["x"].tolist() == X.tolist()
+    with pytest.raises(stitchboard.InputError, match=r"no array called x\. It has other"):
+        gather(analysed(x=[2, 3]), RunRequest({"x": Source(path)}), None)
+
+
+@pytest.mark.parametrize("side", [0, 100_000])
+def test_no_picture_for_an_absurd_shape(tmp_path, side):
+    request = RunRequest({"x": Source(tmp_path / "a.png")})
+    with pytest.raises(stitchboard.InputError, match="pixels"):
+        gather(analysed(x=[1, 3, side, side]), request, None)
 
 
 def test_random_inputs_are_those_of_one_draw():

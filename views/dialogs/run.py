@@ -70,7 +70,7 @@ class InputRow(QWidget):
         self.array.clear()
         self.array.addItems(names)
         self.array.setCurrentText(self._name)
-        self._archive.setVisible(len(names) > 1)
+        self._archive.setVisible(names not in ([], [self._name], ["arr_0"]))
 
     def _show(self, source: Source) -> None:
         self.axes.setCurrentText(source.layout)
