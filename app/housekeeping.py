@@ -12,6 +12,7 @@ from stitchboard.model.progress import foreground
 
 _SWITCH_SECONDS = 0.0002
 _MOST_SCANNED = 20_000  # objects; about 5 ms
+_LARGE = 2000  # nodes
 _QUIET_SECONDS = 20
 
 
@@ -27,6 +28,7 @@ class Housekeeping(QObject):
         self._was_collecting, self._interval = gc.isenabled(), sys.getswitchinterval()
         self._window = window
         self._unscanned_since: float | None = None
+        self._has_worked = False
         gc.disable()
         sys.setswitchinterval(_SWITCH_SECONDS)
         timer = QTimer(self, interval=2000)
@@ -38,6 +40,7 @@ class Housekeeping(QObject):
         if (handle := window.windowHandle()) is not None:
             handle.installEventFilter(self)  # for mouse and keys
         window.documents.front_changed.connect(self._note_garbage)
+        window.tasks.changed.connect(self._note_work)
         window.closed.connect(self._restore)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -47,13 +50,20 @@ class Housekeeping(QObject):
     def _rest(self) -> None:
         foreground.end()
 
+    def _note_work(self) -> None:
+        self._has_worked = True
+
     def _note_garbage(self) -> None:
         self._unscanned_since = monotonic()
 
     def _collect(self) -> None:
         """Many new objects are a model. They are scanned once the user has turned elsewhere."""
         window, since = self._window, self._unscanned_since
-        if len(gc.get_objects(0)) > _MOST_SCANNED:  # get_count() deducts older ones that were freed
+        has_worked, self._has_worked = self._has_worked, bool(window.tasks.running)
+        # The count is net of what was freed, so it misses a large model that replaced another.
+        # gc.get_objects() would tell, but it breaks a tuple that another thread is building.
+        sizes = (len(item.workspace.model.graph.nodes) for item in window.documents.controllers)
+        if gc.get_count()[0] > _MOST_SCANNED or (has_worked and max(sizes, default=0) > _LARGE):
             gc.freeze()
             gc.unfreeze()  # together they move everything to the oldest generation, unscanned
             self._note_garbage()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -31,7 +32,7 @@ FREE_CONSTANTS_IR = 4  # before it, each initializer had to be a graph input too
 
 class GraphEditor:
     def __init__(self, owner: ModelEditor, graph: Graph) -> None:
-        self._owner = owner
+        self._owner: ModelEditor = weakref.proxy(owner)  # so that no cycle keeps a model alive
         self._graph = graph
         self.nodes = {node.id: node for node in graph.nodes}
         self._inputs = graph.inputs

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from threading import Event, current_thread, main_thread
-from time import monotonic
+from time import monotonic, sleep
 from typing import TypeVar
 
 from stitchboard.model.log import Log
@@ -18,12 +18,12 @@ class Cancelled(Exception):
 class Foreground:
     """Lets the thread that the user is waiting on have the interpreter to itself for a moment."""
 
-    _MOMENT = 0.06  # seconds
+    _MOMENT, _BREATHS_APART = 0.06, 0.008  # seconds
 
     def __init__(self) -> None:
         self.is_busy = False
         self._is_idle = Event()
-        self._until = 0.0
+        self._until = self._next_breath = 0.0  # `_until` stays 0 where there is no window
 
     def begin(self) -> None:
         if not self.is_busy:
@@ -35,9 +35,16 @@ class Foreground:
         self._is_idle.set()
 
     def give_way(self) -> None:
-        left = self._until - monotonic() if self.is_busy else 0
-        if left > 0 and current_thread() is not main_thread():
-            self._is_idle.wait(left)
+        if not self._until or current_thread() is main_thread():
+            return
+        now = monotonic()
+        if self.is_busy and now < self._until:
+            self._is_idle.wait(self._until - now)
+        elif now > self._next_breath:
+            # A loop of short numpy calls drops the GIL and takes it back before a waiting thread
+            # wakes, and each drop restarts that thread's wait. Only a real pause lets it in.
+            self._next_breath = now + self._BREATHS_APART
+            sleep(0.0001)
 
 
 foreground = Foreground()
