@@ -117,10 +117,10 @@ class Menus:
                 self.actions[command.id].setIcon(icon(command.icon))
 
     def update(self) -> None:
-        front, answers = self._window.documents.front, dict[object, bool]({None: True})
+        answers: dict[object, bool] = {}
         for command in self._commands:
-            if command.when is not None and command.when not in answers:  # many share theirs
-                answers[command.when] = front is not None and bool(command.when(front))
+            if command.when not in answers:  # many share theirs
+                answers[command.when] = self._is_enabled(command)
             self.actions[command.id].setEnabled(answers[command.when])
             if command.checked is not None:
                 self.actions[command.id].setChecked(command.checked())

@@ -58,7 +58,7 @@ class Changes:
     ) -> "Changes":
         both = merged(after, difference)
         both.main.summed_up()
-        scene = build_scene(both, both.model.graph.id, sideways, CardStyle().measure, progress)
+        scene = build_scene(both, both.model.graph.id, sideways, CardStyle.measure, progress)
         listed = [
             _Listed(c, difference.drawn_id(c), f"{c.verb} {c.label} {c.detail}".lower())
             for c in difference.entries()

@@ -17,7 +17,7 @@ def write_report(
     estimate: Estimate, clock_ns: float, name: str, path: Path, progress: Progress
 ) -> None:
     design = estimate.design
-    scene = build_scene(design.analysis, design.graph.id, True, CardStyle().measure, progress)
+    scene = build_scene(design.analysis, design.graph.id, True, CardStyle.measure, progress)
     with TemporaryDirectory() as folder:
         picture = Path(folder, "graph.svg")
         export_picture(scene, load_theme("light"), None, picture)

@@ -7,6 +7,8 @@ from stitchboard.views import theme
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets import configured, label
 
+LEAST_HEIGHT = 60  # tabbed panels share the largest of theirs, which must not keep Problems tall
+
 
 class Panel(QWidget):
     def __init__(self) -> None:

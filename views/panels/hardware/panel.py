@@ -23,7 +23,7 @@ from stitchboard.views.panels.hardware.session import FoldingSession
 from stitchboard.views.panels.hardware.sheet import Sheet
 from stitchboard.views.panels.hardware.table import LayerTable
 from stitchboard.views.panels.hardware.texts import headline, why_empty
-from stitchboard.views.panels.panel import Panel, hint
+from stitchboard.views.panels.panel import LEAST_HEIGHT, Panel, hint
 from stitchboard.views.plotting import plot_loader
 from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.target import ClockBox, PartBox, Target
@@ -81,8 +81,7 @@ class HardwarePanel(Panel):
         self._body.hide()
 
     def minimumSizeHint(self) -> QSize:
-        """Tabbed panels share one least height, which must not keep Problems tall."""
-        return QSize(super().minimumSizeHint().width(), 60)
+        return QSize(super().minimumSizeHint().width(), LEAST_HEIGHT)
 
     def _header(self) -> QWidget:
         self.speed, self.facts = label(style="strong"), Elided(style="muted")

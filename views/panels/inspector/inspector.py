@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QWidget
 
 from stitchboard.model.edits import Edit
 from stitchboard.model.errors import Error
-from stitchboard.model.progress import Progress
 from stitchboard.views.canvas.name_field import NameField
 from stitchboard.views.panels.inspector.editors import ChoiceEditor, DocEditor, TextEditor
 from stitchboard.views.panels.inspector.model_page import fill_model
@@ -97,19 +96,20 @@ class Inspector(Panel):
             self._replace(lambda: hint("Checking…"))
             return
         known, selection = state.graph_analysis.nodes, state.selection
-        if len(selection) <= _SURVEYED_AT_ONCE:
-            nodes = [known[item] for item in selection if isinstance(item, int)]
-            self._show(state, Survey(nodes) if len(nodes) > 1 else None)
-            return
-        if self._subject != (state, state.graph_id, selection):
-            self._replace(lambda: hint(f"Reading {len(selection):,} items…"))
 
-        def work(_: Progress) -> Survey | None:
+        def survey() -> Survey | None:
             nodes = [known[item] for item in selection if isinstance(item, int)]
             return Survey(nodes) if len(nodes) > 1 else None
 
+        if len(selection) <= _SURVEYED_AT_ONCE:
+            self._show(state, survey())
+            return
+        if self._subject != (state, state.graph_id, selection):
+            self._replace(lambda: hint(f"Reading {len(selection):,} items…"))
         self._surveyed, show = state, partial(self._show, state)
-        state.work_requested.emit(Work(self, "Inspector", work, show, lambda _: show(None)))
+        state.work_requested.emit(
+            Work(self, "Inspector", lambda _: survey(), show, lambda _: show(None))
+        )
 
     def _show(self, state: DocumentState, survey: Survey | None) -> None:
         if not self._soon.isActive():  # or the survey is of an earlier scene

@@ -8,7 +8,7 @@ from PySide6.QtGui import QDesktopServices, QPainter
 from PySide6.QtWidgets import QWidget
 
 from stitchboard.model.task import Task, TaskState
-from stitchboard.views.panels.panel import Panel, hint
+from stitchboard.views.panels.panel import LEAST_HEIGHT, Panel, hint
 from stitchboard.views.panels.rows import Rows
 from stitchboard.views.panels.tasks.log_view import LogView, NodeName
 from stitchboard.views.theme import theme
@@ -114,7 +114,7 @@ class TasksPanel(Panel):
         self._ticker.timeout.connect(self._tick)
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(300, 60)
+        return QSize(300, LEAST_HEIGHT)
 
     def choose(self, task: Task) -> None:
         self.chosen, self._is_pinned = task, True
