@@ -19,7 +19,6 @@ class RunTransformation(Pass):
     title = "Run a FINN or qonnx transformation"
     group = "Your FINN"
     caution = TRUST
-    keeps_stitch_mark = True
     may_reveal_errors = True  # FINN's steps leave a model half done for the next one
     keeps_stitch_mark = True  # they read it, and set it themselves
 
