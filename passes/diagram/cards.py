@@ -56,6 +56,12 @@ class CardMaker:
         self._made: dict[Hashable, tuple[Evaluation, str, tuple[Any, ...]]] = {}
         self._earlier = earlier._made if earlier else {}
 
+    def fork(self) -> "CardMaker":
+        """For the same wiring. What it words is not kept here, where edits would pile it up."""
+        forked = CardMaker(self)
+        forked.inline = self.inline
+        return forked
+
     def card(self, model: Model, node: Node, result: NodeAnalysis, label: str) -> Card:
         evaluation, ports = (
             result.evaluation,

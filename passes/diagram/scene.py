@@ -149,14 +149,12 @@ def _retouched(scene: Scene, analysis: Analysis, measure: Measure) -> Scene | No
     for key in scene.analysis.by_node.keys() ^ analysis.by_node.keys():
         if key in new.nodes and new.nodes[key].node.op_type == "Constant":
             return None  # one with a problem gets a card of its own
-    cards, layout = list(scene.cards), scene.wires.layout
+    cards, layout, maker = list(scene.cards), scene.wires.layout, scene.maker.fork()
     sizes, across = layout.sizes.copy(), int(scene.sideways)
     for result in compress(new.nodes.values(), map(is_not, new.nodes.values(), old.nodes.values())):
         number = scene.card_of.get(result.node.id)
         if number is not None and cards[number].key == result.node.id:
-            cards[number] = scene.maker.card(
-                analysis.model, result.node, result, cards[number].subtitle
-            )
+            cards[number] = maker.card(analysis.model, result.node, result, cards[number].subtitle)
             sizes[number] = measure(cards[number])
     if np.array_equal(sizes, layout.sizes):
         return replace(scene, analysis=analysis, cards=cards)

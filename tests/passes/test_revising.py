@@ -148,3 +148,14 @@ def test_the_history_keeps_no_look_ups_of_steps_long_past():
         )
     gc.collect()
     assert [index() is not None for index in indexes] == [False] * 6 + [True]
+
+
+def test_a_scene_keeps_no_results_of_edits_long_past():
+    snapshot, analyser, layers = workspace(long_hardware()).model, Analyser(), []
+    scene = scene_of(analyser.analyse(snapshot), False)
+    for pe in (2, 4, 8, 1) * 2:
+        snapshot = with_attribute(snapshot, snapshot.graph.nodes[0], "PE", pe)
+        scene = scene_of(analyser.analyse(snapshot), False, scene)
+        layers.append(weakref.ref(scene.analysis.main.layers[snapshot.graph.nodes[0].id]))
+    gc.collect()
+    assert [layer() is not None for layer in layers] == [False] * 7 + [True]
