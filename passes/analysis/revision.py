@@ -59,6 +59,8 @@ class Revision:
         index, nodes, reached, before = self._index, self._nodes, self._reached, self._last.findings
         has_layers = self._last.has_layers or any(nodes[key].layer for key in reached)
         wired = checked_against(index, nodes, reached) if has_layers else set()
+        # The index leads from a tensor to its first writer only.
+        wired |= {i.node for i in before.of_structure if i.code == "graph.two-writers" and i.node}
         findings = Findings(
             _updated(before.of_nodes, reached, {key: nodes[key].diagnostics for key in reached}),
             before.of_structure,

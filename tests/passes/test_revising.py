@@ -89,11 +89,15 @@ def facts_of(scene):
     )
 
 
-def long_hardware():
-    """So long that an edit reaches a small part of it."""
+def square_layer(source, target, name):
     types = dict.fromkeys(("inputDataType", "weightDataType", "outputDataType"), "INT32")
     square = {"MW": 8, "MH": 8, "PE": 1, "SIMD": 1, "noActivation": 1, **types}
-    nodes = [layer("MVAU_hls", f"t{n} w", f"t{n + 1}", f"m{n}", **square) for n in range(40)]
+    return layer("MVAU_hls", f"{source} w", target, name, **square)
+
+
+def long_hardware():
+    """So long that an edit reaches a small part of it."""
+    nodes = [square_layer(f"t{n}", f"t{n + 1}", f"m{n}") for n in range(40)]
     return model(nodes, {"t0": [1, 8]}, {"t40": [1, 8]}, {"w": np.ones((8, 8), np.float32)})
 
 
@@ -124,6 +128,15 @@ def test_an_edit_is_followed_only_as_far_as_it_changes_anything(monkeypatch):
     target = space.model.graph.nodes[20]
     space.analyser.analyse(with_attribute(space.model, target, "axis", 0))
     assert seen == [target.id]
+
+
+def test_a_fork_is_checked_again_at_each_of_its_writers():
+    nodes = [square_layer(*names) for names in ("xta", "xtb", "tyc")] + [node("Relu", "t", "z")]
+    weights = {"w": np.ones((8, 8), np.float32)}
+    space = workspace(model(nodes, {"x": [1, 8]}, {"y": [1, 8], "z": [1, 8]}, weights))
+    assert [item.code for item in space.analyse().errors].count("stream.fork") == 2
+    unread = with_attribute(space.model, space.model.graph.nodes[2], "MW", None)
+    assert space.analyser.analyse(unread).diagnostics == Analyser().analyse(unread).diagnostics
 
 
 def test_problems_near_an_edit_are_foretold_while_its_effects_run_on():
