@@ -71,7 +71,7 @@ def _lay_out(space: Workspace) -> Work:
     from stitchboard.views.canvas.card_style import CardStyle
 
     application(needs_display=False)
-    graph_id, measure = space.model.graph.id, CardStyle().measure
+    graph_id, measure = space.model.graph.id, CardStyle.measure
     return partial(build_scene, space.analyse(), graph_id, False, measure, Progress())
 
 
