@@ -31,6 +31,7 @@ class DataFiles:
 
     def __init__(self, taken: set[Path]) -> None:
         self.files: dict[Path, Chunks] = {}  # with those that are there already
+        self.unread: set[Path] = set()  # the models go on naming these, just as they did
         self._taken = taken
 
     def writer(self, model: Model, path: Path, external_data: bool) -> Writer:
@@ -40,6 +41,8 @@ class DataFiles:
             if file.contents is not None:
                 place = self._place([file.contents], path, file.location)
                 moved |= {} if place == file.location else {file: place}
+            elif file.path is not None:
+                self.unread.add(file.path)
         chunks, offsets = _laid_out(model) if external_data else ([], {})
         place = self._place(chunks, path) if chunks else ""
         return Writer(moved, {data: Place(place, offset) for data, offset in offsets.items()})

@@ -66,7 +66,8 @@ def save_family(family: Family, external_data: bool = False, adopts: bool = Fals
                     for f, m in family.files.items()
                 }
 
-            unused = set[Path]().union(*(superseded_data(f, set(data.files)) for f in models))
+            kept = {*data.files, *data.unread}
+            unused = set[Path]().union(*(superseded_data(f, kept) for f in models))
             written = commit(ledger, data.files, models, stand_ins, unused)
     except TooLargeError:
         if not external_data:

@@ -66,3 +66,15 @@ def test_a_link_to_itself_is_refused(tmp_path):
     loop.symlink_to(loop)
     with pytest.raises(stitchboard.SaveError, match="leads back to itself"):
         stitchboard.open(adding(1)).save(loop)
+
+
+@pytest.mark.parametrize("location", ["{0}/m.onnx.data", "../{0.name}/m.onnx.data"])
+def test_data_that_was_not_read_stays_for_the_saved_model(path, location):
+    proto = onnx.load(path, load_external_data=False)
+    proto.graph.initializer[0].external_data[0].value = location.format(path.parent)
+    path.write_bytes(proto.SerializeToString())
+    document = stitchboard.open(path)
+    document.apply("name-nodes")
+    document.save()
+    saved = stitchboard.open(path, outside_data=True)
+    assert saved.run({"x": np.ones(1000, np.float32)})["y"][0] == 2
