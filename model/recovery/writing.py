@@ -13,9 +13,11 @@ from stitchboard.model.formats.lazy import Chunk, FileSlice, blocks
 from stitchboard.model.formats.loading import LARGE_FILE
 from stitchboard.model.formats.onnx_writer import Writer
 from stitchboard.model.formats.outline import chunks_of
+from stitchboard.model.formats.side_files import SideFile
 from stitchboard.model.formats.stamps import Stamp
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.formats.wire import size_of
+from stitchboard.model.names import fresh_name
 from stitchboard.model.records import Model, Record
 from stitchboard.model.recovery.journal import Journal
 from stitchboard.model.recovery.stand_ins import sample_of
@@ -86,8 +88,8 @@ class JournalWriter:
 
 
 class _PausingWriter(Writer):
-    def __init__(self, pause: Callable[[], object]) -> None:
-        super().__init__()
+    def __init__(self, moved: Mapping[SideFile, str], pause: Callable[[], object]) -> None:
+        super().__init__(moved)
         self._pause = pause
         self._records = count()
 
@@ -121,8 +123,10 @@ class _Writing:
         return entry, {graph, *_data_files(self.kept)}
 
     def _model(self, model: Model) -> dict[str, Any]:
-        is_tflite = isinstance(model, TfliteModel)
-        chunks = chunks_of(model.source) if is_tflite else _PausingWriter(self._pause).model(model)
+        files = side_files_in(model)
+        moved = _told_apart(files)
+        writer = _PausingWriter(moved, self._pause)
+        chunks = chunks_of(model.source) if isinstance(model, TfliteModel) else writer.model(model)
         children = [
             {
                 "node": number,
@@ -133,7 +137,7 @@ class _Writing:
             for number, (_, node) in enumerate(model.all_nodes())
             if node.child is not None
         ]
-        side_files = self._side_files(model)
+        side_files = self._side_files(files, moved)
         return {"pieces": [*self._pieces(chunks)], "children": children, "side_files": side_files}
 
     def _pieces(self, chunks: list[Chunk]) -> Iterator[Piece]:
@@ -175,14 +179,25 @@ class _Writing:
             self.leans_on[chunk.file] = chunk.file.digest
         return chunk.file in self.leans_on or chunk.file.fault() is not None
 
-    def _side_files(self, model: Model) -> list[Piece]:
+    def _side_files(self, files: list[SideFile], moved: Mapping[SideFile, str]) -> list[Piece]:
         """Ordinary ones are copied, as an ordinary model is."""
-        found = {file.location: file.contents for file in side_files_in(model) if file.contents}
+        found = {moved.get(file, file.location): file.contents for file in files if file.contents}
         copies = size_of(found.values()) <= LARGE_FILE
         return [
             {"location": name, "path": str(whole.path), "piece": self._large_piece(whole, copies)}
             for name, whole in found.items()
         ]
+
+
+def _told_apart(files: list[SideFile]) -> dict[SideFile, str]:
+    """New locations for those that share one, as an inlined partition's may with its parent's."""
+    taken = {file.location for file in files}
+    owners = {file.location: file for file in files if not file.contents}
+    moved = {}
+    for file in files:
+        if file.contents and owners.setdefault(file.location, file) is not file:
+            moved[file] = fresh_name(file.location, taken)
+    return moved
 
 
 def _reference(chunk: FileSlice, sample: int | None) -> Piece:

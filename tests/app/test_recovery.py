@@ -18,7 +18,7 @@ from stitchboard.model.formats import loading
 from stitchboard.model.recovery import writing
 from stitchboard.model.user_folders import recovery_folder
 from stitchboard.resources.examples import EXAMPLES
-from support import attributes, dense_pair, model, node, parent_and_child
+from support import LAYERS, attributes, dense_pair, model, node, parent_and_child
 
 WEIGHTS = np.random.default_rng(0).random((200, 200), np.float32)
 
@@ -194,6 +194,26 @@ def test_a_partition_that_never_had_a_file_comes_back(user):
     user.press("Ctrl+S")
     child = onnx.load(attributes(onnx.load(path).graph.node[0])["model"].decode())
     assert [item.name for item in child.graph.node] == ["first", "second"]
+
+
+def test_data_files_of_one_name_from_two_folders_stay_apart(user):
+    part = node("StreamingDataflowPartition", "a", "y", domain=LAYERS, model="inner/child.onnx")
+    files = {
+        "inner/child.onnx": ([node("MatMul", "x v", "y")], {"v": -WEIGHTS}),
+        "m.onnx": ([node("MatMul", "x w", "a"), part], {"w": WEIGHTS}),
+    }
+    (user.folder / "inner").mkdir()
+    for name, (nodes, weights) in files.items():
+        made = model(nodes, {"x": [1, 200]}, {"y": [1, 200]}, weights)
+        onnx.save(made, user.folder / name, **EXTERNAL)
+    user.open(user.folder / "m.onnx")
+    apply(user, "inline-partitions")
+    crash(user)
+    recover(user)
+    user.press("Ctrl+S")
+    saved = onnx.load(user.folder / "m.onnx").graph.initializer
+    found = {item.name: onnx.numpy_helper.to_array(item) for item in saved}
+    assert np.array_equal(found["w"], WEIGHTS) and np.array_equal(found["v"], -WEIGHTS)
 
 
 @wherever_weights_are
