@@ -91,7 +91,7 @@ class GraphIndex:
     @cached
     def reads_files(self) -> bool:
         """Whether a constant is in a file of its own, which may come and go."""
-        return any(item.data.is_external for item in self._initializers)
+        return any(item.data.reads_file for item in self._initializers)
 
     @cached
     def input_names(self) -> frozenset[str]:

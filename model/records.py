@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
 from itertools import count
 from typing import Any
 
+from stitchboard.model.caching import cached
 from stitchboard.model.formats.outline import Source
 from stitchboard.model.formats.side_files import SideFile
 from stitchboard.model.index import GraphIndex
@@ -148,7 +148,7 @@ class Graph(Record):
     doc: str = ""  # a function's body has the function's doc string and metadata
     metadata: tuple[tuple[str, str], ...] = ()
 
-    @cached_property
+    @cached
     def index(self) -> GraphIndex:
         return GraphIndex(self)
 
@@ -214,15 +214,15 @@ class Model(Record):
     metadata: tuple[tuple[str, str], ...] = ()
     side_files: tuple[SideFile, ...] = ()  # those that it named when it was read
 
-    @cached_property
+    @cached
     def opsets(self) -> dict[str, int]:
         return {canonical_domain(item.domain): item.version for item in self.opset_imports}
 
-    @cached_property
+    @cached
     def functions_by_key(self) -> dict[tuple[str, str, str], Function]:
         return {item.key: item for item in self.functions}
 
-    @cached_property
+    @cached
     def scopes(self) -> dict[int, Scope]:
         """Every graph by id, parents before their subgraphs."""
         roots = [Scope(self.graph)]

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stitchboard.model.caching import cached
 from stitchboard.model.datatypes import DataType
 from stitchboard.model.errors import DataError
 from stitchboard.model.value_types import element_bits
@@ -52,6 +52,10 @@ class TensorData(ABC):
         self._outliers: dict[DataType, Outliers | None] = {}
 
     @property
+    def reads_file(self) -> bool:
+        return self.is_external
+
+    @property
     def byte_count(self) -> int:
         return (self.size * element_bits(self.element) + 7) // 8
 
@@ -76,7 +80,7 @@ class TensorData(ABC):
             return None
         return computable(values) if is_real(values) else None
 
-    @cached_property
+    @cached
     def flat_values(self) -> tuple[int | float, ...] | None:
         """For small tensors, which every analysis reads again."""
         values = self.numbers()

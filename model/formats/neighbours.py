@@ -1,6 +1,7 @@
 """Finds the other models in a folder that may need a file, before a save replaces or removes it."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,8 @@ from stitchboard.model.formats.text_forms import FORMS
 
 def models_that_mention(files: set[Path], model: Path) -> Iterator[Path]:
     """Those beside `model`, and a few more: a large one is quicker to open than to search."""
-    names = [os.fsencode(file.name) for file in files]
+    # Each name's plain end, since a text form may escape the rest.
+    names = [re.split(rb"[^\w.-]", os.fsencode(file.name))[-1] for file in files]
     for other in sorted(model.parent.iterdir()) if names else ():
         with suppress(OSError):
             # A hard link is another model, since it keeps the old bytes.

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
+from stitchboard.model.caching import cached
 from stitchboard.model.errors import DataError
 from stitchboard.model.formats import wire
 from stitchboard.model.formats.lazy import BLOCK, Chunk, FileSlice, blocks, in_memory
@@ -121,7 +121,7 @@ class InlineTensor(StoredTensor):
     def _decoded(self) -> Array:
         return self._from_list() if self._raw is None else self._from_raw(self._raw)
 
-    @cached_property
+    @cached
     def _values(self) -> Array | str:
         """The array, or why there is none. Raw data is viewed in place."""
         try:
@@ -203,6 +203,10 @@ class SparseTensor(TensorData):
         )
         self.name = self.values.name
         super().__init__(self.values.element, _shape(proto.dims))
+
+    @property
+    def reads_file(self) -> bool:
+        return self.values.is_external or self.indices.is_external
 
     @property
     def storage(self) -> str:
@@ -301,7 +305,8 @@ def side_files_of(data: TensorData) -> list[SideFile]:
 def stored_tensors(model: Model) -> Iterator[TensorData]:
     for scope in model.scopes.values():
         yield from (item.data for item in paced(scope.graph.initializers))
-        for attribute in chain.from_iterable(node.attributes for node in paced(scope.graph.nodes)):
-            values = attribute.value if isinstance(attribute.value, tuple) else (attribute.value,)
-            if values and isinstance(values[0], TensorData):
-                yield from values
+    held = (node.attributes for _, node in model.all_nodes())
+    for attribute in chain.from_iterable(chain(held, (f.defaults for f in model.functions))):
+        values = attribute.value if isinstance(attribute.value, tuple) else (attribute.value,)
+        if values and isinstance(values[0], TensorData):
+            yield from values

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from google.protobuf import json_format
 from onnx import numpy_helper
 
 import stitchboard
@@ -78,3 +79,27 @@ def test_data_that_was_not_read_stays_for_the_saved_model(path, location):
     document.save()
     saved = stitchboard.open(path, outside_data=True)
     assert saved.run({"x": np.ones(1000, np.float32)})["y"][0] == 2
+
+
+def test_data_stays_for_a_text_model_that_escapes_its_name(tmp_path):
+    path, data = tmp_path / "modèle.onnx", tmp_path / "modèle.onnx.data"
+    onnx.save(adding(1), path, save_as_external_data=True, location=data.name)
+    text = json_format.MessageToJson(onnx.load(path, load_external_data=False))
+    assert "\\u00e8" in text
+    (tmp_path / "copy.json").write_text(text)
+    stitchboard.open(adding(2)).save(path, external_data=True)
+    assert (value_in(path), np.fromfile(data, np.float32)[0]) == (2, 1)
+
+
+def test_data_stays_that_only_a_functions_default_uses(path):
+    proto = onnx.load(path, load_external_data=False)
+    default = onnx.helper.make_attribute("k", proto.graph.initializer.pop())
+    body, opsets = [node("Identity", "a", "b")], proto.opset_import
+    proto.functions.append(
+        onnx.helper.make_function("own", "F", "a", "b", body, opsets, [], [default])
+    )
+    path.write_bytes(proto.SerializeToString())
+    document = stitchboard.open(path)
+    document.apply("name-nodes")
+    document.save()
+    assert np.fromfile(path.with_name("m.onnx.data"), np.float32)[0] == 1

@@ -5,9 +5,11 @@ import random
 import weakref
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
+from stitchboard.app.workspace import Workspace
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.history import Step
 from stitchboard.model.progress import Progress
@@ -149,6 +151,21 @@ def test_problems_near_an_edit_are_foretold_while_its_effects_run_on():
     final = space.analyser.analyse(broken, None, lambda early: told.append(early.diagnostics))
     assert [final.label(item) for item in final.errors] == ["product"]
     assert told == [final.diagnostics] and final.main.tensor("t400").shape is None
+
+
+def test_a_sparse_constant_is_read_again_once_its_file_is_back(tmp_path):
+    nodes = [node("Add", "x w", "t"), node("Softmax", "t", "y", axis=0)]
+    proto = model(nodes, {"x": [4]}, {"y": [4]})
+    values = onnx.TensorProto(name="w", data_type=1, dims=[2], data_location=1)
+    values.external_data.add(key="location", value="v.bin")
+    indices = helper.make_tensor("i", 7, [2], [0, 1])
+    proto.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [4]))
+    (tmp_path / "m.onnx").write_bytes(proto.SerializeToString())
+    space = Workspace.open(tmp_path / "m.onnx")
+    assert space.analyse().errors
+    (tmp_path / "v.bin").write_bytes(bytes(8))
+    edited = with_attribute(space.model, space.model.graph.nodes[1], "axis", -1)
+    assert not space.analyser.analyse(edited).errors
 
 
 def test_the_history_keeps_no_look_ups_of_steps_long_past():
