@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ["QT_QPA_PLATFORM"] = os.environ.get("STITCHBOARD_TEST_PLATFORM", "offscreen")
 
@@ -9,6 +10,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_reach_children():
+    """Under nohup or `&` they would inherit these as ignored. A handler is not inherited."""
+    for number in filter(None, (signal.SIGINT, getattr(signal, "SIGHUP", None))):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
