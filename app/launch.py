@@ -3,12 +3,12 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, Qt, QThread
+from PySide6.QtCore import QEventLoop, Qt, QThread, QTimer
 from PySide6.QtWidgets import QApplication
 
 from stitchboard.app import fault_log
@@ -80,7 +80,7 @@ def _attended(window: MainWindow) -> Iterator[None]:
         yield
 
 
-def _terminate(window: MainWindow, number: int, _: object) -> None:
+def _terminate(window: MainWindow, number: int) -> None:
     """Asks nothing, and keeps the journals. Outside tools would go on without us."""
     window.recovery.scribe.flush()
     window.tasks.shut_down()
@@ -88,13 +88,18 @@ def _terminate(window: MainWindow, number: int, _: object) -> None:
     signal.raise_signal(number)
 
 
+def _on_signal(number: int, action: Callable[[], object]) -> None:
+    """In a turn of its own, since a handler may interrupt code that is half done."""
+    signal.signal(number, lambda *_: QTimer.singleShot(0, action))
+
+
 def run_window(paths: Sequence[Path]) -> None:
     window = open_window()
-    signal.signal(signal.SIGINT, lambda *_: window.close())
+    _on_signal(signal.SIGINT, window.close)
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, partial(_terminate, window))
+            _on_signal(number, partial(_terminate, window, number))
     logging_out = application(needs_display=True).commitDataRequest
     logging_out.connect(lambda _: window.recovery.scribe.flush())
     with _attended(window):

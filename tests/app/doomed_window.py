@@ -2,7 +2,8 @@
 
 A moment is `step-N`, before the journal's Nth operation on a file; `kill-S`, `term-S` or `hup-S`,
 that many seconds after the first edit; or `hang-S`, for a window that freezes at an edit that long
-before it is killed. Each writes what it did to FOLDER/MOMENT/diary.
+before it is killed. `term-starting` comes while a task is half started. Each writes what it did to
+FOLDER/MOMENT/diary.
 """
 
 import os
@@ -30,7 +31,7 @@ def last_edit(model):
 
 def live(models, moment, diary):
     kind, amount = moment.split("-")
-    steps, edits, write = count(), count(1), JournalWriter.write
+    steps, edits, write, start = count(), count(1), JournalWriter.write, threading.Thread.start
 
     def note(*words):
         os.write(diary, f"{' '.join(map(str, words))} {time.monotonic()}\n".encode())
@@ -48,9 +49,18 @@ def live(models, moment, diary):
         write(writer, draft, pause)
         note("kept", draft.name, last_edit(draft.model))
 
+    def start_after_a_signal(thread):
+        threading.Thread.start = start
+        note("died", "-", 0)
+        signal.raise_signal(signal.SIGTERM)
+        start(thread)
+
     def edited(workspace):
         note("edited", workspace.name, number := last_edit(workspace.model))
-        if number == 1 and kind != "step":
+        if amount == "starting":
+            if number == 3:
+                threading.Thread.start = start_after_a_signal
+        elif number == 1 and kind != "step":
             way = {"term": signal.SIGTERM, "hup": signal.SIGHUP}.get(kind, signal.SIGKILL)
             threading.Timer(float(amount), die, [way]).start()
             time.sleep(600 if kind == "hang" else 0)

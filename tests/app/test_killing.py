@@ -39,7 +39,7 @@ def moments():
     steps = {8, 29, 52, 75, *range(MORE)}
     times = {0.1, 0.3, *(round(chance.uniform(0, 2), 3) for _ in range(MORE // 2))}
     # The last one is only slow enough to be sure of on a quiet machine.
-    ends = ["term-0.2", "hup-0.2", *(["hang-1.5"] if MORE else [])]
+    ends = ["term-0.2", "term-starting", "hup-0.2", *(["hang-1.5"] if MORE else [])]
     return [*(f"step-{n}" for n in sorted(steps)), *(f"kill-{s}" for s in sorted(times)), *ends]
 
 
