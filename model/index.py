@@ -174,19 +174,18 @@ class GraphIndex:
     def free(self) -> list[str]:
         """Tensors that are read here and defined elsewhere, or nowhere."""
         read = dict.fromkeys([*self.consumers, *(item.name for item in self._outputs)])
-        producer = self.producer
-        return [name for name in read if name not in producer and name and not self.defines(name)]
+        return [name for name in read if name and not self.defines(name)]
 
     @cached
     def live(self) -> set[int]:
         """Ids of the nodes that some graph output depends on."""
         reached: set[int] = set()
-        pending, producer, captures = list(self.output_names), self.producer, self.captures
+        pending, producer = list(self.output_names), self.producer
         while pending:
             node = producer.get(pending.pop())
             if node is not None and node.id not in reached:
                 reached.add(node.id)
-                pending += self.reads(node) if captures else node.inputs
+                pending += self.reads(node)
         return reached
 
     def _edges(self) -> list[tuple[int, int]]:

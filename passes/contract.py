@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from functools import cached_property
 from typing import Any, ClassVar, get_args, get_type_hints
 
+from stitchboard.model.caching import cached
 from stitchboard.model.diagnostics import Diagnostic
 from stitchboard.model.editor import ModelEditor
 from stitchboard.model.progress import Progress
@@ -41,7 +41,7 @@ class Workbench:
         """The model before the changes that `editor` holds."""
         return self.editor.model
 
-    @cached_property
+    @cached
     def analysis(self) -> Analysis:
         return self.analyser.analyse(self.model, self.progress)
 

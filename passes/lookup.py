@@ -1,8 +1,8 @@
 """Finds the node that a user means."""
 
 import re
-from functools import cached_property
 
+from stitchboard.model.caching import cached
 from stitchboard.model.errors import EditError
 from stitchboard.model.records import Model, Node
 from stitchboard.model.wording import listing, nearest
@@ -31,7 +31,7 @@ class Labels:
             raise EditError(f"There is no node {label}. They go from #0 to #{self._count - 1}.")
         raise EditError(f"There is no node {label}. {nearest(label, self._named, 'The nodes are')}")
 
-    @cached_property
+    @cached
     def _labels(self) -> dict[int, str]:
         return {
             node.id: label if len(group) == 1 else place

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 from typing import ClassVar
 
+from stitchboard.model.caching import cached
 from stitchboard.model.diagnostics import Diagnostic, error
 from stitchboard.model.facts import TensorFacts
 from stitchboard.model.ops.attributes import Attr, Role, Values
@@ -90,11 +90,11 @@ class OpDefinition:
     # Tells apart forms that share a name. A definition without it is the fallback.
     applies: Callable[[Node], bool] | None = None
 
-    @cached_property
+    @cached
     def by_name(self) -> Mapping[str, Attr]:
         return {attr.name: attr for attr in self.attributes}
 
-    @cached_property
+    @cached
     def derived(self) -> frozenset[str]:
         return frozenset(attr.name for attr in self.attributes if attr.role is Role.DERIVED)
 

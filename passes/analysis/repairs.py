@@ -1,7 +1,6 @@
 """One-click fixes for a graph's structure, offered only where one repair is plain."""
 
-from functools import cached_property
-
+from stitchboard.model.caching import cached
 from stitchboard.model.diagnostics import Fix
 from stitchboard.model.reach import downstream, is_used
 from stitchboard.model.records import Scope
@@ -18,7 +17,7 @@ class Repairs:
         self._graph = scope.graph
         self._loose = loose
 
-    @cached_property
+    @cached
     def _unread(self) -> list[str]:
         """The inputs that nothing reads, and the results of nodes that feed nothing."""
         graph = self._graph
@@ -26,7 +25,7 @@ class Repairs:
         inputs = [name for name in graph.index.fed_inputs if not is_used(graph, name)]
         return inputs + [node.outputs[0] for node in ends if node.outputs and node.outputs[0]]
 
-    @cached_property
+    @cached
     def _candidates(self) -> dict[str, list[str]]:
         """For each loose end, the unread tensors that could feed it."""
         index, found = self._graph.index, {}

@@ -155,10 +155,7 @@ class GraphAnalysis:
     @cached
     def layers(self) -> dict[int, Layer]:
         """By node id."""
-        ops = [result.evaluation.op for result in self.nodes.values()]
-        return {
-            k: op for k, op in zip(self.nodes, ops, strict=True) if op and isinstance(op, Layer)
-        }
+        return {key: layer for key, result in self.nodes.items() if (layer := result.layer)}
 
     @property
     def has_layers(self) -> bool:

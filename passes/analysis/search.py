@@ -1,8 +1,8 @@
 """Finds nodes by name, op, tensor or attribute."""
 
-from functools import cached_property
 from typing import NamedTuple
 
+from stitchboard.model.caching import cached
 from stitchboard.model.ops.attribute_text import value_text
 from stitchboard.model.records import Model, Node
 
@@ -18,7 +18,7 @@ class SearchIndex:
     def __init__(self, model: Model) -> None:
         self.model = model
 
-    @cached_property
+    @cached
     def _entries(self) -> list[tuple[Match, str, str]]:
         """Each match with its own names, and with everything else that finds it."""
         entries = []

@@ -8,8 +8,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum, auto
-from functools import cache, cached_property
+from functools import cache
 
+from stitchboard.model.caching import cached
 from stitchboard.model.ops.attribute_text import EDITABLE_KINDS
 from stitchboard.model.ops.finn.matrix import Accumulator
 from stitchboard.model.ops.finn.plumbing import Conduit
@@ -121,13 +122,13 @@ class Matching:
         partner = self.one.partner
         return [(node, partner[node.id]) for node in self.one.index.order if node.id in partner]
 
-    @cached_property
+    @cached
     def same_computation(self) -> bool:
         """Whether only nodes that pass values on were added or removed."""
         sides = (self.one, self.other)
         return all(side.passes_through(node) for side in sides for node in side.unmatched())
 
-    @cached_property
+    @cached
     def tensors(self) -> dict[str, str]:
         """Computed tensors that should hold the same values, allowing for layout."""
         found: dict[str, str] = {}

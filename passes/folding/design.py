@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from stitchboard.model.caching import cached
 from stitchboard.model.errors import EditError
 from stitchboard.model.ops.attributes import Values, read_attributes
 from stitchboard.model.ops.definition import OpDefinition
@@ -45,7 +45,7 @@ class Stage:
     def is_plumbing(self) -> bool:
         return isinstance(self.layer, Fifo | WidthConverter)
 
-    @cached_property
+    @cached
     def values(self) -> Values:
         return read_attributes(self.node, self.definition.by_name, strict=False)[0] or {}
 
@@ -108,7 +108,7 @@ class Design:
             elif classify(result.node) is NodeClass.DATAFLOW:
                 self.unknown.append(result.node)
 
-    @cached_property
+    @cached
     def layers(self) -> list[Stage]:
         """The stages other than FIFOs and converters."""
         return [stage for stage in self.stages.values() if not stage.is_plumbing]
@@ -129,7 +129,7 @@ class Design:
                 "illegal. Mend it first."
             )
 
-    @cached_property
+    @cached
     def links(self) -> list[Link]:
         links = [link for stage in self.layers for link in self._links_into(stage)]
         fed = {link.source for link in links}
@@ -142,7 +142,7 @@ class Design:
             link for link in links if not all(isinstance(s.layer, ShellBlock) for s in link.stages)
         ]
 
-    @cached_property
+    @cached
     def _links_by_sink(self) -> dict[Stage, list[Link]]:
         found: dict[Stage, list[Link]] = {}
         for link in self.links:
@@ -153,7 +153,7 @@ class Design:
     def links_in(self, *stages: Stage) -> list[Link]:
         return [link for stage in stages for link in self._links_by_sink.get(stage, ())]
 
-    @cached_property
+    @cached
     def unique_labels(self) -> dict[int, str]:
         """By node id: its name, or `#index` if that is missing or shared."""
         uses = Counter(node.name for node in self.graph.nodes)
@@ -168,7 +168,7 @@ class Design:
         is_plain = re.fullmatch(r"[\w/.-]+", label)
         return label if is_plain else f"#{self.graph.index.position[stage.node.id]}"
 
-    @cached_property
+    @cached
     def windows(self) -> dict[Stage, Stage]:
         """The sliding window of each layer that reads one."""
         return {
@@ -179,7 +179,7 @@ class Design:
             and isinstance(link.sink.stage.layer, WindowReader)
         }
 
-    @cached_property
+    @cached
     def _windows_by_stage(self) -> dict[Stage, dict[Stage, Stage]]:
         found: dict[Stage, dict[Stage, Stage]] = {}
         for reader, window in self.windows.items():

@@ -1,9 +1,9 @@
 """The cycles and resources of a design, by layer and in all."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from stitchboard.model.caching import cached
 from stitchboard.model.ops.finn.costs.layers import layer_resources
 from stitchboard.model.ops.finn.costs.resources import KINDS, Resources
 from stitchboard.model.ops.finn.layer import Layer
@@ -85,7 +85,7 @@ class Estimate:
 
     design: Design
 
-    @cached_property
+    @cached
     def rows(self) -> list[Row]:
         """In the order of the file."""
         design, is_versal = self.design, self.design.part.is_versal
@@ -96,16 +96,16 @@ class Estimate:
         rows += [Row(node, design.scope.label(node), None, None, None) for node in design.unknown]
         return sorted(rows, key=lambda row: design.graph.index.position[row.node.id])
 
-    @cached_property
+    @cached
     def layer_rows(self) -> list[Row]:
         """Without FIFOs and converters."""
         return [row for row in self.rows if not (row.stage and row.stage.is_plumbing)]
 
-    @cached_property
+    @cached
     def by_node(self) -> dict[int, Row]:
         return {row.node.id: row for row in self.rows}
 
-    @cached_property
+    @cached
     def bottleneck(self) -> Row | None:
         """The first of the slowest layers."""
         return max((row for row in self.rows if row.cycles), key=_cycles, default=None)
@@ -117,12 +117,12 @@ class Estimate:
     def fps(self, clock_ns: float) -> float | None:
         return frame_rate(self.max_cycles, clock_ns) if self.max_cycles else None
 
-    @cached_property
+    @cached
     def is_timed_fully(self) -> bool:
         """If not, a faulty layer may be the slowest, and nothing bounds the latency."""
         return all(row.layer and row.layer.is_folded_legally for row in self.rows)
 
-    @cached_property
+    @cached
     def critical_path(self) -> int:
         """The cycles along the longest path: a bound on latency, since layers overlap."""
         index, reached = self.design.graph.index, dict[str, int]()
@@ -132,12 +132,12 @@ class Estimate:
             reached.update(dict.fromkeys(node.outputs, start + own))
         return max(reached.values(), default=0)
 
-    @cached_property
+    @cached
     def total(self) -> dict[str, int]:
         """Of the nodes that are in the model."""
         return {kind: sum(row.amount(kind) or 0 for row in self.rows) for kind in KINDS}
 
-    @cached_property
+    @cached
     def missing_converters(self) -> list[Resources]:
         """Those that the folding needs, and the model does not have yet."""
         missing = []
@@ -148,7 +148,7 @@ class Estimate:
                     missing.append(layer_resources(layer, False) or Resources())
         return missing
 
-    @cached_property
+    @cached
     def built_total(self) -> dict[str, int]:
         """With the missing converters."""
         luts = sum(converter.lut for converter in self.missing_converters)
@@ -202,7 +202,7 @@ class Estimate:
             return "weights in UltraRAM need runtime_writeable_weights=1, except on Versal"
         return ""
 
-    @cached_property
+    @cached
     def obstacles(self) -> list[str]:
         labels: dict[str, list[str]] = {}
         for row in self.rows:

@@ -1,7 +1,6 @@
 """Folding as a search: each layer's choices with their costs, and the cost of each pair of ends."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from functools import cached_property
 from itertools import product
 from math import lcm
 from operator import add
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stitchboard.model.caching import cached
 from stitchboard.model.errors import PassError
 from stitchboard.model.ops.finn.costs.layers import layer_resources
 from stitchboard.model.ops.finn.costs.resources import KINDS, Resources
@@ -166,7 +166,7 @@ class Problem:
                 use = list(map(add, use, self._resources(layer).counts))
         return is_possible, use
 
-    @cached_property
+    @cached
     def targets(self) -> list[int]:
         """Each number of cycles that the slowest layer could take, lowest first."""
         floor = max((options.cycles.min() for options in self.layers), default=0)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
+from stitchboard.model.caching import cached
 from stitchboard.model.editor import GraphEditor
 from stitchboard.model.errors import EditError
 from stitchboard.model.names import fresh_name, node_names, tensor_names
@@ -40,15 +40,15 @@ def subject(scope: Scope, nodes: list[Node]) -> str:
 
 
 class Change(Workbench):
-    @cached_property
+    @cached
     def tensor_names(self) -> set[str]:
         return tensor_names(self.model)
 
-    @cached_property
+    @cached
     def node_names(self) -> set[str]:
         return node_names(self.model)
 
-    @cached_property
+    @cached
     def _old_dialect(self) -> bool:
         return uses_old_dialect(self.model)
 

@@ -1,10 +1,10 @@
 """TensorData over a slice of a TensorFlow Lite file."""
 
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from stitchboard.model.caching import cached
 from stitchboard.model.errors import DataError
 from stitchboard.model.formats.onnx_tensors import numpy_type
 from stitchboard.model.tensor_data import Array, TensorData
@@ -35,7 +35,7 @@ class BufferTensor(TensorData):
             raise DataError(fault)
         return self._values
 
-    @cached_property
+    @cached
     def _values(self) -> Array:
         flat = self._strings() if self.element == STRING else self._numbers()
         flat.flags.writeable = False

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize, Signal, SignalInstance
 from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QTabBar, QToolButton, QWidget
 
+from stitchboard.model.caching import cached
 from stitchboard.model.ops.finn.costs.resources import KINDS
 from stitchboard.model.progress import Progress
 from stitchboard.model.wording import printable
@@ -125,7 +125,7 @@ class HardwarePanel(Panel):
         side.setContentsMargins(4, 0, 8, 0)
         return side
 
-    @cached_property
+    @cached
     def charts(self) -> LayerCharts:
         from stitchboard.views.panels.hardware.charts import LayerCharts
 
@@ -134,7 +134,7 @@ class HardwarePanel(Panel):
         self._plots.addWidget(charts)
         return charts
 
-    @cached_property
+    @cached
     def trade_off(self) -> TradeOff:
         from stitchboard.views.panels.hardware.trade_off import TradeOff
 
