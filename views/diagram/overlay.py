@@ -13,7 +13,8 @@ or it gives None, the legend says how to get the figures. For a new measure, add
 and to `SUPPLIED`.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import inf, isfinite, log
@@ -84,6 +85,43 @@ class Overlay:
     ends: tuple[str, str] | None = None
     keys: tuple[tuple[str, str], ...] = ()  # named colours, and what they stand for
     note: str = ""
+    amounts: "Amounts | None" = None  # without them, a block shows its node of the highest tone
+
+    def combined(self, blocks: Mapping[int, Collection[int]]) -> "Overlay":
+        """The overlay with one figure for each group of nodes, under the group's key."""
+        if not blocks or not self.tones:
+            return self
+        if self.amounts is not None:
+            title, values, text = self.amounts
+            sums = dict(values)
+            for key, nodes in blocks.items():
+                if found := [sums.pop(node) for node in nodes if node in sums]:
+                    sums[key] = sum(found)
+            scale, inside = _scaled(title, sums, text), set[int]().union(*blocks.values())
+            texts = scale.texts | {n: own for n, own in self.texts.items() if n not in inside}
+            return replace(self, title=scale.title, tones=scale.tones, texts=texts, ends=scale.ends)
+        tones, texts = dict(self.tones), dict(self.texts)
+        for key, nodes in blocks.items():
+            toned = [node for node in nodes if node in self.tones]
+            if on_scale := [node for node in toned if not isinstance(self.tones[node], str)]:
+                worst = max(on_scale, key=lambda node: float(self.tones[node]))
+                tones[key], texts[key] = self.tones[worst], self.texts.get(worst, "")
+            elif toned:
+                counts = Counter(self.texts.get(node, "") for node in toned)
+                tones[key] = Counter(self.tones[node] for node in toned).most_common(1)[0][0]
+                texts[key] = ", ".join(
+                    f"{count:,} {text}" if len(nodes) > 1 else text
+                    for text, count in counts.most_common()
+                )
+        return replace(self, tones=tones, texts=texts)
+
+
+class Amounts(NamedTuple):
+    """Figures that add up, such as MACs or time. A closed block shows their sum."""
+
+    title: str
+    values: Mapping[int, float]
+    text: Callable[[float], str]
 
 
 def short_number(value: float) -> str:
@@ -115,6 +153,10 @@ def _scaled(
     )
 
 
+def _summed(title: str, values: Mapping[int, float], text: Callable[[float], str]) -> Overlay:
+    return replace(_scaled(title, values, text), amounts=Amounts(title, values, text))
+
+
 def build_overlay(
     measure: Measure,
     analysis: Analysis,
@@ -142,11 +184,11 @@ def build_overlay(
             counted = (
                 (r.node.id, totals(r.evaluation.counts)) for r in nodes if r.evaluation.counts
             )
-            return _scaled(measure, {key: t.macs for key, t in counted if t.macs}, short_number)
+            return _summed(measure, {key: t.macs for key, t in counted if t.macs}, short_number)
         case Measure.PARAMETERS:
             users = (r.node.id for r in nodes if not any(t.constant for t in r.outputs))
             sums = {key: parameters(analysis, found, [key]).values for key in users}
-            return _scaled(measure, {key: n for key, n in sums.items() if n}, short_number)
+            return _summed(measure, {key: n for key, n in sums.items() if n}, short_number)
         case Measure.ERROR:
             return _errors(nodes, comparison)
     if run is None:
@@ -176,7 +218,7 @@ def _supplied(kind: SuppliedMeasure, found: GraphAnalysis, figures: Figures | No
         texts = {key: f"{share:.0%}" for key, share in values.items()}
         scale = Overlay(kind.title, values, texts, ("0%", "100%"))
     else:
-        scale = _scaled(kind.title, values, short_number)
+        scale = _summed(kind.title, values, short_number)
         if values and not any(values.values()):
             scale = replace(scale, note="Every layer has 0.")
     return replace(scale, texts={**scale.texts, **figures.texts})
