@@ -83,6 +83,7 @@ def versions_json(report: VersionReport) -> dict[str, Any]:
         "operators": [_code(need) for need in report.codes],
         "min_runtime_version": report.stored_runtime,
         "required_runtime_version": report.required_runtime,
+        "unknown_versions": [{"op": need.op, "version": need.final} for need in report.unknown],
     }
 
 

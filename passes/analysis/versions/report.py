@@ -6,10 +6,11 @@ from typing import NamedTuple
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ops.standard.runtime_support import Support
 from stitchboard.model.support.progress import Progress
-from stitchboard.model.support.wording import capitalised, plural
+from stitchboard.model.support.wording import capitalised, listing, plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.versions.onnx_report import OnnxReport, OpRow, onnx_report
 from stitchboard.passes.analysis.versions.tflite_report import Need, TfliteReport, tflite_report
+from stitchboard.passes.analysis.versions.tflite_runtimes import oldest_runtime
 
 VersionReport = OnnxReport | TfliteReport
 _NONE = "–"
@@ -103,7 +104,10 @@ def _tflite_summary(report: TfliteReport) -> str:
     codes = plural(len(report.codes), "operator code")
     parts = [f"{stale:,} of {codes} too low" if stale else f"{codes}, none too low"]
     if required is not None:
-        parts.append(f"needs runtime {required}")
+        parts.append(f"needs runtime {required}{' or later' if report.unknown else ''}")
+    if report.unknown:
+        versions = listing(f"{need.op} {need.final}" for need in report.unknown)
+        parts.append(f"the runtime for {versions} is unknown")
     if stored and stored != required:
         parts.append(f"the file says {stored}")
     return " · ".join(parts)
@@ -125,6 +129,8 @@ def _tflite_line(need: Need, code: Need) -> VersionRow:
     reason = need.reason
     if need.required < code.required:
         reason += f" Shares its code with one that needs {code.required}."
+    elif need.required < need.stored and not oldest_runtime(need.op, need.stored):
+        reason += " The stored version is unknown here."
     elif need.required < need.stored:
         reason += " Stored higher than required."
     numbers = (f"{len(need.nodes):,}", str(need.stored), str(need.required))

@@ -7,7 +7,11 @@ from typing import NamedTuple
 from stitchboard.model.formats.tflite.records import Operator, OperatorCode, TfliteModel
 from stitchboard.model.support.wording import capitalised
 from stitchboard.passes.analysis.versions.tflite_rules import RULES
-from stitchboard.passes.analysis.versions.tflite_runtimes import oldest_runtime, release_order
+from stitchboard.passes.analysis.versions.tflite_runtimes import (
+    oldest_runtime,
+    release_order,
+    runtime_at_least,
+)
 
 
 class Need(NamedTuple):
@@ -25,6 +29,11 @@ class Need(NamedTuple):
     def is_stale(self) -> bool:
         return self.stored < self.required
 
+    @property
+    def final(self) -> int:
+        """The version after an update, which lowers none."""
+        return max(self.stored, self.required)
+
 
 @dataclass(frozen=True)
 class TfliteReport:
@@ -32,6 +41,7 @@ class TfliteReport:
     codes: tuple[Need, ...]  # in file order, each needing the most that its operators do
     stored_runtime: str | None
     required_runtime: str | None  # once the stale versions are raised
+    unknown: tuple[Need, ...]  # codes of no known runtime, which may need a later one still
 
     @property
     def stale(self) -> list[Need]:
@@ -54,13 +64,13 @@ def tflite_report(model: TfliteModel) -> TfliteReport:
     for need in operators:
         users[need.code].append(need)
     codes = tuple(_code_need(at, code, users[at]) for at, code in enumerate(model.codes))
-    runtimes = (
-        oldest_runtime(need.op, max(need.stored, need.required))
-        for need, code in zip(codes, model.codes, strict=True)
-        if need.nodes and not code.is_custom
-    )
+    used = [need for need in codes if need.nodes and not model.codes[need.code].is_custom]
+    unknown = tuple(need for need in used if not oldest_runtime(need.op, need.final))
+    runtimes = [runtime_at_least(need.op, need.final) for need in used]
+    if unknown:
+        runtimes.append(model.min_runtime)  # its writer knew more than our table does
     required = max(filter(None, runtimes), key=release_order, default=None)
-    return TfliteReport(operators, codes, model.min_runtime, required)
+    return TfliteReport(operators, codes, model.min_runtime, required, unknown)
 
 
 def _operator_need(operator: Operator, code: OperatorCode) -> Need:

@@ -149,6 +149,9 @@ Rules = tuple[tuple[int, Condition], ...]
 
 _INT8 = takes("int8")
 _INT16 = takes("int16")
+_FLOAT16 = takes("float16")
+_FLOAT8_TYPES = ("float8e4m3fn", "float8e5m2")
+_FLOAT8 = takes(*_FLOAT8_TYPES)
 _ALL_INT16 = keeps("int16")
 _HYBRID = weighted("float32", "int8")
 _TYPED_BIAS = weighted("int16", "int8") & option("quantized_bias_type")
@@ -164,7 +167,7 @@ _TABLE: dict[str, Rules] = {
         (2, takes("int8", "uint8")),
     ),
     "ADD": (
-        (6, takes("float16")),
+        (6, _FLOAT16),
         (5, _INT16 & UNQUANTISED),
         (4, takes("int64")),
         (3, _ALL_INT16 & FREE_SCALES),
@@ -178,8 +181,9 @@ _TABLE: dict[str, Rules] = {
         (3, _HYBRID_CELL & ASYMMETRIC),
         (2, _HYBRID_CELL),
     ),
-    "BROADCAST_TO": ((3, takes("int8", "int16")), (2, ALWAYS)),
+    "BROADCAST_TO": ((4, _FLOAT8), (3, takes("int8", "int16")), (2, ALWAYS)),
     "CAST": (
+        (9, touches(*_FLOAT8_TYPES)),
         (8, touches("int2", "uint4")),
         (7, touches("bfloat16")),
         (6, takes("int4") & gives("float32")),
@@ -188,7 +192,14 @@ _TABLE: dict[str, Rules] = {
         (3, touches("int8")),
         (2, touches("uint32")),
     ),
-    "CONCATENATION": ((5, takes("int4")), (4, takes("uint32")), (3, _INT16), (2, _INT8)),
+    "CONCATENATION": (
+        (7, _FLOAT8),
+        (6, _FLOAT16),
+        (5, takes("int4")),
+        (4, takes("uint32")),
+        (3, _INT16),
+        (2, _INT8),
+    ),
     "CONV_2D": (
         (8, _TYPED_BIAS),
         (6, GROUPED),
@@ -198,7 +209,8 @@ _TABLE: dict[str, Rules] = {
         (5, _HYBRID & channel_scales(0)),
         (2, _HYBRID),
     ),
-    "DEPTH_TO_SPACE GREATER LESS_EQUAL LOG_SOFTMAX SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE SUM": (
+    "COS SIN": ((2, _FLOAT16),),
+    "DEPTH_TO_SPACE GREATER LESS_EQUAL LOG_SOFTMAX SPACE_TO_DEPTH SQUARED_DIFFERENCE SUM": (
         (2, _INT8),
     ),
     "DEPTHWISE_CONV_2D": (
@@ -210,6 +222,7 @@ _TABLE: dict[str, Rules] = {
         (2, DILATED),
     ),
     "DEQUANTIZE": (
+        (9, _FLOAT8),
         (8, takes("uint4")),
         (7, takes("int2")),
         (6, takes("int4")),
@@ -222,7 +235,7 @@ _TABLE: dict[str, Rules] = {
         (6, takes("bfloat16")),
         (5, takes("int4")),
         (4, _INT16),
-        (3, takes("float16")),
+        (3, _FLOAT16),
         (2, takes("int64", port=2)),
     ),
     "EMBEDDING_LOOKUP": (
@@ -234,6 +247,7 @@ _TABLE: dict[str, Rules] = {
     "EXP FLOOR_MOD LOG REDUCE_PROD SQRT": ((2, takes("int8", "int16")),),
     "FAKE_QUANT": ((2, option("narrow_range")),),
     "FILL": (
+        (5, takes(*_FLOAT8_TYPES, port=1)),
         (4, takes("float16", port=1)),
         (3, takes("int8", "int16", port=1)),
         (2, takes("bool", "string", port=1)),
@@ -255,6 +269,7 @@ _TABLE: dict[str, Rules] = {
         (2, SHUFFLED),
     ),
     "GATHER": (
+        (8, _FLOAT8),
         (7, takes("int4")),
         (6, takes("int16", port=1)),
         (5, option("batch_dims")),
@@ -263,13 +278,14 @@ _TABLE: dict[str, Rules] = {
         (2, _INT8),
     ),
     "GATHER_ND": (
+        (6, _FLOAT8),
         (5, takes("bool")),
         (4, takes("int16", port=1)),
         (3, _INT16),
         (2, takes("string")),
     ),
-    "GELU": ((2, takes("int8", "uint8")),),
-    "GREATER_EQUAL LESS MEAN MIRROR_PAD REDUCE_MAX REDUCE_MIN RELU6 RSQRT SOFTMAX": (
+    "GELU": ((3, _FLOAT16), (2, takes("int8", "uint8"))),
+    "GREATER_EQUAL LESS MEAN MIRROR_PAD REDUCE_MAX REDUCE_MIN RELU6 RSQRT": (
         (3, _INT16),
         (2, _INT8),
     ),
@@ -283,7 +299,7 @@ _TABLE: dict[str, Rules] = {
     ),
     "MAXIMUM MINIMUM": ((4, _ALL_INT16), (3, WIDE_BROADCAST), (2, _INT8)),
     "MUL": (
-        (8, takes("float16")),
+        (8, _FLOAT16),
         (7, _INT16 & BOTH_UNQUANTISED),
         (7, takes("uint32")),
         (6, takes("complex64")),
@@ -293,8 +309,8 @@ _TABLE: dict[str, Rules] = {
         (2, _INT8),
     ),
     "NOT_EQUAL": ((4, _INT16), (3, takes("string")), (2, _INT8)),
-    "PACK": ((2, _INT8), (3, _ALL_INT16), (4, takes("uint32"))),
-    "PAD PADV2": ((5, takes("bool")), (4, rank_above(4)), (3, _INT16), (2, _INT8)),
+    "PACK": ((5, _FLOAT8), (2, _INT8), (3, _ALL_INT16), (4, takes("uint32"))),
+    "PAD PADV2": ((6, _FLOAT8), (5, takes("bool")), (4, rank_above(4)), (3, _INT16), (2, _INT8)),
     "QUANTIZE": (
         (5, touches("uint4")),
         (4, touches("int4")),
@@ -310,11 +326,12 @@ _TABLE: dict[str, Rules] = {
         (3, option("align_corners")),
         (2, _INT8),
     ),
-    "REVERSE_V2": ((3, _INT8), (2, takes("bool"))),
+    "REVERSE_V2": ((4, _FLOAT8), (3, _INT8), (2, takes("bool"))),
     "SELECT": ((4, takes("uint32")), (3, ANY_RANK_5), (2, _INT8)),
     "SELECT_V2": ((2, takes("uint32")),),
     "SIGN": ((2, takes("int32")),),
     "SLICE": (
+        (8, _FLOAT16),
         (7, takes("int4")),
         (6, takes("uint32")),
         (5, rank_above(4)),
@@ -322,8 +339,15 @@ _TABLE: dict[str, Rules] = {
         (3, takes("string")),
         (2, _INT8),
     ),
+    "SOFTMAX": ((4, _FLOAT16), (3, _INT16), (2, _INT8)),
     "SPARSE_TO_DENSE": ((3, takes("int8", "uint8", port=2)), (2, takes("int64", port=2))),
-    "SPLIT": ((4, takes("int16", port=1)), (3, takes("int32", port=1)), (2, takes("int8", port=1))),
+    "SPLIT": (
+        (5, takes(*_FLOAT8_TYPES, port=1)),
+        (4, takes("int16", port=1)),
+        (3, takes("int32", port=1)),
+        (2, takes("int8", port=1)),
+    ),
+    "SPLIT_V": ((3, _FLOAT8), (2, _INT8)),
     "SQUEEZE": ((2, takes("string")),),
     "STRIDED_SLICE": (
         (8, option("offset")),
@@ -345,6 +369,7 @@ _TABLE: dict[str, Rules] = {
     "TILE": ((3, _INT8), (2, takes("string"))),
     "TOPK_V2": ((3, _INT16), (3, takes("int16", port=1)), (3, gives("int16", port=1)), (2, _INT8)),
     "TRANSPOSE": (
+        (9, _FLOAT16),
         (8, rank_above(6)),
         (8, takes("bfloat16")),
         (7, takes("int4")),
@@ -367,6 +392,7 @@ _TABLE: dict[str, Rules] = {
         (2, _HYBRID_LSTM),
     ),
     "UNPACK": (
+        (6, _FLOAT8),
         (2, takes("int8", "uint8")),
         (3, takes("bool")),
         (4, _ALL_INT16),

@@ -81,6 +81,37 @@ def test_the_first_rule_that_holds_gives_the_version(op, inputs, options, versio
     assert need.required == version and reason in need.reason
 
 
+@pytest.mark.parametrize(
+    ("element", "versions"),
+    [
+        ("FLOAT16", "CONCATENATION 6 COS 2 GELU 3 SIN 2 SLICE 8 SOFTMAX 4 TRANSPOSE 9"),
+        (
+            "FLOAT8_E4M3FN",
+            "BROADCAST_TO 4 CONCATENATION 7 DEQUANTIZE 9 GATHER 8 GATHER_ND 6 PACK 5",
+        ),
+        ("FLOAT8_E5M2", "PAD 6 PADV2 6 REVERSE_V2 4 SPLIT_V 3 UNPACK 6 FILL 5 SPLIT 5 CAST 9"),
+    ],
+)
+def test_short_floats_need_the_versions_of_runtime_2_23(element, versions):
+    words = versions.split()
+    for op, version in zip(words[::2], words[1::2], strict=True):
+        inputs = [F32, tensor(element)] if op in ("FILL", "SPLIT") else [tensor(element), F32]
+        report = tflite_report(opened(packed(one_operator(op, inputs, F32))))
+        assert (report.codes[0].required, report.required_runtime) == (int(version), "2.23.0"), op
+
+
+def test_an_unknown_stored_version_does_not_lower_the_runtime():
+    source = one_operator("CONV_2D", [I8, I8], I8)
+    source.operatorCodes[0].version = 99
+    printed = versions_json(tflite_report(opened(packed(source))))
+    assert printed["required_runtime_version"] == "2.15.0"  # that of version 8
+    assert printed["unknown_versions"] == [{"op": "CONV_2D", "version": 99}]
+    source = unpacked(content(STALE))
+    source.operatorCodes[0].version = 99
+    runtime_buffer(source).data = list(b"2.30.0")
+    assert tflite_report(opened(packed(source))).required_runtime == "2.30.0"
+
+
 def test_every_rule_is_for_a_builtin_with_a_known_runtime():
     assert all(hasattr(schema.BuiltinOperator, op) for op in RULES)
     missing = {(op, v) for op in RULES for v, _ in RULES[op] if not oldest_runtime(op, v)}
