@@ -17,7 +17,7 @@ DEFAULT_BOARD = "ZCU104"
 DEFAULT_CLOCK_NS = 10.0  # a model does not name its clock
 _FILE = UserFile("parts", 1)
 _PART_NAME = re.compile(r"x[caq][a-z0-9][a-z0-9_.-]{2,60}", re.IGNORECASE)
-_VERSAL = ("xcvc", "xcve", "xcvp", "xcvm", "xqvc", "xqvm", "xqrvc")
+_VERSAL = ("xcvc", "xcve", "xcvp", "xcvm", "xqvc", "xqvm", "xqrvc", "xcv80")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def known_parts() -> list[Part]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"_som$|[\s_-]|^alveo", "", name.strip().lower())
+    return re.sub(r"_som$|_8gb$|[\s_-]|^alveo", "", name.strip().lower())
 
 
 def find_part(text: str) -> Part:

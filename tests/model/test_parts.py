@@ -10,6 +10,8 @@ from stitchboard.model.support.errors import UsageError
     [
         ("pynq_z2", 53_200), ("KV260_SOM", 117_120), ("Alveo U250", 1_728_000),
         ("xc7z020clg484-1", 53_200), ("XCZU7EV-FFVC1156-2-E", 230_400),
+        ("U200", 1_182_240), ("vek280", 520_704), ("Alveo V80", 2_574_208),
+        ("AUP-ZU3", 70_560), ("AUP-ZU3_8GB", 70_560),
     ],
 )  # fmt: skip
 def test_boards_and_parts_as_people_write_them(text, luts):
@@ -21,6 +23,11 @@ def test_every_board_has_figures_and_an_unknown_part_has_none():
     assert find_part("xcu25-ffvc1760-2LV-e") == Part("xcu25-ffvc1760-2LV-e")
     with pytest.raises(UsageError, match="Did you mean ZCU104"):
         find_part("ZCU140")
+
+
+def test_the_versal_boards_are_those_that_finn_counts():
+    versal = {part.board for part in shipped_parts() if part.is_versal}
+    assert versal == {"VCK190", "VEK280", "V80"}
 
 
 def test_the_users_parts_win_and_a_damaged_file_is_named():
