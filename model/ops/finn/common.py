@@ -92,14 +92,16 @@ RESOURCE_REPORTS = (
     _path("res_synth", "Resources after synthesis."),
 )
 HLS_REPORT = _path("res_hls", "Resources, as HLS reported them.")
+_EXECUTION = _flow(
+    "exec_mode", STRING, "How FINN executes the layer.", "", choices=("", "cppsim", "rtlsim")
+)
+PYTHON_EXECUTION = replace(_EXECUTION, default="python", choices=(*_EXECUTION.choices, "python"))
 _EVERY_LAYER = (
     fifo_depths(IN_DEPTHS, 2),
     fifo_depths(OUT_DEPTHS, 2),
     *PLACEMENT,
     _flow("backend", STRING, "Marks a dataflow layer.", BACKEND, required=True, choices=(BACKEND,)),
-    _flow(
-        "exec_mode", STRING, "How FINN executes the layer.", "", choices=("", "cppsim", "rtlsim")
-    ),
+    _EXECUTION,
     _flow("rtlsim_trace", STRING, "Waveform file for FINN's RTL simulation.", ""),
     _flow("output_hook", STRING, "A block to attach to the output, such as checksum.", ""),
     later(_flow("mlo_max_iter", INT, "Iterations when the layer is in a loop body.", 0)),
