@@ -45,6 +45,8 @@ class Op(ABC):
 
     INPUTS: ClassVar[tuple[str, ...]] = ("input",)
     OPTIONAL_INPUTS: ClassVar[int] = 0
+    # Its kernel takes any number of rows on the first axis of its data, and computes each alone.
+    KEEPS_ROWS_APART: ClassVar[bool] = False
 
     @property
     def input_names(self) -> tuple[str, ...]:

@@ -33,7 +33,8 @@ _BLOCK = 1 << 20  # values drawn at a time, since they are drawn as 64 bits
 
 
 class Batch(NamedTuple):
-    samples: list[dict[str, Value]]
+    stacks: dict[str, Array | list[Value]]  # each input's samples, or one that serves for all
+    size: int
     is_stacked: bool  # the samples came on an axis of their own, not on the model's batch axis
 
 
@@ -78,7 +79,7 @@ def prepare(analysis: Analysis, given: Mapping[str, Any]) -> Batch:
         raise InputError(f"The model has no input {name}. {hint} {_expected(analysis)}")
     if missing := [name for name in wanted if name not in given]:
         raise InputError(f"No value is given for {listing(missing)}. {_expected(analysis)}")
-    parts: dict[str, list[Value]] = {}
+    parts: dict[str, Array | list[Value]] = {}
     is_stacked = False
     for name, value in given.items():
         facts = analysis.main.tensor(name)
@@ -87,16 +88,12 @@ def prepare(analysis: Analysis, given: Mapping[str, Any]) -> Batch:
         else:
             values = _converted(name, value, facts)
             parts[name] = _samples(name, values, facts)
-            is_stacked |= parts[name][0].ndim < values.ndim
+            is_stacked |= np.ndim(parts[name]) <= values.ndim
     counts = {len(samples) for samples in parts.values()} - {1}
     if len(counts) > 1:
         sizes = listing(f"{name} has {len(samples)}" for name, samples in parts.items())
         raise InputError(f"The inputs hold different numbers of samples: {sizes}.")
-    samples = [
-        {name: values[number % len(values)] for name, values in parts.items()}
-        for number in range(max(counts, default=1))
-    ]
-    return Batch(samples, is_stacked)
+    return Batch(parts, max(counts, default=1), is_stacked)
 
 
 def _converted(name: str, value: Any, facts: TensorFacts) -> Array:
@@ -124,17 +121,17 @@ def _converted(name: str, value: Any, facts: TensorFacts) -> Array:
     )
 
 
-def _samples(name: str, values: Array, facts: TensorFacts) -> list[Array]:
+def _samples(name: str, values: Array, facts: TensorFacts) -> Array:
+    """A view of the values, with the samples along a first axis of their own."""
     shape = facts.shape
     if shape is None or not shapes_conflict(values.shape, shape):
-        return [values]
+        return values[None]
     if values.ndim and len(values) and not shapes_conflict(values.shape[1:], shape):
-        return [values[number, ...] for number in range(len(values))]
+        return values
     if shape[:1] == (1,) and values.size and not shapes_conflict(values.shape[1:], shape[1:]):
-        rows = np.atleast_1d(values)
-        return [rows[number : number + 1] for number in range(len(rows))]
+        return np.atleast_1d(values)[:, None]
     if not shapes_conflict((1, *values.shape), shape):
-        return [values[None]]
+        return values[None, None]
     layout = f" ({''.join(facts.layout)})" if len(facts.layout) > 2 else ""
     raise InputError(
         f"The shape of the input {name} is {shape_text(values.shape)}, "

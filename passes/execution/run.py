@@ -104,7 +104,7 @@ def run_model(
     findings: dict[tuple[str, str], ValueFinding] = {}
 
     def take(report: StepReport) -> None:
-        progress.report("Running", (report.sample + report.nodes_done / total) / len(batch.samples))
+        progress.report("Running", (report.sample + report.nodes_done / total) / batch.size)
         for name, value in report.values.items():
             parts[name].append(value)
         for name, summary in report.summaries.items():
@@ -112,7 +112,11 @@ def run_model(
         for finding in report.findings:
             findings.setdefault((finding.code, finding.tensor), finding)
 
-    job = Job(program, batch.samples, budget / len(batch.samples))
+    samples = [
+        {n: v[0] if isinstance(v, list) else v[k % len(v), ...] for n, v in batch.stacks.items()}
+        for k in range(batch.size)
+    ]
+    job = Job(program, samples, budget / batch.size)
     constants = analysis.model.graph.index.constants
     with reading_constants():
         failure = run_job(job, take, progress)
@@ -121,7 +125,7 @@ def run_model(
         name = next(iter(parts))
         values[name] = _joined(parts.pop(name), batch, analysis.main.tensor(name).constant)
     diagnostics = _diagnostics(analysis, list(findings.values()), failure)
-    return Run(analysis, len(batch.samples), values, summaries, diagnostics, failure)
+    return Run(analysis, batch.size, values, summaries, diagnostics, failure)
 
 
 def _merged(one: TensorSummary, other: TensorSummary) -> TensorSummary:
@@ -131,7 +135,7 @@ def _merged(one: TensorSummary, other: TensorSummary) -> TensorSummary:
 
 def _joined(parts: list[Value], batch: Batch, is_constant: bool) -> Value:
     first = parts[0]
-    if is_constant or (len(batch.samples) == 1 and not batch.is_stacked):
+    if is_constant or (batch.size == 1 and not batch.is_stacked):
         return first
     if not all(isinstance(part, np.ndarray) and part.shape == first.shape for part in parts):
         return parts

@@ -83,6 +83,7 @@ class ChannelLayer(Layer):
 class CombineStreams(ChannelLayer):
     """AddStreams and StreamingEltwise."""
 
+    KEEPS_ROWS_APART = True
     INPUTS = ("first input", "second input")
     second_type: DataType
     operation: str
@@ -137,6 +138,7 @@ class CombineStreams(ChannelLayer):
 
 @dataclass(frozen=True)
 class DuplicateStreams(ChannelLayer):
+    KEEPS_ROWS_APART = True
     KEEPS_DATATYPE = True
     COPIES_INPUT = True
     copies: int
@@ -155,6 +157,7 @@ class DuplicateStreams(ChannelLayer):
 
 @dataclass(frozen=True)
 class ChannelwiseOp(ChannelLayer):
+    KEEPS_ROWS_APART = True
     INPUTS = ("input", "parameters")
     ACCEPTS_ANY_DATATYPE = True
     IS_POINTWISE = True
@@ -219,6 +222,8 @@ class ChannelwiseOp(ChannelLayer):
 
 
 class GlobalAccPool(ChannelLayer):
+    KEEPS_ROWS_APART = True
+
     @classmethod
     def read(cls, style: Style, values: Values) -> Self:
         return cls(style, *cls.shared(values))
@@ -246,6 +251,7 @@ class GlobalAccPool(ChannelLayer):
 
 @dataclass(frozen=True)
 class LabelSelect(ChannelLayer):
+    KEEPS_ROWS_APART = True
     ACCEPTS_ANY_DATATYPE = True
     count: int
     output_type: DataType

@@ -27,6 +27,7 @@ _NO_LOGIC = {"LUT": "FINN counts no LUTs for a Lookup."}
 
 @dataclass(frozen=True)
 class Concat(Layer):
+    KEEPS_ROWS_APART = True
     DEFAULT_RESOURCES = NO_FORMULA
 
     parts: tuple[int, ...]
@@ -85,6 +86,7 @@ class Concat(Layer):
 
 @dataclass(frozen=True)
 class Lookup(Layer):
+    KEEPS_ROWS_APART = True
     INPUTS = ("indices", "table")
     rows: int
     columns: int

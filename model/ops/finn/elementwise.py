@@ -49,6 +49,7 @@ _HAS_RTL = ("Add", "Sub", "Mul")
 
 @dataclass(frozen=True)
 class Elementwise(Layer):
+    KEEPS_ROWS_APART = True
     INPUTS = ("left operand", "right operand")
     operation: str
     operands: tuple[Stream, ...]

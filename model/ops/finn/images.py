@@ -74,6 +74,7 @@ class ImageLayer(Layer):
 
 @dataclass(frozen=True)
 class Padding(ImageLayer):
+    KEEPS_ROWS_APART = True
     FINN_SOURCES: ClassVar = {
         "v0.10": "{top}.v fmpadding.sv fmpadding_axi.sv axi2we.sv",
         "finn-plus": "{top}.v lib/fmpadding/hdl/fmpadding.sv lib/fmpadding/hdl/fmpadding_axi.sv "
@@ -96,6 +97,7 @@ class Padding(ImageLayer):
 
 @dataclass(frozen=True)
 class PixelPadding(ImageLayer):
+    KEEPS_ROWS_APART = True
     ADDS_ZEROS = True
     strides: Pair
 
@@ -115,6 +117,7 @@ class PixelPadding(ImageLayer):
 
 @dataclass(frozen=True)
 class DownSampler(ImageLayer):
+    KEEPS_ROWS_APART = True
     stride: int
 
     @classmethod
@@ -134,6 +137,7 @@ class DownSampler(ImageLayer):
 
 @dataclass(frozen=True)
 class Upsample(ImageLayer):
+    KEEPS_ROWS_APART = True
     target: Pair
 
     @classmethod

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import ceil, log2, prod
+from math import ceil, inf, log2, prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.facts import Bounds, TensorFacts
 from stitchboard.model.ir.tensor_data import Array, TensorData
-from stitchboard.model.ops import ranges
+from stitchboard.model.ops import kernels, ranges
 from stitchboard.model.ops.attributes import INT, Attr, Values, choice, datatype, flag, size, sizes
 from stitchboard.model.ops.constants import check_values
 from stitchboard.model.ops.definition import Counts, Family, Inputs, check_shape, mac_key
@@ -55,6 +55,7 @@ _NO_LUTS = {"LUT": "FINN counts no LUTs for an RTL MVAU or VVAU."}
 _NO_SIMD = {"DSP": "FINN leaves SIMD out of the DSPs of an HLS VVAU."}
 _NARROWEST_FOR_DSPS, _WIDEST_FOR_DSPS = 4, 8
 _LARGEST_INT32 = 2**31 - 128  # that float32 holds
+_EXACT_IN_FLOAT32 = 2**24
 _FIT_TYPES = Fix("Fit the bit widths", RunPass("minimize-bits"))
 
 
@@ -62,6 +63,7 @@ _FIT_TYPES = Fix("Fit the bit widths", RunPass("minimize-bits"))
 class Accumulator(Layer):
     """A layer that gives `channels` sums of `depth` products each, for each of `vectors`."""
 
+    KEEPS_ROWS_APART = True
     FINN_SOURCES: ClassVar = {
         "v0.10": "{top}_wrapper.v lib/mvu/mvu_4sx4u.sv lib/mvu/mvu_8sx8u_dsp48.sv "
         "lib/mvu/mvu_vvu_axi.sv lib/mvu/replay_buffer.sv lib/mvu/mvu_vvu_8sx9_dsp58.sv",
@@ -409,16 +411,34 @@ class Accumulator(Layer):
     @abstractmethod
     def multiply(self, values: Array, weights: Array) -> Array: ...
 
+    def _gain(self, weights: Array) -> float:
+        """The largest sum that inputs of size 1 can give; infinite if a weight is a fraction."""
+        if not kernels.is_whole(weights):
+            return inf
+        ones = np.ones((1, self.streams_in[0].shape[-1]))
+        return float(self.multiply(ones, np.abs(weights, dtype=np.float64)).max(initial=0))
+
+    def _operands(self, values: Array, weights: Array) -> tuple[Array, Array]:
+        """Both in float32 if every partial sum is exact there, and else in float64."""
+        if self.xnor and not self.input_type == self.weight_type == BIPOLAR:
+            return _bipolar(values), kernels.derived(_bipolar, weights)
+        largest = max(float(values.max(initial=1)), -float(values.min(initial=0)))
+        reach = largest * kernels.derived(self._gain, weights) + self.depth
+        dtype = np.float32 if reach < _EXACT_IN_FLOAT32 and kernels.is_whole(values) else np.float64
+        if weights.dtype != dtype:
+            weights = kernels.derived(np.ndarray.astype, weights, dtype)
+        return values.astype(dtype, copy=False), weights
+
     def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        values, weights = (operand.astype(np.float64) for operand in inputs[:2])
-        if self.input_type == self.weight_type == BIPOLAR:
-            totals = (self.multiply(values, weights) + self.depth) / 2
-        elif self.xnor:
-            bipolar = (np.where(operand > 0, 1.0, -1.0) for operand in (values, weights))
-            totals = (self.multiply(*bipolar) + self.depth) / 2
-        else:
-            totals = self.multiply(values, weights)
+        totals = self.multiply(*self._operands(*inputs[:2]))
+        if self.xnor or self.input_type == self.weight_type == BIPOLAR:
+            totals += self.depth
+            totals /= 2
         return [self.staircase.climb(totals, inputs[2]) if self.has_thresholds else totals]
+
+
+def _bipolar(bits: Array) -> Array:
+    return (bits > 0).astype(np.float32) * 2 - 1
 
 
 class MatrixVector(Accumulator):
@@ -482,7 +502,10 @@ class MatrixVector(Accumulator):
         return self.pe > 1 or self.simd > 1
 
     def multiply(self, values: Array, weights: Array) -> Array:
-        return np.asarray(values @ weights)
+        if weights.ndim != 2:
+            return np.asarray(values @ weights)
+        rows = values.reshape(-1, values.shape[-1])  # one product, however many pixels
+        return np.asarray(rows @ weights).reshape(*values.shape[:-1], -1)
 
 
 @dataclass(frozen=True)
@@ -564,7 +587,8 @@ class VectorVector(Accumulator):
     def multiply(self, values: Array, weights: Array) -> Array:
         """The sums, of windows in Im2Col's order, whatever order the hardware streams them in."""
         windows = values.reshape(*values.shape[:-1], self.depth, self.channels)
-        return np.asarray(np.einsum("...kc,ck->...c", windows, self.weight_rows(weights)))
+        taps = np.ascontiguousarray(self.weight_rows(weights).T)
+        return np.asarray(np.einsum("...kc,kc->...c", windows, taps))
 
 
 _MEMORY_HELP = "Where the weights are: streamed from on-chip memory, built in, or fed from outside."

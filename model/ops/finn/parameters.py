@@ -41,7 +41,11 @@ class Staircase:
 
     def climb(self, values: Array, thresholds: Array) -> Array:
         reached = kernels.thresholds_reached(values, thresholds).astype(np.float32)
-        return 2 * reached - 1 if self.output_type == BIPOLAR else reached + self.bias
+        if self.output_type == BIPOLAR:
+            reached *= 2
+        if bias := -1 if self.output_type == BIPOLAR else self.bias:
+            reached += bias
+        return reached
 
     def levels(self, thresholds: TensorFacts) -> Bounds | None:
         steps = constants.step_count(thresholds)

@@ -24,6 +24,7 @@ from stitchboard.model.ops.windows import Window
 
 @dataclass(frozen=True)
 class Pool(Layer):
+    KEEPS_ROWS_APART = True
     DEFAULT_RESOURCES = NO_FORMULA
     misreads_bipolar = True
 
@@ -124,6 +125,7 @@ class Pool(Layer):
 
 @dataclass(frozen=True)
 class StreamingMaxPool(Layer):
+    KEEPS_ROWS_APART = True
     KEEPS_DATATYPE = True
     DEFAULT_RESOURCES = NO_FORMULA
 

@@ -23,6 +23,7 @@ _CASCADE = 16384  # the deepest shape of one block RAM
 
 @dataclass(frozen=True)
 class SlidingWindow(Layer):
+    KEEPS_ROWS_APART = True
     FINN_SOURCES: ClassVar = {
         "v0.9": "{top}_wrapper.v {top}_impl.sv",
         "v0.10": "{top}_wrapper.v {top}_impl.sv swg_pkg.sv swg_common.sv",

@@ -59,6 +59,7 @@ class Conduit(Layer):
 
 @dataclass(frozen=True)
 class Fifo(Conduit):
+    KEEPS_ROWS_APART = True
     FINN_SOURCES: ClassVar = {
         "v0.10": "{top}.v Q_srl.v",
         "dev": "{top}.v Q_srl.v fifo_gauge.sv",
@@ -111,6 +112,7 @@ class Fifo(Conduit):
 
 @dataclass(frozen=True)
 class WidthConverter(Conduit):
+    KEEPS_ROWS_APART = True
     FINN_SOURCES: ClassVar = {
         "v0.10": "{top}.v dwc.sv dwc_axi.sv",
         "finn-plus": "{top}.v lib/dwc/hdl/dwc_axi.sv lib/dwc/hdl/vpc.sv",

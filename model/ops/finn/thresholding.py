@@ -39,6 +39,7 @@ _PRIMITIVES = {  # width and depth
 
 @dataclass(frozen=True)
 class Thresholding(ChannelLayer):
+    KEEPS_ROWS_APART = True
     FINN_SOURCES: ClassVar = {
         "v0.10": "{top}.v thresholding.sv thresholding_axi.sv axilite_if.v",
         "dev": "{top}.v thresholding.sv thresholding_axi.sv axilite.sv",

@@ -29,6 +29,7 @@ from stitchboard.model.support.wording import number
 
 @dataclass(frozen=True)
 class MultiThreshold(Op):
+    KEEPS_ROWS_APART = True
     INPUTS = ("input", "thresholds")
     output_type: DataType
     scale: float
@@ -80,6 +81,7 @@ class MultiThreshold(Op):
 
 
 class XnorPopcountMatMul(Op):
+    KEEPS_ROWS_APART = True
     INPUTS = ("input", "weights")
 
     def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
@@ -114,6 +116,8 @@ class XnorPopcountMatMul(Op):
 
 
 class DebugMarker(Op):
+    KEEPS_ROWS_APART = True
+
     def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
         return [inputs[0].derive(inputs[0].shape)]
 

@@ -93,20 +93,28 @@ class IntQuant(Quantiser):
     def is_unscaled(self, inputs: Inputs) -> bool:
         return _is_all(inputs[1], 1) and _is_all(inputs[2], 0)
 
-    def to_level(self, values: Array, bits: Array) -> Array:
-        bits = bits.astype(values.dtype)
+    def limits(self, bits: Array) -> tuple[Array, Array]:
+        """The lowest and the highest level."""
         if self.signed:
-            low, high = self.narrow - 2 ** (bits - 1), 2 ** (bits - 1) - 1
-        else:
-            low, high = 0 * bits, 2**bits - 1 - self.narrow
-        return kernels.ROUNDING[self.rounding](np.maximum(np.minimum(values, high), low))
+            return self.narrow - 2 ** (bits - 1), 2 ** (bits - 1) - 1
+        return 0 * bits, 2**bits - 1 - self.narrow
+
+    def to_level(self, values: Array, bits: Array) -> Array:
+        clipped = np.asarray(values.clip(*self.limits(bits.astype(values.dtype))))
+        rounding = kernels.ROUNDING[self.rounding]
+        return np.rint(clipped, out=clipped) if rounding is np.rint else rounding(clipped)
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
         values, scale, zero_point, bits = inputs
-        levels = values / scale + zero_point
-        if self.signed and np.all(bits == 1):
-            return [(kernels.signs(levels) - zero_point) * scale]
-        return [(self.to_level(levels, bits) - zero_point) * scale]
+        # Most quantisers are symmetric, and each pass over the values counts.
+        is_shifted = zero_point.ndim > 0 or zero_point != 0 or zero_point.dtype != scale.dtype
+        levels = values / scale + zero_point if is_shifted else values / scale
+        is_bipolar = self.signed and (bits == 1).all()
+        levels = kernels.signs(levels) if is_bipolar else self.to_level(levels, bits)
+        if is_shifted:
+            return [(levels - zero_point) * scale]
+        levels *= scale
+        return [levels]
 
 
 class Trunc(IntQuant):

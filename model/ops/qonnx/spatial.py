@@ -64,6 +64,8 @@ class WindowOp(Op):
 
 
 class MaxPool(WindowOp):
+    KEEPS_ROWS_APART = True
+
     @classmethod
     def read(cls, values: Values) -> Self:
         kernel, strides, pads = values["kernel_shape"], values["strides"], values["pads"]
@@ -78,6 +80,7 @@ class MaxPool(WindowOp):
 
 @dataclass(frozen=True)
 class Im2Col(WindowOp):
+    KEEPS_ROWS_APART = True
     input_shape: tuple[int, ...]
     pad_value: int
     depthwise: bool
@@ -120,6 +123,7 @@ class Im2Col(WindowOp):
 
 @dataclass(frozen=True)
 class QuantAvgPool(WindowOp):
+    KEEPS_ROWS_APART = True
     input_bits: int
     output_bits: int
     signed: bool
@@ -196,6 +200,7 @@ class Conv(WindowOp):
 
 @dataclass(frozen=True)
 class BatchNormalization(Op):
+    KEEPS_ROWS_APART = True
     INPUTS = ("input", "scale", "bias", "mean", "variance")
     epsilon: float
 
