@@ -1,7 +1,7 @@
 """Attribute declarations, and reading a node's attributes against them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -107,6 +107,13 @@ def plain_attribute(name: str, value: Any) -> Attribute:
     plain = value.name if isinstance(value, DataType) else value
     plain = int(plain) if isinstance(plain, bool) else plain
     return Attribute(name, {int: INT, float: FLOAT, str: STRING}[type(plain)], plain)
+
+
+def with_settings(node: Node, **values: object) -> Node:
+    """The node with these attributes, and without those whose value is None."""
+    kept = [item for item in node.attributes if item.name not in values]
+    added = [plain_attribute(name, value) for name, value in values.items() if value is not None]
+    return replace(node, attributes=(*kept, *added))
 
 
 def read_attributes(

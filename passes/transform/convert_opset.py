@@ -6,17 +6,20 @@ from dataclasses import dataclass, replace
 from stitchboard.model.formats.onnx.tensors import SparseTensor
 from stitchboard.model.ir.diagnostics import warning
 from stitchboard.model.ir.names import fresh_name, node_names, tensor_names
-from stitchboard.model.ir.records import Attribute, Model, Node, Scope
+from stitchboard.model.ir.records import Attribute, Graph, Model, Node, Scope
 from stitchboard.model.ir.tensor_data import TensorData
 from stitchboard.model.ir.value_types import ELEMENT_NAMES, element_name
+from stitchboard.model.ops.attributes import with_settings
 from stitchboard.model.ops.standard.conversion import (
     NotConvertible,
     convert_node,
     lowest_ir_version,
     schema_version,
 )
+from stitchboard.model.ops.standard.older_forms import older_form
 from stitchboard.model.ops.standard.runtime_support import reads_opset
 from stitchboard.model.ops.standard.schemas import NEWEST_OPSET
+from stitchboard.model.ops.standard.versions import Use, obstacle, without_defaults
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
@@ -28,17 +31,9 @@ from stitchboard.passes.transform.common import (
     standard_type,
 )
 from stitchboard.passes.transform.inline_functions import InlineFunctions
+from stitchboard.passes.transform.respelling import Site, respell
 
 _OLDEST_THAT_RUNS = 7
-# From these opsets on, the ops only gained element types, which the checks see to afterwards.
-# ONNX's converter lacks the way back for many of them.
-_STABLE_SINCE = {
-    "If": 1, "Loop": 1, "Scan": 9, "Identity": 1, "Transpose": 1, "Size": 1, "MatMul": 1,
-    "Relu": 6, "LeakyRelu": 6, "Sigmoid": 6, "Tanh": 6, "Sqrt": 6, "Exp": 6, "Log": 6, "Neg": 6,
-    "Abs": 6, "Tile": 6, "Add": 7, "Sub": 7, "Mul": 7, "Div": 7, "Pow": 7, "PRelu": 7, "Equal": 7,
-    "Less": 7, "Greater": 7, "Expand": 8, "Min": 8, "Max": 8, "Sum": 8, "Where": 9, "Erf": 9,
-    "ConstantOfShape": 9, "Dropout": 12,
-}  # fmt: skip
 # The IR version that brought each element type, by the highest code that it knows.
 _NEWEST_ELEMENTS = {16: 4, 20: 9, 22: 10, 23: 11, 24: 12, 26: 13, 28: 14}
 
@@ -68,10 +63,15 @@ class ConvertOpset(Pass):
         if any(scope.function for scope, _ in self._affected(context.model)):
             InlineFunctions().run(context)  # only a call tells the types and attributes in a body
             context.advance()
-        model = context.model
-        old = model.opsets.get("")
-        if old is None and any(standard_type(node) for _, node in model.all_nodes()):
+        before = context.model
+        old = before.opsets.get("")
+        if old is None and any(standard_type(node) for _, node in before.all_nodes()):
             raise PassError("the model does not say which opset it has. Export it again.")
+        own = {node.id for _, node in before.all_nodes()}
+        origins: dict[int, str] = {}
+        while old and self.version < old and self._respell(context, old, origins):
+            advance_without_orphans(context)
+        model = context.model
         taken = tensor_names(model) | node_names(model)
         changes = {key: _GraphConversion(taken) for key in model.scopes}
         affected = self._affected(model)
@@ -81,9 +81,11 @@ class ConvertOpset(Pass):
             try:
                 changes[scope.graph.id].convert(result, old or self.version, self.version)
             except NotConvertible as cause:
+                origin = origins.get(node.id, _described(scope, node))
+                part = "" if node.id in own else f"it needs {node.op_type}, and "
                 raise PassError(
-                    f"{scope.label(node)} ({node.op_type}) cannot go from opset {old} to "
-                    f"{self.version}: {cause}. Choose a nearer opset, or replace the node."
+                    f"{origin} cannot go from opset {old} to {self.version}: {part}{cause}. "
+                    "Choose a nearer opset, or replace the node."
                 ) from cause
         for key, change in changes.items():
             editor = context.edit(model.scopes[key])
@@ -91,7 +93,8 @@ class ConvertOpset(Pass):
             editor.set_constants(change.constants)
         if old != self.version:
             self._set_imports(context)
-            rewritten = plural(sum(len(change.nodes) for change in changes.values()), "node")
+            changed = {*origins, *(key for change in changes.values() for key in change.nodes)}
+            rewritten = plural(len(changed & own), "node")
             context.notes.append(
                 f"Went from opset {old} to {self.version}, and rewrote {rewritten}."
             )
@@ -103,6 +106,25 @@ class ConvertOpset(Pass):
         advance_without_orphans(context)
         if old is not None and self.version < old:
             _lower_ir_version(context)
+
+    def _respell(self, context: PassContext, old: int, origins: dict[int, str]) -> bool:
+        """Takes one step towards nodes that the older opset has. `origins` keeps, for the nodes
+        that were replaced or made, which of the user's they stand for."""
+        model = context.model
+        taken = tensor_names(model) | node_names(model)
+        found: dict[int, dict[int, list[Node]]] = {}
+        for scope, node in self._affected(model):
+            context.progress.report("Converting")
+            result = context.analysis.graphs[scope.graph.id].nodes[node.id]
+            site = Site(scope.graph, result, old, self.version, taken)
+            if not _has_error(result) and (nodes := respell(site)):
+                origin = origins.setdefault(node.id, _described(scope, node))
+                origins.update((item.id, origin) for item in nodes)
+                found.setdefault(scope.graph.id, {})[node.id] = nodes
+                context.edit(scope).set_constants(site.constants)
+        for key, replacements in found.items():
+            context.edit(model.scopes[key]).splice(replacements)
+        return bool(found)
 
     def _check(self, model: Model) -> None:
         require_known_opset(model)
@@ -129,6 +151,14 @@ class ConvertOpset(Pass):
         )
 
 
+def _described(scope: Scope, node: Node) -> str:
+    return f"{scope.label(node)} ({node.op_type})"
+
+
+def _has_error(result: NodeAnalysis) -> bool:
+    return any(item.is_error for item in result.evaluation.diagnostics)
+
+
 def _lower_ir_version(context: PassContext) -> None:
     """Lowers the IR version too, since an old runtime refuses a newer one unread."""
     old, (needed, reason) = context.model.ir_version, needed_ir_version(context.analysis)
@@ -149,22 +179,31 @@ class _GraphConversion:
 
     def convert(self, result: NodeAnalysis, old: int, new: int) -> None:
         node = result.node
-        for fault in (item for item in result.evaluation.diagnostics if item.is_error):
-            raise NotConvertible(f"it has an error ({fault.message.rstrip('.')})")
-        if min(old, new) >= _STABLE_SINCE.get(node.op_type, NEWEST_OPSET):
-            return  # the nodes of a subgraph are converted where they stand
-        if node.subgraphs:
-            raise NotConvertible("its body would have to change too")
+        if _has_error(result):
+            raise NotConvertible("it has an error, which Problems and `check` show")
         if (data := constant_value(node)) is not None:
             if new < old and (new < 9 or not node.attribute("value")):
                 self.nodes[node.id], self.constants[node.outputs[0]] = [], data
             return
-        plain = _without_idle_attributes(node)
-        if _is_plain_batch_norm(plain) and min(old, new) >= _OLDEST_THAT_RUNS:
-            if plain.attributes != node.attributes:
+        plain, facts = node, dict(zip(node.inputs, result.inputs, strict=True))
+        if new < old and old > _OLDEST_THAT_RUNS:
+            step = max(new, _OLDEST_THAT_RUNS)
+            plain, old = older_form(node, result.inputs, result.outputs, old, step), step
+        elif node.op_type == "Pad" and node.get("mode", "constant") != "constant":
+            plain = with_settings(node, value=None)  # idle, but ONNX's converter fails on it
+        inputs = [facts[name] for name in plain.inputs]
+        use = Use(plain, [i.type for i in inputs], [i.type for i in result.outputs])
+        if old == new or not obstacle(use, old, new):
+            # The nodes of a subgraph are converted where they stand.
+            if (plain := without_defaults(plain, old, new)) is not node:
                 self.nodes[node.id] = [plain]
-            return
-        graph, names = convert_node(plain, result.inputs, result.outputs, old, new)
+        elif node.subgraphs:
+            raise NotConvertible("its body would have to change too")
+        else:
+            self._adopt(node, *convert_node(plain, inputs, result.outputs, old, new))
+
+    def _adopt(self, node: Node, graph: Graph, names: dict[str, str]) -> None:
+        """Takes over what ONNX's converter made of the node."""
         stem = node.name or node.outputs[0]
         constants = {n: data for n, data in graph.index.constants.items() if n not in names}
         made = []
@@ -196,22 +235,6 @@ class _GraphConversion:
         return replace(
             old, op_type=item.op_type, inputs=inputs, outputs=outputs, attributes=item.attributes
         )
-
-
-def _without_idle_attributes(node: Node) -> Node:
-    """The node without attributes that have no effect, but on which ONNX's converter fails."""
-    idle = ""
-    if node.op_type == "Pad" and node.get("mode", "constant") != "constant":
-        idle = "value"
-    elif node.op_type == "BatchNormalization" and not node.get("training_mode"):
-        idle = "training_mode"
-    return replace(node, attributes=tuple(item for item in node.attributes if item.name != idle))
-
-
-def _is_plain_batch_norm(node: Node) -> bool:
-    """Whether it is a BatchNormalization for inference, which is alike in every opset that runs."""
-    is_plain = {item.name for item in node.attributes} <= {"epsilon", "momentum"}
-    return node.op_type == "BatchNormalization" and len(node.outputs) == 1 and is_plain
 
 
 def _settings(attributes: tuple[Attribute, ...]) -> dict[str, object]:

@@ -72,7 +72,7 @@ def _inline_calls(context: PassContext) -> int:
                 if function.key not in imported:
                     imported.add(function.key)
                     _import_opsets(context, function)
-                bodies[call.id] = _Expansion(function, call, tensors, nodes).nodes()
+                bodies[call.id] = Expansion(function, call, tensors, nodes).nodes()
         context.edit(scope).splice(bodies)
         count += len(bodies)
     if count and any(item.code == "function.recursive" for item in context.analysis.errors):
@@ -97,7 +97,7 @@ def _import_opsets(context: PassContext, function: Function) -> None:
         context.editor.import_opset(domain, own)
 
 
-class _Expansion:
+class Expansion:
     """A copy of a function's body for one call, with names and ids of its own."""
 
     def __init__(self, function: Function, call: Node, tensors: set[str], nodes: set[str]) -> None:

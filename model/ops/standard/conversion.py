@@ -1,13 +1,13 @@
-"""Carries one standard node to another opset.
+"""What ONNX itself offers to carry a node to another opset: its converter, and ops' definitions.
 
 ONNX's converter works on whole models, where it drops annotations and stumbles over custom ops.
 So each node goes through it alone, in a model of its own.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import onnx
@@ -17,12 +17,13 @@ from stitchboard.model.formats.onnx.reader import read_model
 from stitchboard.model.formats.onnx.types import write_type
 from stitchboard.model.formats.onnx.writer import Writer
 from stitchboard.model.ir.facts import SMALL, TensorFacts
-from stitchboard.model.ir.records import Attribute, AttributeKind, Graph, Node
-from stitchboard.model.ops.standard.lone_node import by_port
+from stitchboard.model.ir.records import Function, Graph, Node
+from stitchboard.model.ir.value_types import ValueType
+from stitchboard.model.ops.attributes import with_settings
+from stitchboard.model.ops.standard.lone_node import by_port, lone_node
 from stitchboard.model.ops.standard.schemas import schema_of
 from stitchboard.model.support.progress import Progress
 
-_NOISE = re.compile(r".*(failed|Assertion `.*`): *", re.DOTALL)
 _FAILURES = (
     version_converter.ConvertError, onnx.shape_inference.InferenceError,
     onnx.checker.ValidationError, RuntimeError, ValueError, IndexError, TypeError,
@@ -51,12 +52,6 @@ def convert_node(
 ) -> tuple[Graph, dict[str, str]]:
     """The nodes and constants that do the same in opset `new`, under made-up names; and the
     node's own tensors by those names."""
-    if node.op_type in ("Softmax", "LogSoftmax", "Hardmax") and new < 13 <= old:
-        axis, shape = node.get("axis", -1), inputs[0].shape
-        if axis != -1 and (shape is None or axis != len(shape) - 1):
-            raise NotConvertible("before opset 13 it cannot work along one inner axis alone")
-    if node.op_type == "Split" and new < 18 <= old:
-        node, old = _without_part_count(node, inputs[0]), 17
     # Hardmax changed just as Softmax did, but the converter does not know that.
     stand_in = "Softmax" if node.op_type == "Hardmax" else node.op_type
     anonymous = replace(
@@ -104,19 +99,8 @@ def _converted(content: bytes, opset: int) -> bytes:
     try:
         model = version_converter.convert_version(onnx.ModelProto.FromString(content), opset)
     except _FAILURES as cause:
-        reason = " ".join(_NOISE.sub("", str(cause)).split()).rstrip(".")
-        is_missing = "No Adapter" in reason or "No Previous Version" in reason
-        raise NotConvertible("onnx has no rule for that" if is_missing else reason) from cause
+        raise NotConvertible("no form of it is known in that opset") from cause
     return model.SerializeToString()
-
-
-def _without_part_count(split: Node, data: TensorFacts) -> Node:
-    """The Split for opsets before 18, whose parts are equal. The converter has no such rule."""
-    if split.attribute("num_outputs"):
-        size = data.shape[split.get("axis", 0)] if data.shape else None
-        if not isinstance(size, int) or size % len(split.outputs):
-            raise NotConvertible("its parts may differ in size, and it does not list the sizes")
-    return replace(split, attributes=tuple(i for i in split.attributes if i.name != "num_outputs"))
 
 
 def _mended(node: Node, inputs: Sequence[TensorFacts], old: int, new: int) -> Node:
@@ -129,11 +113,39 @@ def _mended(node: Node, inputs: Sequence[TensorFacts], old: int, new: int) -> No
                 if max(scales) > 1:
                     raise NotConvertible("it both shrinks and enlarges, each with its own rounding")
                 rounding = "ceil"
-        return _with_text(node, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+        return with_settings(
+            node, coordinate_transformation_mode="asymmetric", nearest_mode=rounding
+        )
     return node
 
 
-def _with_text(node: Node, **values: str) -> Node:
-    kept = [item for item in node.attributes if item.name not in values]
-    added = [Attribute(name, AttributeKind.STRING, value) for name, value in values.items()]
-    return replace(node, attributes=(*kept, *added))
+def defining_function(node: Node, inputs: Sequence[ValueType], opset: int) -> Function | None:
+    """The function by which ONNX defines the node's op in simpler ones, if there is one."""
+    schema: Any = schema_of("", node.op_type, opset)
+    if schema is None:
+        return None
+    fixed = [v for v in schema.function_opset_versions if v <= opset]
+    by_context = [v for v in schema.context_dependent_function_opset_versions if v <= opset]
+    if fixed:
+        content = schema.get_function_with_opset_version(max(fixed))
+    elif by_context and all(
+        item.known for name, item in zip(node.inputs, inputs, strict=True) if name
+    ):
+        call = lone_node(node, node.inputs, node.outputs).SerializeToString()
+        types = [write_type(item, onnx.TypeProto()).SerializeToString() for item in inputs]
+        content = schema.get_context_dependent_function_with_opset_version(
+            max(by_context), call, types
+        )
+    else:
+        return None
+    function = onnx.FunctionProto.FromString(content)
+    defaults = (item.default_value for item in schema.attributes.values())
+    function.attribute_proto.extend(item for item in defaults if item.type)
+    model = onnx.ModelProto(
+        ir_version=onnx.IR_VERSION, graph=onnx.GraphProto(name="function"), functions=[function]
+    )
+    return (
+        read_model(model.SerializeToString(), None, Progress()).functions[0]
+        if function.node
+        else None
+    )

@@ -1,6 +1,8 @@
 """The versions of a standard op, and the oldest opset in which a node means what it does now."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -51,10 +53,32 @@ def lowest_opset(use: Use, imported: int) -> Floor | None:
         older = schema_of(domain, op_type, since - 1)
         if older is None or (older.deprecated and not schema.deprecated):
             return Floor(since, f"it first appears in opset {since}")
-        if obstacle := next(_obstacles(use, telling, since, older), None):
-            return Floor(since, obstacle)
+        if reason := next(_obstacles(use, telling, older, range(since, since + 1)), None):
+            return Floor(since, reason)
         schema = older
     return None
+
+
+def obstacle(use: Use, old: int, new: int) -> str | None:
+    """The reason that a standard node, as written, is illegal or means something else in `new`.
+    It is worded for the way down."""
+    op_type = use.node.op_type
+    schema = schema_of("", op_type, new)
+    if schema is None or schema.deprecated:
+        usable = (
+            v for v in range(new, old + 1) if (s := schema_of("", op_type, v)) and not s.deprecated
+        )
+        since = next(usable, None)
+        return f"it first appears in opset {since}" if since else "that opset has dropped it"
+    between = range(min(old, new) + 1, max(old, new) + 1)
+    return next(_obstacles(use, _telling_attributes(use.node, old), schema, between), None)
+
+
+def without_defaults(node: Node, old: int, new: int) -> Node:
+    """The node without the attributes that opset `new` lacks, and that are at their default."""
+    other, telling = standard_definition("", node.op_type, new), _telling_attributes(node, old)
+    kept = [a for a in node.attributes if a in telling or (other and a.name in other.by_name)]
+    return node if len(kept) == len(node.attributes) else replace(node, attributes=tuple(kept))
 
 
 def typed_ports(use: Use, schema: defs.OpSchema) -> Iterator[tuple[str, str, ValueType]]:
@@ -121,17 +145,21 @@ def _telling_attributes(node: Node, imported: int) -> list[Attribute]:
 
 
 def _obstacles(
-    use: Use, telling: list[Attribute], since: int, older: defs.OpSchema
+    use: Use, telling: list[Attribute], older: defs.OpSchema, crossed: range
 ) -> Iterator[str]:
     node, before = use.node, standard_definition(older.domain, older.name, older.since_version)
     assert before is not None
     for item in telling:
         if item.name not in before.by_name:
             yield f"older opsets lack its attribute {item.name}"
-        elif isinstance(item.value, str) and _NEW_CHOICES.get((item.name, item.value)) == since:
+        elif (
+            isinstance(item.value, str) and _NEW_CHOICES.get((item.name, item.value), 0) in crossed
+        ):
             yield f"older opsets lack {item.name}={value_text(item.value)}"
     if not older.min_input <= len(node.inputs) <= older.max_input:
         yield "older opsets take other inputs"
+    elif not all(node.inputs[: older.min_input]):
+        yield "older opsets need an input that it leaves out"
     if not older.min_output <= len(node.outputs) <= older.max_output:
         yield "older opsets give other outputs"
     for attr in before.attributes:
@@ -140,7 +168,7 @@ def _obstacles(
     if refused := refused_type(use, older):
         yield f"older opsets do not allow {refused.element_text}"
     for version, ops, applies, reason in _CHANGES:
-        if version == since and (not ops or node.op_type in ops.split()) and applies(use):
+        if version in crossed and (not ops or node.op_type in ops.split()) and applies(use):
             yield reason
 
 
@@ -165,6 +193,18 @@ def _differs_when_flattened(use: Use) -> bool:
     return rank != 2 if axis is None else axis not in (-1, (rank or 0) - 1)
 
 
+def _lacks_sizes(use: Use) -> bool:
+    return not any(use.node.inputs[1:]) and use.node.attribute("split") is None
+
+
+def _has_crossed_limits(use: Use) -> bool:
+    return bool(use.node.get("min", -math.inf) > use.node.get("max", math.inf))
+
+
+def _gives_more(use: Use) -> bool:
+    return any(use.node.outputs[1:])
+
+
 def _always(use: Use) -> bool:
     return True
 
@@ -185,6 +225,8 @@ _CHANGES: tuple[tuple[int, str, Callable[[Use], bool], str], ...] = (
     (9, "Scan", _always, _REDEFINED),
     (11, "", _counts_from_end, "older opsets lack negative axes"),
     (11, "Resize", _always, _REDEFINED),
+    (11, "Clip", _has_crossed_limits, "older opsets need min below max"),
+    (12, "Dropout", _gives_more, "older opsets leave its mask undefined"),
     (13, "Hardmax LogSoftmax Softmax", _differs_when_flattened, "older opsets flatten its input"),
     (
         13,
@@ -192,7 +234,15 @@ _CHANGES: tuple[tuple[int, str, Callable[[Use], bool], str], ...] = (
         lambda use: bool(_rank(use, 1)) and use.inputs[1].shape != (1,),
         "older opsets lack a scale for each channel",
     ),
+    (14, "BatchNormalization", _gives_more, _REDEFINED),
     (16, "RoiAlign", _always, _REDEFINED),
+    (18, "Split", _lacks_sizes, "older opsets need equal parts"),
     (20, "DFT GridSample", _always, _REDEFINED),
     (21, "GroupNormalization", _always, _REDEFINED),
+    (
+        28,
+        "Mod",
+        lambda use: not use.node.get("fmod") and "float" in use.inputs[0].element_text,
+        "older opsets need fmod=1 for floats",
+    ),
 )

@@ -8,10 +8,22 @@ from onnx import TensorProto, helper
 import stitchboard
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.support.errors import PassError
-from support.builders import QONNX, calling, graph, ints, model, node, run_in_onnxruntime, workspace
+from support.builders import (
+    QONNX,
+    REFERENCE,
+    calling,
+    graph,
+    ints,
+    model,
+    needs_reference,
+    node,
+    run_in_onnxruntime,
+    workspace,
+)
 from support.transforms import applied, assert_same, datatypes, kept, op_types, random_feeds, shapes
 
 UP, DOWN = [1, 1, 1.5, 2.5], [1, 1, 0.6, 0.7]
+NONE, ASYMMETRIC = np.zeros(0, np.float32), {"coordinate_transformation_mode": "asymmetric"}
 POOL = {"kernel_shape": [2, 2], "pads": [1, 0, 1, 0]}
 # Op, its opset, constant inputs, attributes, and opsets that it must reach.
 OPS = [
@@ -57,6 +69,30 @@ OPS = [
     ("TopK", 9, [], {"k": 2}, [11]),
     ("Relu", 14, [], {}, [7]),
     ("Add", 14, [1], {}, [7]),
+    *((n, 13, [], {"axis": 1}, [12, 9]) for n in ("Softmax", "LogSoftmax", "Hardmax")),
+    ("Split", 18, [], {"axis": -2, "num_outputs": 2}, [17, 11, 9]),
+    ("Clip", 13, [-0.5, 0.5], {}, [9]),
+    ("Pad", 18, [ints(1, 2, 0, 1), 2, ints(-1, 1)], {}, [17, 9]),
+    ("Slice", 13, [ints(1), ints(3), ints(-2), ints(1)], {}, [10, 9]),
+    ("Unsqueeze", 13, [ints(-1)], {}, [9]),
+    ("Gather", 13, [ints(-1, 0)], {"axis": -1}, [9]),
+    ("TopK", 11, [ints(2)], {}, [9]),
+    ("ReduceMean", 18, [ints(-1)], {"noop_with_empty_axes": 1}, [17, 9]),
+    ("Reshape", 14, [ints(1, -1)], {"allowzero": 1}, [13]),
+    ("Shape", 15, [], {"start": 1, "end": -1}, [14, 9]),
+    ("Resize", 19, [NONE, [1, 1, 2, 3]], {}, [11, 10, 9, 7]),
+    ("Resize", 19, [NONE, UP], {**ASYMMETRIC, "nearest_mode": "floor"}, [10]),
+    ("Resize", 19, [NONE, DOWN], {**ASYMMETRIC, "mode": "linear"}, [10]),
+    ("Resize", 18, [NONE, NONE, ints(10, 18)], {"axes": [2, 3]}, [13, 11, 10]),
+    ("DepthToSpace", 13, [], {"blocksize": 2, "mode": "CRD"}, [9]),
+    ("Trilu", 14, [np.array(-1)], {}, [13, 9]),
+    ("Trilu", 14, [], {"upper": 0}, [13]),
+    ("Pow", 15, [np.array(3)], {}, [11]),
+    ("Dropout", 13, [0.3, np.array(False)], {"seed": 1}, [11, 9]),
+    ("LayerNormalization", 17, [[1, 2, 3, 4, 5, 6]] * 2, {}, [13, 9]),
+    ("LayerNormalization", 20, [np.ones((5, 6), np.float32)], {"axis": 2}, [16]),
+    ("GroupNormalization", 21, [[1, 2, 3, 4]] * 2, {"num_groups": 2}, [20, 13]),
+    *((n, 24, [], {}, [13, 9]) for n in ("Gelu", "HardSwish", "Mish", "Celu", "Swish")),
 ]
 
 
@@ -66,9 +102,9 @@ OPS = [
 )
 def test_a_converted_op_gives_what_it_gave(op_type, opset, inputs, settings, target):
     values = {f"c{port}": array for port, array in enumerate(inputs)}
-    outputs = "y z" if op_type in ("Split", "TopK") else "y"
+    outputs = "y z" if op_type in ("Split", "TopK", "Dropout") else "y"
     nodes = [node(op_type, " ".join(["x", *values]), outputs, "only", **settings)]
-    proto = model(nodes, {"x": [1, 4, 5, 6]}, {"y": None}, values, opset=opset)
+    proto = model(nodes, {"x": [1, 4, 5, 6]}, {"y": (0, None)}, values, opset=opset)
     result = kept(onnx.shape_inference.infer_shapes(proto), "convert-opset", version=target)
     assert result.opset_import[0].version == target
 
@@ -103,18 +139,42 @@ def test_conversion_reaches_branches_and_functions():
 @pytest.mark.parametrize(
     "only, version, reason",
     [
-        (node("Gelu", "x", "y", "late"), 13, "late"),
-        (node("Softmax", "x", "y", axis=0), 11, "inner axis"),
-        (node("Clip", "x", "y"), 9, "no rule"),
-        (node("Split", "x", "y z", axis=1, num_outputs=2), 13, "differ in size"),
+        (node("Round", "x", "y", "late"), 10, "late .* first appears in opset 11"),
+        (node("Clip", "x x", "y"), 9, "need a constant for its input min"),
+        (node("GreaterOrEqual", "x x", "y"), 9, "GreaterOrEqual.* needs Equal, .* allow float32"),
+        (node("ArgMax", "x", "y", select_last_index=1), 11, "lack its attribute select_last_index"),
         (node("Relu", "x", "y"), 999, "no opset 999"),
     ],
 )
 def test_an_impossible_conversion_is_refused(only, version, reason):
     with pytest.raises(PassError, match=reason):
-        applied(
-            model([only], {"x": [2, 3]}, {"y": [2, 3]}, opset=20), "convert-opset", version=version
-        )
+        proto = model([only], {"x": [2, 3]}, {"y": (0, None)}, opset=20)
+        applied(proto, "convert-opset", version=version)
+
+
+def test_quantisers_by_channel_and_short_integers_reach_opset_10():
+    nodes = [
+        node("QuantizeLinear", "x one zero", "q", axis=0),
+        node("Clip", "q low high", "c"),
+        node("DequantizeLinear", "c scales zeros", "y", axis=0),
+    ]
+    values = {"one": 0.1, "zero": 1, "low": -7, "high": 7}
+    values |= {name: np.array(values[name], np.int8) for name in ("zero", "low", "high")}
+    values |= {"scales": [0.5, 2], "zeros": np.array([1, -2], np.int8)}
+    kept(model(nodes, {"x": [2, 3]}, {"y": [2, 3]}, values, opset=19), "convert-opset", version=10)
+
+
+@needs_reference
+@pytest.mark.parametrize("name, version", [("split", 17), ("softmax", 12), ("resize", 10)])
+def test_reported_refusals_convert(name, version):
+    path = REFERENCE / "networks" / f"opset_{name}.onnx"
+    result, stored = (
+        kept(onnx.load(path), "convert-opset", version=version),
+        np.load(path.with_suffix(".npz")),
+    )
+    feeds = {key[3:]: stored[key] for key in stored if key.startswith("in/")}
+    expected = [stored[f"out/{item.name}"] for item in result.graph.output]
+    assert_same(run_in_onnxruntime(result, feeds), expected)
 
 
 def flattening(batch):
