@@ -7,11 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from stitchboard.model.ir.datatypes import FLOAT32, DataType, parse_datatype, smallest_holding
+from stitchboard.model.ir.datatypes import (
+    FLOAT32,
+    FORMS,
+    DataType,
+    parse_datatype,
+    smallest_holding,
+)
 from stitchboard.model.ir.diagnostics import Diagnostic, error
 from stitchboard.model.ir.facts import Bounds, TensorFacts
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.model.ir.value_types import FLOAT
+from stitchboard.model.ir.value_types import FLOAT, shape_text
 from stitchboard.model.ops import ranges
 from stitchboard.model.ops.attributes import STRINGS, Attr, Values, datatype, size, sizes
 from stitchboard.model.ops.constants import check_values
@@ -19,8 +25,22 @@ from stitchboard.model.ops.definition import Family, Inputs, check_shape
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import EMBEDDED, EXTERNAL, LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import AXI_CONTROL, Constants, Folding, Layer, Stream, Style
-from stitchboard.model.ops.finn.parameters import Encoding, LayerEdit, ParameterFile, two_bits
-from stitchboard.model.ops.finn.resources import BRAM_BITS, NO_FORMULA, Resources, efficiency
+from stitchboard.model.ops.finn.parameters import (
+    Encoding,
+    LayerEdit,
+    ParameterFile,
+    two_bits,
+    whole_numbers,
+)
+from stitchboard.model.ops.finn.resources import (
+    BRAM_BITS,
+    NO_FORMULA,
+    URAM_BITS,
+    Resources,
+    efficiency,
+    uram_blocks,
+)
+from stitchboard.model.support.wording import plural
 
 _NO_LOGIC = {"LUT": "FINN counts no LUTs for a Lookup."}
 
@@ -34,6 +54,7 @@ class Concat(Layer):
     types: tuple[DataType, ...]
     vectors: tuple[int, ...]
     simd: int | None  # None: a whole vector moves at once
+    type_names: tuple[str, ...] = ()  # as inputDataTypes states them
 
     @classmethod
     def read(cls, style: Style, values: Values) -> Self:
@@ -44,7 +65,8 @@ class Concat(Layer):
         else:
             parts = values["ElemsPerStream"] or (1,)
             types = (values["inputDataType"],) * len(parts)
-        return cls(style, parts, types, values["numInputVectors"], values.get("SIMD"))
+        stated = tuple(map(str, values.get("inputDataTypes", ())))
+        return cls(style, parts, types, values["numInputVectors"], values.get("SIMD"), stated)
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -66,8 +88,10 @@ class Concat(Layer):
 
     @property
     def streams_out(self) -> Sequence[Stream]:
-        total = sum(self.parts)
-        return [Stream((*self.vectors, total), smallest_holding(self.types), self.simd or total)]
+        total, datatype = sum(self.parts), smallest_holding(self.types)
+        if self.simd is not None and datatype.is_integer:  # always an INTn or a UINTn
+            datatype = ranges.narrowest(datatype.minimum, datatype.maximum)
+        return [Stream((*self.vectors, total), datatype, self.simd or total)]
 
     @property
     def carries_values(self) -> bool:
@@ -79,6 +103,29 @@ class Concat(Layer):
 
     def count_cycles(self) -> int:
         return self.streams_out[0].beats
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        if self.simd is None:
+            return
+        if len(self.type_names) != len(self.parts):
+            message = (
+                f"inputDataTypes names {plural(len(self.type_names), 'datatype')}, but "
+                f"ChannelsPerStream has {plural(len(self.parts), 'stream')}."
+            )
+            yield error("layer.datatypes", message, attribute="inputDataTypes")
+        for name in dict.fromkeys(n for n in self.type_names if parse_datatype(n) is None):
+            message = f"{name or '(empty)'} in inputDataTypes is not a datatype. Legal: {FORMS}."
+            yield error("layer.datatypes", message, attribute="inputDataTypes")
+
+    def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
+        for port, (tensor, name) in enumerate(zip(inputs, self.type_names, strict=False)):
+            is_known = tensor.datatype != FLOAT32 and not tensor.doubtful
+            if is_known and parse_datatype(name) not in (None, tensor.datatype):
+                message = f"inputDataTypes has {name} for input {port}, which is {tensor.datatype}."
+                yield error("datatype.stream", message, attribute="inputDataTypes")
+
+    def details(self) -> Sequence[str]:
+        return [f"channels {' + '.join(map(str, self.parts))}", *super().details()]
 
     def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
         return [np.concatenate(inputs, axis=-1)]
@@ -94,13 +141,15 @@ class Lookup(Layer):
     index_type: DataType
     table_type: DataType
     memory_width: int | None  # None: the table is on the chip
+    ram_style: str = "block"
 
     @classmethod
     def read(cls, style: Style, values: Values) -> Self:
         names = ("NumEmbeddings", "EmbeddingDim", "InputShape", "InputType", "EmbeddingType")
         rows, columns, shape, index_type, table_type = (values[name] for name in names)
         width = values["ext_mem_width"] if values["mem_mode"] == EXTERNAL else None
-        return cls(style, rows, columns, shape, index_type, table_type, width)
+        memory = values.get("ram_style", "block")
+        return cls(style, rows, columns, shape, index_type, table_type, width, memory)
 
     @property
     def streams_in(self) -> Sequence[Stream]:
@@ -119,9 +168,33 @@ class Lookup(Layer):
         if self.memory_width is not None:
             return Resources(undercounts=_NO_LOGIC)
         width = self.streams_out[0].width
+        if self.ram_style == "distributed":
+            return Resources(width * ceil(self.rows / 64))
+        if self.ram_style == "ultra":
+            uram = uram_blocks(width, self.rows)
+            used = efficiency(width * self.rows, uram, URAM_BITS)
+            return Resources(uram=uram, uram_efficiency=used, undercounts=_NO_LOGIC)
         bram = ceil(width / 16) * ceil(self.rows / 1024)
         used = efficiency(width * self.rows, bram, BRAM_BITS)
         return Resources(bram=bram, bram_efficiency=used, undercounts=_NO_LOGIC)
+
+    def output_bounds(self, inputs: Inputs) -> Bounds | None:
+        return ranges.type_bounds(self.table_type) if self.table_type.is_integer else None
+
+    def minimised(self, inputs: Inputs, multiple: int, is_specialised: bool) -> LayerEdit:
+        table = whole_numbers(inputs[1])
+        if table is None or self.memory_width is not None:
+            return LayerEdit()
+        datatype = two_bits(ranges.narrowest(table.min(), table.max(), multiple=multiple))
+        is_narrower = datatype.bits < self.table_type.bits
+        return LayerEdit(output={"EmbeddingType": datatype}) if is_narrower else LayerEdit()
+
+    @property
+    def needs_filled_ultra_ram(self) -> bool:
+        return self.memory_width is None and self.ram_style == "ultra"
+
+    def details(self) -> Sequence[str]:
+        return [f"table {shape_text((self.rows, self.columns))}"]
 
     @property
     def axi_master_width(self) -> int | None:

@@ -153,6 +153,12 @@ class Upsample(ImageLayer):
     def output_image(self) -> Pair:
         return self.target
 
+    def check_layer(self) -> Iterator[Diagnostic]:
+        if any(new < old for old, new in zip(self.image, self.target, strict=True)):
+            sizes = shape_text(self.target), shape_text(self.image)
+            message = "The output, {}, must be at least as large as the input, {}.".format(*sizes)
+            yield error("layer.upsampling", message)
+
     def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
         sides = zip(self.image, self.target, strict=True)
         rows, columns = (np.arange(new) * old // new for old, new in sides)
