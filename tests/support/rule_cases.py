@@ -225,6 +225,12 @@ def rank_class_bias(n, ok):
 
 
 @case()
+def scale_class_scores(n, ok):
+    x = n.op("Mul", n.input(8, 30, datatype="INT8" if ok else None), n.signed(30))
+    return n.op("TopK", n.op("Add", x, n.normal(30)), ints(30), outputs=2)[1:]
+
+
+@case()
 def drop_softmax(n, ok):
     x = n.op("Softmax", n.input(3, 6), axis=1 if ok else 0)
     return n.op("TopK", x, ints(1), outputs=2)[1:]

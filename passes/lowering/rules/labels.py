@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from stitchboard.model.ops.ranges import narrowest, with_constants
 from stitchboard.passes.lowering.algebra import EXACT_LIMIT, affine_before, scaled, shifted
-from stitchboard.passes.lowering.layers import refuse_used_scores
+from stitchboard.passes.lowering.layers import channelwise, refuse_used_scores
+from stitchboard.passes.lowering.linear_form import linear_form
 from stitchboard.passes.lowering.ranges import value_range
-from stitchboard.passes.lowering.rule import Outcome, Phase, Site, rule
+from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.moves import stuck
+
+_WIDEST_SCORE = 2**52  # float64, in which ranges are worked out, holds every integer up to here
 
 
 @rule("TopK", "ArgMax", phases=Phase.ALGEBRA, rank=240, finn="AbsorbScalarMulAddIntoTopK")
@@ -18,8 +22,7 @@ def drop_before_topk(site: Site) -> Outcome:
     refuse_used_scores(site)
     if affine.constant.shape[node.get("axis", -1 if site.entry.kind == "TopK" else 0)] > 1:
         what = "scale" if affine.is_mul else "bias"
-        advice = "Quantise the scores, or choose the label in software"
-        raise stuck(site, affine, f"has a {what} for each class", advice)
+        raise stuck(site, affine, f"has a {what} for each class")
     if affine.is_mul and (affine.constant <= 0).any():
         raise stuck(site, affine, "has a scale that is not positive")
     return {node.outputs[-1]: site.again_many(site.entry, affine.source)[-1]}
@@ -61,3 +64,26 @@ def rank_class_bias(site: Site) -> Outcome:
         return None
     scores = shifted(site, scaled(site, source, fractions.size), offsets)
     return {node.outputs[-1]: site.again_many(site.entry, scores)[-1]}
+
+
+@rule("TopK", "ArgMax", phases=Phase.LAYERS, rank=665)
+def scale_class_scores(site: Site) -> Outcome:
+    """A scale and a bias for each class become ChannelwiseOps. A common power of two makes whole
+    numbers of them, with all 24 bits of the largest scale, so they rank as finely as float32."""
+    source, scale, bias = linear_form(site, site.input)
+    if site.is_integer(site.input) or not site.is_integer(source) or not scale.any():
+        return None
+    if scale.ndim != 2 or len(scale) > 1 or len(bias) > 1:
+        return None
+    refuse_used_scores(site)
+    power = EXACT_LIMIT / 2.0 ** np.frexp(np.abs(scale).max())[1]
+    factors, offsets = (np.rint(v * power).astype(np.float32).astype(float) for v in (scale, bias))
+    bounds = value_range(site, source)
+    if max(map(abs, bounds)) * EXACT_LIMIT + np.abs(offsets).max() > _WIDEST_SCORE:
+        raise Blocked("its scores would need more than 52 bits. Put a quantiser before it")
+    common = np.gcd.reduce(np.append(factors, offsets).astype(np.int64))
+    for name, function, values in (("mul", np.multiply, factors), ("add", np.add, offsets)):
+        if (values / common != function.identity).any():
+            bounds = with_constants(function, bounds, values / common)
+            source = channelwise(site, source, name, values / common, narrowest(*bounds))
+    return {site.node.outputs[-1]: site.again_many(site.entry, source)[-1]}

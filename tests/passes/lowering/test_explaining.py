@@ -108,11 +108,6 @@ OBSTACLES = {
         "no quantiser follows",
     ),
     "batch": (lambda n: conv(n, image(n, 2)), "Conv", "batch size is 2.*set-batch-size"),
-    "class scales": (
-        lambda n: n.op("ArgMax", n.op("Mul", dense(n, vector(n)), n.positive(6)), axis=1),
-        "ArgMax",
-        "scale for each class",
-    ),
 }
 
 
