@@ -24,7 +24,7 @@ from stitchboard.passes.execution.planner import partition_prefix
 from stitchboard.passes.execution.run import Run, run_model
 from stitchboard.passes.folding.estimates import Estimate
 from stitchboard.passes.partitioning.hardware import hardware_of, hardware_partition
-from stitchboard.passes.rtl.netlist import Netlist, StreamWire
+from stitchboard.passes.rtl.netlist import Block, Netlist, StreamWire
 from stitchboard.passes.rtl.sources import generate_design
 from stitchboard.passes.simulation.harness import (
     WAVES,
@@ -208,9 +208,33 @@ def _first_mismatch(netlist: Netlist, reference: Reference, received: Received) 
     ]
     for block, number in checked:
         wire = netlist.wires[number]
-        if difference := _difference(wire, received(number), reference.frames(wire)):
+        got = received(number)
+        difference = _difference(wire, got, reference.frames(wire))
+        if difference and (exact := _unrounded(netlist, reference, received, block, len(got))):
+            difference = _difference(wire, got, exact[block.outputs.index(number)])
+        if difference:
             return Mismatch(block.node, block.label, difference)
     return None
+
+
+def _unrounded(
+    netlist: Netlist, reference: Reference, received: Received, block: Block, frames: int
+) -> list[Array]:
+    """A layer's outputs, computed in float64 from what its hardware was given. Empty unless
+    software gave it values too wide for float32, which it has therefore rounded."""
+    wires = [netlist.wires[number] for number in block.inputs]
+    result = hardware_of(reference.run.analysis).main.nodes[block.node]
+    if result.layer is None or all(abs(reference.frames(w)).max() < 2**24 for w in wires):
+        return []
+    makers = {number: other for other in netlist.blocks for number in other.outputs}
+    inputs = [facts.numbers() for facts in result.inputs]
+    for stream, number in zip(result.layer.streams_in, block.inputs, strict=True):
+        while number in makers and makers[number] not in netlist.layers:
+            number = makers[number].inputs[0]
+        rows = received(number) if number in makers else reference.frames(netlist.wires[number])
+        inputs[stream.port] = rows[np.arange(frames) % len(rows)].astype(np.float64)
+    outputs = result.layer.run([values for values in inputs if values is not None])
+    return [values.reshape(frames, -1) for values in outputs]
 
 
 def _difference(wire: StreamWire, got: Array, samples: Array) -> str | None:
