@@ -40,7 +40,7 @@ from stitchboard.views.state import Work
 from stitchboard.views.widgets.controls import show_line
 
 _REMAPS = "stitch/remaps"
-_REPORTS = "Reports (*.rpt *.txt);;All files (*)"
+_REPORTS = "Reports (*.rpt *.txt *.xml);;All files (*)"
 Names = dict[int, str]
 
 

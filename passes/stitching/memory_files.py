@@ -44,18 +44,19 @@ def _place(token: re.Match[str], file: Path, locate: Locate) -> str | None:
     is_absolute = text.startswith("/") or text[1:3] in (":/", ":\\")
     # An absolute path may be left from where the folder was before it was copied.
     beside = f"{file.parent.as_posix()}/{re.split(_SEPARATOR, text)[-1]}"
-    if is_absolute and _is_there(beside):
+    if is_absolute and files_at(beside):
         return beside
     place = locate(text) if is_absolute else file.parent / text
     return place.as_posix() + ("/" if text.endswith("/") else "")
 
 
-def _is_there(place: str) -> bool:
+def files_at(place: str) -> list[Path]:
+    """The memory files that a place names: one, or all that begin with it."""
     folder, _, start = place.rpartition("/")
     if place.endswith(".dat") or os.path.isfile(place):
-        return os.path.isfile(place)
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    return any(name.startswith(start) and name.endswith(".dat") for name in names)
+        return [Path(place)] * os.path.isfile(place)
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    return [Path(folder, n) for n in names if n.startswith(start) and n.endswith(".dat")]
 
 
 def memories_of(file: Path, locate: Locate) -> Iterator[str]:
@@ -64,18 +65,20 @@ def memories_of(file: Path, locate: Locate) -> Iterator[str]:
 
 def missing_memories(file: Path, locate: Locate) -> Iterator[str]:
     for place in memories_of(file, locate):
-        if not _is_there(place):
+        if not files_at(place):
             yield place if place.endswith(".dat") else f"{place}*.dat"
 
 
-def with_absolute_memories(file: Path, locate: Locate) -> bytes:
-    """The file's contents, with the paths of its memory files made absolute."""
+def with_absolute_memories(file: Path, locate: Locate, folder: str = "") -> bytes:
+    """The file's contents, with the paths of its memory files made absolute, or put in `folder`."""
     if file.suffix not in (".v", ".sv"):
         with checked_file(file):
             return file.read_bytes()
 
     def absolute(token: re.Match[str]) -> str:
         place = _place(token, file, locate)
+        if place and folder:
+            place = f"{folder}/{place.rpartition('/')[2]}"
         escaped = re.sub(r'(["\\])', r"\\\1", place or "")
         return f'{token["lead"] or ""}"{escaped}"' if place else token[0]
 

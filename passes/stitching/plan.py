@@ -20,6 +20,7 @@ from stitchboard.passes.stitching.survey import IpSurvey
 
 CLOCK, FAST_CLOCK, RESET = "ap_clk", "ap_clk2x", "ap_rst_n"
 VENDOR, LIBRARY = "xilinx_finn", "finn"
+FOLDER = "@FOLDER@"  # begins a path that must be absolute, and lies in the output folder
 _CELL = "layers"  # the one module that holds all built-in layers
 
 
@@ -45,6 +46,7 @@ class IpCell:
     path: str
     vlnv: str
     config: Mapping[str, object] = field(default_factory=dict)
+    preset: str = ""  # Tcl that sets it up, before `config` is applied
 
 
 @dataclass(frozen=True)

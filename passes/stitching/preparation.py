@@ -1,7 +1,9 @@
 """All that comes before Vivado starts: the preflight, the plan, and writing the script."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.ir.edits import RunPass
@@ -35,7 +37,9 @@ from stitchboard.passes.stitching.request import (
     check_request,
 )
 from stitchboard.passes.stitching.script import Script, render
-from stitchboard.passes.stitching.survey import NEEDS_IP, in_own_build, survey
+from stitchboard.passes.stitching.survey import NEEDS_IP, IpSurvey, in_own_build, survey
+
+_SOFTWARE = "stitch.software"
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Preparation:
     summary: str = ""
     plan: BlockDesign | None = None  # None while there is an error
     script: Script | None = None
-    blocks: tuple[LayerIp, ...] = ()
+    found_ip: IpSurvey | None = None  # of FINN's layers
     builtin: RtlSources | None = None  # of built-in layers, in outline
     copies: Copies = field(default_factory=dict)
 
@@ -62,46 +66,74 @@ class Preparation:
     def errors(self) -> list[Diagnostic]:
         return [item for item in self.diagnostics if item.is_error]
 
+    @property
+    def blocks(self) -> tuple[LayerIp, ...]:
+        return tuple(self.found_ip.blocks.values()) if self.found_ip else ()
+
+    def including(self, more: Iterable[Diagnostic]) -> Self:
+        """The preparation with further findings. An error takes its plan away."""
+        graph = self.hardware.model.graph.id
+        placed = (replace(item, graph=item.graph or graph) for item in (*self.diagnostics, *more))
+        found = replace(self, diagnostics=tuple(sorted(placed, key=lambda d: not d.is_error)))
+        return replace(found, plan=None) if found.errors else found
+
 
 def prepare(analysis: Analysis, request: StitchRequest, progress: Progress) -> Preparation:
     """Checks and plans a run. It reads generated IP from disk, and writes nothing."""
-    hardware = hardware_of(analysis)
-    design = Design(hardware, as_written=True)
-    found = list(check_request(request))
+    design = Design(hardware_of(analysis), as_written=True)
+    prepared = check_hardware(design, request, f"layers_of_{request.ip_name}", progress)
+    request, on_disk = prepared.request, prepared.found_ip
+    if on_disk is not None:
+        software = (item for item in check_software(design) if item.code == _SOFTWARE)
+        prepared = prepared.including(software)
+    elif design.software and not prepared.errors:
+        names = listing(map(design.scope.label, design.software))
+        message = f"These stay in software, outside the IP: {names}."
+        prepared = prepared.including([warning(_SOFTWARE, message)])
+    if prepared.builtin is not None:
+        prepared = replace(prepared, plan=plan_builtin(prepared.builtin, request))
+    elif on_disk is not None and not prepared.errors:
+        blocks, copies = {}, Copies()
+        for key, block in on_disk.blocks.items():
+            blocks[key], own = with_copies(block, request.located)
+            copies |= own
+        plan = plan_design(design, replace(on_disk, blocks=blocks), request)
+        prepared = replace(prepared, plan=plan, copies=copies)
+    prepared = prepared.including(check_folder(request, prepared.sources))
+    return replace(prepared, script=render(prepared.plan)) if prepared.plan else prepared
+
+
+def check_hardware(
+    design: Design, request: StitchRequest, top: str, progress: Progress
+) -> Preparation:
+    """Checks the layers, and finds their IP or outlines them as the module `top`.
+
+    Software before and after the layers is left to the caller.
+    """
+    hardware, found = design.analysis, list(check_request(request))
     if not design.stages:
         reasons = hardware.errors or [
             error("stitch.no-layers", NO_LAYERS, fix=Fix("Lower", RunPass("lower")))
         ]
-        return _with_script(Preparation(request, hardware, (*found, *reasons)))
+        return Preparation(request, hardware, ()).including([*found, *reasons])
     has_ip = any(stage.value("ip_path") for stage in design.stages.values())
     layers = request.layers or (FINN_LAYERS if has_ip else BUILTIN_LAYERS)
     request = in_own_build(replace(request, layers=layers), design.stages.values())
     if layers == FINN_LAYERS:
-        prepared = _with_finn_layers(design, request, progress)
-    else:
-        found += _check_builtin(design)
-        summary = f"{plural(len(design.stages), 'layer')}, from the built-in library."
-        prepared = Preparation(request, hardware, (), summary)
-        if not any(item.is_error for item in found):
-            builtin = outline_design(hardware, f"layers_of_{request.ip_name}", progress)
-            prepared = replace(prepared, plan=plan_builtin(builtin, request), builtin=builtin)
-    return _with_script(replace(prepared, diagnostics=(*found, *prepared.diagnostics)))
-
-
-def _with_script(prepared: Preparation) -> Preparation:
-    graph = prepared.hardware.model.graph.id
-    found = (*prepared.diagnostics, *check_folder(prepared.request, prepared.sources))
-    placed = (replace(item, graph=item.graph or graph) for item in found)
-    ordered = tuple(sorted(placed, key=lambda item: not item.is_error))
-    if any(item.is_error for item in ordered) or prepared.plan is None:
-        return replace(prepared, diagnostics=ordered, plan=None)
-    return replace(prepared, diagnostics=ordered, script=render(prepared.plan))
+        return _with_finn_layers(design, request, progress).including(found)
+    found += preflight(hardware)
+    found += (item for item in check_software(design) if item.code == "stitch.split")
+    summary = f"{plural(len(design.stages), 'layer')}, from the built-in library."
+    prepared = Preparation(request, hardware, (), summary).including(found)
+    if prepared.errors:
+        return prepared
+    return replace(prepared, builtin=outline_design(hardware, top, progress))
 
 
 def _with_finn_layers(design: Design, request: StitchRequest, progress: Progress) -> Preparation:
     hardware = design.analysis
     found = [
-        *check_software(design),
+        *(item for item in check_software(design) if item.code != _SOFTWARE),
         *hardware.errors,
         *(item for item in hardware.diagnostics if item.code == "stream.join"),
         *check_layers(design, request),
@@ -120,16 +152,7 @@ def _with_finn_layers(design: Design, request: StitchRequest, progress: Progress
     generate = Fix("Generate IP", RunPass("generate-ip", options))
     found += (replace(d, fix=generate) if d.code in NEEDS_IP else d for d in on_disk.diagnostics)
     summary = f"{plural(len(design.stages), 'layer')} from FINN, dialect {on_disk.dialect.name}."
-    found_ip = tuple(on_disk.blocks.values())
-    prepared = Preparation(request, hardware, (*found,), summary, blocks=found_ip)
-    if prepared.errors:
-        return prepared
-    blocks, copies = {}, Copies()
-    for key, block in on_disk.blocks.items():
-        blocks[key], own = with_copies(block, request.located)
-        copies |= own
-    plan = plan_design(design, replace(on_disk, blocks=blocks), request)
-    return replace(prepared, plan=plan, copies=copies)
+    return Preparation(request, hardware, (*found,), summary, found_ip=on_disk)
 
 
 def export_script(prepared: Preparation, progress: Progress) -> Path:
@@ -156,14 +179,3 @@ def script_files(prepared: Preparation, progress: Progress) -> dict[str, bytes]:
         builtin = with_memories(prepared.builtin, progress)
         files |= {f"{SOURCES}/{name}": text.encode() for name, text in builtin.files.items()}
     return files
-
-
-def _check_builtin(design: Design) -> list[Diagnostic]:
-    """The built-in layers' faults. Software may surround them, as no step of FINN's follows."""
-    found = preflight(design.analysis)
-    found += (item for item in check_software(design) if item.code == "stitch.split")
-    if design.software and not found:
-        names = listing(map(design.scope.label, design.software))
-        message = f"These stay in software, outside the IP: {names}."
-        found.append(warning("stitch.software", message))
-    return found

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+from xml.etree import ElementTree
 
-from stitchboard.model.storage.text_files import read_lines
+from stitchboard.model.storage.text_files import read_bytes, read_lines
 from stitchboard.model.support.errors import UsageError
 from stitchboard.model.support.limits import MOST_JSON_BYTES
 from stitchboard.model.support.wording import plural
@@ -14,7 +15,9 @@ from stitchboard.passes.stitching.messages import NodeNames
 
 Usage = dict[str, float]  # by the names in RESOURCES
 
-_BUILT_IN_PREFIX = re.compile(r"^[a-z]\d+_")
+# Before a layer's name: in the built-in top module, and in the bitfile that FINN builds.
+_PREFIX = re.compile(r"^(?:[a-z]|StreamingDataflowPartition_)\d+_")
+_FIRST_HEADINGS = ("Instance", "Site Type")
 _NUMBER = r"-?\d{1,12}(?:\.\d{1,6})?"
 # A heading or a site type, the resource that it counts, and how many of that each one is.
 _COLUMNS = {
@@ -51,6 +54,12 @@ class Timing(NamedTuple):
         return 1000 / needed if needed and needed > 0 else None
 
 
+class TimedPath(NamedTuple):
+    slack_ns: float
+    source: str  # a pin, with its whole hierarchy
+    destination: str
+
+
 @dataclass
 class VivadoReport:
     files: list[Path] = field(default_factory=list)
@@ -59,6 +68,7 @@ class VivadoReport:
     layers: dict[int, Usage] = field(default_factory=dict)
     timing: Timing | None = None
     slack_ns: dict[int, float] = field(default_factory=dict)  # of the worst listed path to a layer
+    worst_path: TimedPath | None = None  # of all that are listed, for setup or hold
 
 
 def read_reports(files: Sequence[Path], layers: Mapping[str, int]) -> VivadoReport:
@@ -70,13 +80,15 @@ def read_reports(files: Sequence[Path], layers: Mapping[str, int]) -> VivadoRepo
 
 
 def add_to_report(report: VivadoReport, file: Path, layers: Mapping[str, int]) -> None:
+    is_xml = file.suffix.lower() == ".xml"
+    rows = _xml_rows(file) if is_xml else _rows(read_lines(file, MOST_JSON_BYTES))
     found = [
-        _read_usage(report, read_lines(file, MOST_JSON_BYTES), layers),
+        _read_usage(report, rows, layers),
         _read_timing(report, read_lines(file, MOST_JSON_BYTES), NodeNames(layers)),
     ]
     if not any(found):
         raise UsageError(
-            f"{file} has no utilisation table and no timing figures. Choose the text that "
+            f"{file} has no utilisation table and no timing figures. Choose a file that "
             "report_utilization or report_timing_summary writes; timing needs a clock."
         )
     report.files.append(file)
@@ -88,12 +100,25 @@ def _rows(lines: Iterable[str]) -> Iterator[dict[str, str]]:
     for line in map(str.strip, lines):
         if line.startswith("|"):
             cells = line[1:].removesuffix("|").split("|")
-            if cells[0].strip() in ("Instance", "Site Type"):
+            if cells[0].strip() in _FIRST_HEADINGS:
                 header = [" ".join(cell.split()) for cell in cells]
             elif len(cells) == len(header):
                 yield dict(zip(header, cells, strict=True))
         elif line and not line.startswith("+"):
             header = []
+
+
+def _xml_rows(file: Path) -> Iterator[dict[str, str]]:
+    """The same rows, from a report that was written with -format xml."""
+    try:
+        root = ElementTree.fromstring(read_bytes(file))
+    except (ElementTree.ParseError, LookupError, ValueError) as cause:
+        raise UsageError(f"{file} is not XML ({cause}). Write the report again.") from cause
+    for table in root.iter("table"):
+        rows = ([cell.get("contents", "") for cell in row] for row in table.iter("tablerow"))
+        header = [cell.strip() for cell in next(rows, [])]
+        if header and header[0] in _FIRST_HEADINGS:
+            yield from (dict(zip(header, r, strict=True)) for r in rows if len(r) == len(header))
 
 
 def _figure(cell: str) -> float | None:
@@ -102,10 +127,12 @@ def _figure(cell: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def _read_usage(report: VivadoReport, lines: Iterable[str], layers: Mapping[str, int]) -> bool:
+def _read_usage(
+    report: VivadoReport, rows: Iterable[Mapping[str, str]], layers: Mapping[str, int]
+) -> bool:
     total: Usage = {}
     depths: dict[int, int] = {}
-    for row in _rows(lines):
+    for row in rows:
         if "Instance" in row:
             usage: Usage = {}
             for column, (name, factor) in _COLUMNS.items():
@@ -113,11 +140,14 @@ def _read_usage(report: VivadoReport, lines: Iterable[str], layers: Mapping[str,
                     usage[name] = usage.get(name, 0) + count * factor
             total = total or usage
             instance = row["Instance"].strip()
-            node = layers.get(instance) or layers.get(_BUILT_IN_PREFIX.sub("", instance))
+            node = layers.get(instance) or layers.get(_PREFIX.sub("", instance))
             # The outermost counts: a layer with a streamer has a core of the same name inside it.
             depth = row["Instance"].index(instance)
             if node is not None and usage and depth < depths.get(node, depth + 1):
-                report.layers[node], depths[node] = usage, depth
+                report.layers[node], depths[node] = dict(usage), depth
+            elif node is not None and depth == depths.get(node):  # a FIFO or converter of its own
+                for name, count in usage.items():
+                    report.layers[node][name] = report.layers[node].get(name, 0) + count
         elif (site := _SITES.get(row["Site Type"].strip(" *"))) and site[0] not in total:
             for target, column in ((total, "Used"), (report.available, "Available")):
                 if (count := _figure(row.get(column, ""))) is not None:
@@ -131,6 +161,7 @@ def _read_timing(report: VivadoReport, lines: Iterable[str], names: NodeNames) -
     summary: dict[str, float | None] = {}
     periods: dict[str, float] = {}
     slack = node = None
+    source = ""
     is_refused = is_unrouted = False
     for line in filled:
         if line.startswith("Timing constraints are not met"):
@@ -144,8 +175,13 @@ def _read_timing(report: VivadoReport, lines: Iterable[str], names: NodeNames) -
             periods.setdefault(clock[1], float(clock[2]))
         elif path := re.match(rf"Slack(?: \(\w+\))?\s*:\s*(?:({_NUMBER})ns)?", line):
             slack, node = path[1] and float(path[1]), None
+        elif line.startswith("Source:"):
+            source = line.removeprefix("Source:").strip()
         elif line.startswith("Destination:"):
-            node = names.find(line)
+            node, known = names.find(line), report.worst_path
+            if isinstance(slack, float) and (known is None or slack < known.slack_ns):
+                end = line.removeprefix("Destination:").strip()
+                report.worst_path = TimedPath(slack, source, end)
         elif (
             re.match(r"Path Type:\s*Setup", line) and node is not None and isinstance(slack, float)
         ):

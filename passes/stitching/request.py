@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path, PurePosixPath
@@ -133,7 +133,19 @@ def require_room(folder: OutputFolder, request: StitchRequest, sources: Sequence
 
 
 def check_folder(request: StitchRequest, sources: Sequence[str]) -> Iterator[Diagnostic]:
-    path = request.folder
+    def check(folder: OutputFolder) -> str:
+        if request.script_only:
+            folder.require_free([SCRIPT, *sources])
+            return ""
+        require_room(folder, request, sources)
+        replaces = f"If it succeeds, this replaces the result in {folder.path}."
+        return replaces if folder.owns(MARKED_MODEL) else ""
+
+    return check_output_folder(request.folder, check)
+
+
+def check_output_folder(path: Path, check: Callable[[OutputFolder], str]) -> Iterator[Diagnostic]:
+    """The folder's faults. `check` raises SaveError, or gives a warning, or gives ""."""
     nearest = next((place for place in (path, *path.parents) if os.path.lexists(place)), path)
     if not os.path.isdir(nearest):
         yield error("stitch.folder", f"{nearest} is not a folder. Choose another output folder.")
@@ -142,13 +154,8 @@ def check_folder(request: StitchRequest, sources: Sequence[str]) -> Iterator[Dia
         yield error("stitch.folder", f"{nearest} is read-only. Choose another output folder.")
         return
     try:
-        folder = OutputFolder(path)
-        if request.script_only:
-            folder.require_free([SCRIPT, *sources])
-            return
-        require_room(folder, request, sources)
-        if folder.owns(MARKED_MODEL):
-            yield warning("stitch.folder", f"If it succeeds, this replaces the result in {path}.")
+        if caution := check(OutputFolder(path)):
+            yield warning("stitch.folder", caution)
     except OSError as cause:
         yield error("stitch.folder", str(save_error(path, cause)))
     except SaveError as refusal:

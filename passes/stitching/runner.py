@@ -1,9 +1,11 @@
 """Runs the script in Vivado, and decides whether it really succeeded."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from stitchboard.model.saving.save import save
 from stitchboard.model.storage.output_folder import LockedFolder, locked_folder
@@ -40,78 +42,108 @@ class Stitched:
 
 
 def stitch(prepared: Preparation, vivado: Vivado, progress: Progress) -> Stitched:
-    """Runs the script and publishes its result. Raises ToolError with the first real error.
-
-    Vivado works in a folder of its own, where it can harm nothing and finds no earlier result.
-    """
+    """Runs the script and publishes its result. Raises ToolError with the first real error."""
     request = prepared.request
     with locked_folder(request.folder) as folder:
         require_room(folder, request, prepared.sources)
-        progress.folder = request.folder
-        draft, logs = folder.draft_of(script_files(prepared, progress)), folder.new_draft()
-        failed = folder.new_draft()
-        try:
-            result = _run(prepared, vivado, draft, logs / LOG, progress)
+        files = script_files(prepared, progress)
+        with workplace(folder, files, RESULT, LOG, progress) as place:
+            draft, result = place.draft, _run(prepared, vivado, place, progress)
             save(marked(prepared.hardware.model, result.metadata), draft / MARKED_MODEL)
             for listed in filter(Path.is_file, (draft / SOURCE_LIST, draft / REPOSITORY_LIST)):
                 detour = f"/{draft.relative_to(request.folder).as_posix()}/".encode()
                 listed.write_bytes(listed.read_bytes().replace(detour, b"/"))
-            folder.publish(RESULT, draft)
-        except BaseException as fault:
-            with suppress(OSError):
-                draft.rename(failed / FAILED)
-            progress.log.add(f"No result was replaced. This run's files are in {FAILED}.")
-            if isinstance(fault, ToolError):
-                texts = (fault.message, fault.advice)
-                said = (t.replace(str(draft), str(request.folder / FAILED)) for t in texts)
-                raise ToolError(next(said), next(said), fault.node) from fault
-            raise
-        finally:
-            _publish_aside(folder, FAILED, failed, progress)
-            _publish_aside(folder, LOG, logs, progress)
-            progress.log.file = request.folder / LOG
     return result
 
 
-def _publish_aside(folder: LockedFolder, job: str, draft: Path, progress: Progress) -> None:
+class Workplace(NamedTuple):
+    draft: Path  # where Vivado works
+    log: Path
+    kept_log: Path  # where the log is once the run has ended
+
+
+@contextmanager
+def workplace(
+    folder: LockedFolder, files: Mapping[str, bytes], job: str, log: str, progress: Progress
+) -> Iterator[Workplace]:
+    """A folder of these files, where Vivado can harm nothing and finds no earlier result.
+
+    It becomes the job's result, or after a fault is put aside. The log is kept either way.
+    """
+    progress.folder = folder.path
+    draft, logs, failed = folder.draft_of(files), folder.new_draft(), folder.new_draft()
+    try:
+        yield Workplace(draft, logs / log, folder.path / log)
+        folder.publish(job, draft)
+    except BaseException as fault:
+        with suppress(OSError):
+            draft.rename(failed / FAILED)
+        progress.log.add(f"No result was replaced. This run's files are in {FAILED}.")
+        if isinstance(fault, ToolError):
+            texts = (fault.message, fault.advice)
+            said = (t.replace(str(draft), str(folder.path / FAILED)) for t in texts)
+            raise ToolError(next(said), next(said), fault.node) from fault
+        raise
+    finally:
+        _publish_aside(folder, job, FAILED, failed, progress)
+        _publish_aside(folder, job, log, logs, progress)
+        progress.log.file = folder.path / log
+
+
+def _publish_aside(
+    folder: LockedFolder, job: str, name: str, draft: Path, progress: Progress
+) -> None:
     """Publishes a log or a failed run's files. A fault here must not change how the run ended."""
     try:
-        folder.publish(f"{RESULT} {job}", draft)
+        folder.publish(f"{job} {name}", draft)
     except (SaveError, OSError) as fault:
-        progress.log.add(f"This run's {job} was not kept. {fault}", Level.WARNING)
+        progress.log.add(f"This run's {name} was not kept. {fault}", Level.WARNING)
 
 
-def _run(
-    prepared: Preparation, vivado: Vivado, folder: Path, log: Path, progress: Progress
-) -> Stitched:
-    request, plan, script = prepared.request, prepared.plan, prepared.script
+def run_script(
+    prepared: Preparation, name: str, vivado: Vivado, place: Workplace, progress: Progress
+) -> None:
+    """Runs the script of that name to its end, or raises ToolError with the first real error."""
+    plan, script, folder = prepared.plan, prepared.script, place.draft
     assert plan is not None and script is not None
     names = NodeNames(plan.names)
     reader = MessageReader(progress, names, script.milestones)
-    command = [*vivado.command, "-mode", "batch", "-notrace", "-source", SCRIPT]
+    command = [*vivado.command, "-mode", "batch", "-notrace", "-source", name]
     progress.report("Starting Vivado")
-    code = run_tool(command, folder, progress, reader.read, vivado.environment, log)
+    code = run_tool(command, folder, progress, reader.read, vivado.environment, place.log)
     if hidden := _error_in_runs(folder, names):
         progress.log.add(hidden.text, Level.ERROR, hidden.node)
         if reader.error is None or not reader.error.text.startswith(("ERROR", "CRITICAL")):
             raise hidden.as_error()
     has_finished = reader.reached == len(script.milestones)
-    _require_success(code, reader, has_finished, folder, request.folder / LOG)
-    wrapper = _wrapper(folder, request.ip_name)
-    expected = [wrapper, folder / "ip" / "component.xml", folder / SOURCE_LIST]
-    expected += [folder / "ip" / "dcp" / f"{request.ip_name}.dcp"] * request.vitis
-    if lost := [file.relative_to(folder) for file in expected if not file.is_file()]:
+    _require_success(code, reader, has_finished, folder, place.kept_log)
+
+
+def require_files(files: Sequence[Path], folder: Path, vivado: Vivado) -> None:
+    if lost := [file.relative_to(folder) for file in files if not file.is_file()]:
         advice = "Behind a command prefix, the output folder must be shared, under the same path."
         message = f"Vivado finished, but did not write {listing(lost)}."
         raise ToolError(message, advice * bool(vivado.prefix))
+
+
+def _run(prepared: Preparation, vivado: Vivado, place: Workplace, progress: Progress) -> Stitched:
+    request, plan, folder = prepared.request, prepared.plan, place.draft
+    assert plan is not None
+    run_script(prepared, SCRIPT, vivado, place, progress)
+    wrapper = _wrapper(folder, request.ip_name)
+    expected = [wrapper, folder / "ip" / "component.xml", folder / SOURCE_LIST]
+    expected += [folder / "ip" / "dcp" / f"{request.ip_name}.dcp"] * request.vitis
+    require_files(expected, folder, vivado)
     metadata = _metadata(plan, request.folder / wrapper.relative_to(folder))
-    return Stitched(metadata, _report(folder, plan, progress))
+    return Stitched(metadata, report_in(folder, reports_of(request.ip_name), plan, progress))
 
 
-def _report(folder: Path, plan: BlockDesign, progress: Progress) -> VivadoReport | None:
-    """Vivado's reports. One that cannot be read gives a warning, since the IP is still good."""
+def report_in(
+    folder: Path, names: Sequence[str], plan: BlockDesign, progress: Progress
+) -> VivadoReport | None:
+    """Vivado's reports. One that cannot be read gives a warning, since the result is still good."""
     report = VivadoReport()
-    for file in filter(Path.is_file, map(folder.joinpath, reports_of(plan.request.ip_name))):
+    for file in filter(Path.is_file, map(folder.joinpath, names)):
         try:
             add_to_report(report, file, plan.names)
         except UsageError as fault:
@@ -122,7 +154,7 @@ def _report(folder: Path, plan: BlockDesign, progress: Progress) -> VivadoReport
 
 def _error_in_runs(folder: Path, names: NodeNames) -> ErrorLine | None:
     """The first error in the layers' synthesis runs, whose messages never reach the console."""
-    for log in sorted(folder.glob(f"{PROJECT}.runs/*/runme.log")):
+    for log in sorted(folder.glob("*.runs/*/runme.log")):
         for line in read_lines(log):
             is_empty = line.startswith(("CRITICAL", "WARNING")) and EMPTY_MEMORY.search(line)
             if is_empty or line.startswith("ERROR:"):

@@ -1,13 +1,14 @@
 """Renders a plan as Tcl 8.5. The script is ASCII, so no locale can misread it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 from stitchboard.passes.stitching.messages import EMPTY_MEMORY_IDS, MARK, Milestone
 from stitchboard.passes.stitching.plan import (
+    FOLDER,
     LIBRARY,
     VENDOR,
     BlockDesign,
@@ -21,6 +22,7 @@ from stitchboard.passes.stitching.plan import (
 )
 from stitchboard.passes.stitching.request import PROJECT, REPOSITORY_LIST, SCRIPT, made_by_vivado
 
+_IP_FOLDERS = ("ip/src", "ip/sim", "ip/hdl", "ip/bd", "ip/xgui")
 _INTERFACE_PINS = {
     PinKind.STREAM_IN: "-mode Slave -vlnv xilinx.com:interface:axis_rtl:1.0",
     PinKind.STREAM_OUT: "-mode Master -vlnv xilinx.com:interface:axis_rtl:1.0",
@@ -47,6 +49,12 @@ def _file(path: Path) -> str:
     return quoted(path) if path.is_absolute() else f"[file join $folder {quoted(path)}]"
 
 
+def _value(value: object) -> str:
+    if isinstance(value, str) and value.startswith(FOLDER):
+        return f"[format %s%s $folder {quoted(value.removeprefix(FOLDER))}]"
+    return quoted(value)
+
+
 def _list(values: Iterable[Path]) -> str:
     """Paths as a Tcl list. Vivado splits arguments that name files, so even one needs a list."""
     words = list(map(_file, values))
@@ -54,12 +62,15 @@ def _list(values: Iterable[Path]) -> str:
     return f"[list{''.join(gap + word for word in words)}]"
 
 
-def _fixed(name: str) -> str:
+def fixed_part(name: str) -> str:
     return (files("stitchboard.resources") / "tcl" / f"{name}.tcl").read_text("ascii").rstrip()
 
 
 def render(plan: BlockDesign) -> Script:
-    parts = list(_parts(plan))
+    return assembled(list(_parts(plan)))
+
+
+def assembled(parts: Sequence[str | Milestone]) -> Script:
     milestones = tuple(part for part in parts if isinstance(part, Milestone))
     lines, reached = [], 0
     for part in parts:
@@ -71,18 +82,22 @@ def render(plan: BlockDesign) -> Script:
     return Script("\n".join(lines) + "\n", milestones)
 
 
-def _parts(plan: BlockDesign) -> Iterator[str | Milestone]:
+def project_parts(
+    plan: BlockDesign, script: str, project: str, products: Sequence[str], setup: Iterable[str] = ()
+) -> Iterator[str | Milestone]:
+    """The start of a script, up to a wired block design. `setup` runs in the new project."""
     request = plan.request
-    yield f"# Written by Stitchboard. To run it: vivado -mode batch -source {SCRIPT}"
-    yield f"set project {quoted(PROJECT)}"
+    yield f"# Written by Stitchboard. To run it: vivado -mode batch -source {script}"
+    yield f"set project {quoted(project)}"
     yield f"set ip_name {quoted(request.ip_name)}"
-    yield f"set products {{{' '.join(made_by_vivado(request))}}}"
-    yield _fixed("start")
+    yield f"set products {{{' '.join(products)}}}"
+    yield fixed_part("start")
     yield Milestone("Creating the project")
     yield f"create_project $project $folder -part {quoted(request.part.name)}"
     yield "set_msg_config -id {[BD 41-1753]} -suppress"
     for message in EMPTY_MEMORY_IDS:
         yield f"set_msg_config -id {{{message}}} -new_severity ERROR"
+    yield from setup
     if plan.repositories:
         yield f"set repositories {_list(plan.repositories)}"
         yield "set_property ip_repo_paths $repositories [current_project]"
@@ -92,33 +107,40 @@ def _parts(plan: BlockDesign) -> Iterator[str | Milestone]:
         yield "add_files -norecurse $memories"
     yield "create_bd_design $ip_name"
     yield from _design(plan)
+
+
+def _parts(plan: BlockDesign) -> Iterator[str | Milestone]:
+    request = plan.request
+    products = [*made_by_vivado(request), *_IP_FOLDERS]
+    yield from project_parts(plan, SCRIPT, PROJECT, products)
     yield Milestone("Validating the design")
     for name, hertz in plan.clocks_hz.items():
         yield f"set_property CONFIG.FREQ_HZ {hertz} {_port(name, False)}"
-    yield _fixed("wrapper")
+    yield fixed_part("wrapper")
     if request.vitis:
         yield Milestone("Synthesising")
         yield f"set clock_ns {request.clock_ns!r}"
-        yield _fixed("synthesis")
+        yield fixed_part("utilisation")
+        yield fixed_part("synthesis")
     yield Milestone("Packaging the IP")
     yield (
         f"ipx::package_project -root_dir $folder/ip -vendor {VENDOR} -library {LIBRARY} "
         "-taxonomy /UserIP -module $ip_name -import_files"
     )
-    yield _fixed("core")
+    yield fixed_part("core")
     if request.vitis:
-        yield _fixed("kernel")
+        yield fixed_part("kernel")
     elif plan.memories:
-        yield _fixed("memories")
+        yield fixed_part("memories")
     for port in plan.ports:
         if port.kind is PinKind.CONTROL:
             yield f"map_registers $core {quoted(port.name)} {_pin(port.served_by, True)}"
-    yield _fixed("finish")
+    yield fixed_part("finish")
     if plan.repositories:
         yield f"write_text $folder/{REPOSITORY_LIST} [join $repositories \\n]\\n"
     if plan.reads_memories and not request.vitis:
         yield Milestone("Checking the memories")
-        yield _fixed("elaboration")
+        yield fixed_part("elaboration")
     yield Milestone("Finished")
 
 
@@ -145,8 +167,10 @@ def _create(cell: Cell) -> Iterator[str]:
     name = quoted(f"/{cell.path}" if "/" in cell.path else cell.path)
     if isinstance(cell, IpCell):
         yield f"create_bd_cell -type ip -vlnv {quoted(cell.vlnv)} {name}"
+        if cell.preset:
+            yield cell.preset
         if cell.config:
-            pairs = "".join(f" \\\n  CONFIG.{key} {quoted(v)}" for key, v in cell.config.items())
+            pairs = "".join(f" \\\n  CONFIG.{key} {_value(v)}" for key, v in cell.config.items())
             yield f"set_property -dict [list{pairs}] [get_bd_cells {quoted('/' + cell.path)}]"
     elif isinstance(cell, ModuleCell):
         yield f"create_bd_cell -type module -reference {quoted(cell.module)} {name}"

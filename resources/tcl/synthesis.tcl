@@ -11,7 +11,7 @@ open_run synth_1 -name synth_1
 write_verilog -mode synth_stub $folder/$ip_name.v
 write_checkpoint $folder/$ip_name.dcp
 write_xdc $folder/$ip_name.xdc
-report_utilization -hierarchical -hierarchical_depth 5 -file $folder/${ip_name}_partition_util.rpt
+report_layers $folder/${ip_name}_partition_util.rpt
 # The clock comes last, to keep it out of the kernel's constraints.
 if {[catch {
   create_clock -period $clock_ns [get_ports ap_clk]

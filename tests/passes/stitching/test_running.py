@@ -19,7 +19,7 @@ from stitchboard.passes.core.subprocesses import run_tool
 from stitchboard.passes.stitching import vivado
 from stitchboard.passes.stitching.messages import MessageReader, NodeNames
 from stitchboard.passes.stitching.reports import describe_timing, read_reports
-from support.stitching import VIVADO, Build, misbehave, needs_tcl, write
+from support.stitching import VIVADO, Build, misbehave, needs_tcl, recorded, write
 
 READMEM = "CRITICAL WARNING: [Synth 8-4445] could not open $readmem data file 'w.dat'"
 MALFORMED = "WARNING: [Synth 8-2898] ignoring malformed $readmem task: invalid memory name"
@@ -238,6 +238,49 @@ def test_reports_give_figures_by_layer():
     assert (report.layers[2]["LUT"], report.total["LUT"]) == (340, 1540)
     assert report.slack_ns == {1: -0.25, 2: 1.5}  # not the hold path's 0.04
     assert report.timing[:3] == (-0.25, 7, 5) and report.timing.fastest_mhz == 1000 / 5.25
+
+
+def test_finns_xml_report_gives_figures_by_layer(tmp_path):
+    def row(tag, *cells):
+        return "<tablerow>" + "".join(f'<{tag} contents="{c}"/>' for c in cells) + "</tablerow>"
+
+    lead = "        StreamingDataflowPartition_1_"
+    rows = [
+        row("tableheader", "Instance", "Module", "Total LUTs", "FFs", "RAMB36", "DSP Blocks"),
+        row("tablecell", "top_wrapper", "(top)", 900, 800, 4, 3),
+        row("tablecell", "    StreamingDataflowPartition_1", "top_1", 700, 600, 4, 3),
+        row("tablecell", f"{lead}MVAU_hls_1", "a", 500, 400, 3, 1),
+        row("tablecell", f"{lead}MVAU_hls_10", "b", 200, 200, 1, 2),
+    ]
+    text = f'<?xml version="1.0"?><RptDoc><section><table><footnote/>{"".join(rows)}</table>'
+    file = write(tmp_path / "post_synth_resources.xml", f"{text}</section></RptDoc>")
+    report = read_reports([file], {"MVAU_hls_1": 1, "MVAU_hls_10": 2})
+    assert report.layers[1] == {"LUT": 500, "FF": 400, "BRAM_18K": 6, "DSP": 1}
+    assert (report.layers[2]["LUT"], report.total["LUT"]) == (200, 900)
+    with pytest.raises(UsageError, match="is not XML"):
+        read_reports([write(file, text)], {})
+
+
+def test_a_built_in_layers_figures_include_its_fifos(tmp_path):
+    rows = [
+        "| Instance | Total LUTs |",
+        "| top | 120 |",
+        "|  u0_FIFO_before_a | 9 |",
+        "|  u1_a | 100 |",
+    ]
+    file = write(tmp_path / "u.rpt", "\n".join(rows))
+    assert read_reports([file], {"u0_FIFO_before_a": 1, "u1_a": 1}).layers == {1: {"LUT": 109}}
+
+
+@needs_tcl
+@pytest.mark.parametrize("is_old", [False, True])
+def test_small_layers_are_asked_for_where_vivado_has_the_option(tmp_path, cli, monkeypatch, is_old):
+    if is_old:
+        monkeypatch.setenv("STANDIN_OLD", "1")
+    build = Build(tmp_path)
+    assert build.stitch(cli, build.chain(), "--vitis")[0] == 0
+    (options,) = recorded(build.output)["events"]["utilisation"]
+    assert ("-hierarchical_min_primitive_count" in options) != is_old
 
 
 def test_a_flat_report_in_an_older_layout(tmp_path):

@@ -266,7 +266,13 @@ command open_run {-name=} 1 {}
 command create_clock {-period=} 1 {}
 foreach name {write_verilog write_checkpoint write_xdc} { command $name {-force -mode=} 1 { spill [lindex $rest 0] {} } }
 set here [file dirname [file normalize [info script]]]
-command report_utilization {-hierarchical -hierarchical_depth= -file=} 0 { file copy $::here/utilisation.rpt [dict get $o -file] }
+# STANDIN_OLD makes it a release that lacks an option.
+set small [expr {[info exists env(STANDIN_OLD)] ? {} : {-hierarchical_min_primitive_count=}}]
+command help {} 1 { return "report_utilization \[-hierarchical\] \[$::small\]" }
+command report_utilization "-hierarchical -hierarchical_depth= -file= $small" 0 {
+  note utilisation {*}[dict remove $o -file]
+  file copy $::here/utilisation.rpt [dict get $o -file]
+}
 command report_timing_summary {-max_paths= -file=} 0 { file copy $::here/timing.rpt [dict get $o -file] }
 
 # Packaging
