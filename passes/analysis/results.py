@@ -15,6 +15,7 @@ from stitchboard.model.ir.facts import UNKNOWN, TensorFacts
 from stitchboard.model.ir.index import GraphIndex
 from stitchboard.model.ir.records import Model, Node
 from stitchboard.model.ops.definition import Counts, Family, Op, OpDefinition
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.registry import NodeClass, classify, is_finn_domain
 from stitchboard.model.support.cached_property import cached
@@ -212,7 +213,17 @@ class Analysis:
     model: Model
     graphs: Mapping[int, GraphAnalysis]
     diagnostics: tuple[Diagnostic, ...]  # errors first
-    old_dialect: bool
+    old_dialect: bool  # of FINN v0.9 or older, whose layers count as v0.10's
+    own_dialect: Dialect
+
+    @cached
+    def dialect(self) -> Dialect:
+        """The FINN that its layers are for, or those in its partition if it has none itself."""
+        if self.main.has_partitions and not self.main.has_layers:
+            for result in self.main.nodes.values():
+                if (inner := result.evaluation.inner) and inner.main.has_layers:
+                    return inner.dialect
+        return self.own_dialect
 
     @property
     def main(self) -> GraphAnalysis:

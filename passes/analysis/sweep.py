@@ -16,6 +16,7 @@ from stitchboard.model.ir.records import Attribute, Function, Graph, Model, Node
 from stitchboard.model.ir.value_types import BOOL, INT64, Dim, ValueType
 from stitchboard.model.ops.attribute_text import value_text
 from stitchboard.model.ops.definition import Inputs
+from stitchboard.model.ops.finn.dialects import Dialect, dialect_of, evidence
 from stitchboard.model.ops.functions import bind_attributes, function_definition, with_bindings
 from stitchboard.model.ops.partitions import OP_TYPES, Partition
 from stitchboard.model.ops.registry import Registry, uses_old_dialect
@@ -59,12 +60,21 @@ class Sweep:
         self._old_dialect = uses_old_dialect(model)
         meaning = (model.opsets, self._old_dialect, model.functions_by_key.keys())
         was = last and (last.model.opsets, last.old_dialect, last.model.functions_by_key.keys())
-        self._previous = last.graphs if last and was == meaning else {}
+        self._dialect = self._find_dialect(last)
+        is_alike = last and was == meaning and last.own_dialect is self._dialect
+        self._previous = last.graphs if last and is_alike else {}
         self._graphs: dict[int, GraphAnalysis] = {}
         self._evaluators: dict[Function | None, Evaluator] = {}
         self._calls: dict[object, GraphAnalysis] = {}
         self._first_calls: dict[int, GraphAnalysis] = {}
         self._calling: list[Function] = []
+
+    def _find_dialect(self, last: Analysis | None) -> Dialect:
+        if last and self._retuned is not None and last.model.metadata == self._model.metadata:
+            was = last.main.nodes
+            if all([*evidence(node)] == [*evidence(was[node.id].node)] for node in self._retuned):
+                return last.own_dialect
+        return dialect_of(self._model)
 
     def run(self, on_early_problems: EarlyProblemsHandler | None) -> Analysis:
         model = self._model
@@ -89,7 +99,7 @@ class Sweep:
             ]
             found += _stale_versions(model)
         ordered = tuple(sorted(found, key=lambda item: not item.is_error))
-        return Analysis(model, graphs, ordered, self._old_dialect)
+        return Analysis(model, graphs, ordered, self._old_dialect, self._dialect)
 
     def _graph(self, graph: Graph, outer: Facts, given: Facts, bindings: Bindings) -> GraphAnalysis:
         scope, index = self._model.scopes[graph.id], graph.index

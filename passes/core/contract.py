@@ -10,6 +10,7 @@ from stitchboard.model.ir.editor import GraphEditor, ModelEditor
 from stitchboard.model.ir.history import Step
 from stitchboard.model.ir.records import Model, Node, Scope
 from stitchboard.model.ir.tensor_data import Array
+from stitchboard.model.ops.finn.dialects import keeping_dialect
 from stitchboard.model.support.cached_property import cached
 from stitchboard.model.support.errors import Error, PassError, PassUsageError
 from stitchboard.model.support.progress import Cancelled, Progress
@@ -58,7 +59,8 @@ class PassContext:
         model = self.editor.commit()
         if model is self.model:
             return False
-        self.adopt(model)
+        known: Analysis | None = self.__dict__.get("analysis")
+        self.adopt(keeping_dialect(known.dialect, model) if known else model)
         return True
 
     def adopt(self, model: Model) -> None:

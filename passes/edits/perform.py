@@ -10,6 +10,7 @@ from stitchboard.model.ir import edits
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ir.history import Step
 from stitchboard.model.ir.records import Model, Node
+from stitchboard.model.ops.finn.dialects import dialect_of, keeping_dialect
 from stitchboard.model.support.errors import (
     EditError,
     Error,
@@ -105,7 +106,8 @@ def _apply(
             proof = verification.verify(chosen, before, after, progress, required=bool(verify))
             return replace(step, notes=(*step.notes, proof))
         case _:
-            return with_thresholds_right(model, restructure(edit, model, analyser, progress))
+            step = with_thresholds_right(model, restructure(edit, model, analyser, progress))
+            return replace(step, model=keeping_dialect(dialect_of(model), step.model))
 
 
 def _set_across_partitions(analysis: Analysis, edit: edits.SetAttributes) -> Step:

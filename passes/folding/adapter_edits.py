@@ -11,6 +11,7 @@ from stitchboard.model.ir.records import DATATYPE_KEY, Node, new_id
 from stitchboard.model.ir.value_types import FLOAT, ValueType
 from stitchboard.model.ops.attributes import plain_attribute
 from stitchboard.model.ops.finn.common import BACKEND, IN_DEPTHS, OUT_DEPTHS
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Stream, Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.model.ops.registry import FAMILIES
@@ -44,7 +45,6 @@ class AdapterEditor(NodeInserter):
         super().__init__(context)
         self.design = Design(context.analysis)
         self.added = self.changed = self.removed = 0
-        self._has_two_shapes = any(node.attribute("inShape") for node in self.design.graph.nodes)
         self._dropped: set[str] = set()
         self._made: dict[str, tuple[ValueType, str]] = {}
 
@@ -147,7 +147,8 @@ class AdapterEditor(NodeInserter):
             shapes: tuple[str, ...] = () if self.design.analysis.old_dialect else ("normal_shape",)
         else:
             values |= {"inWidth": layer.in_width, "outWidth": layer.out_width}
-            shapes = ("inShape", "outShape") if self._has_two_shapes else ("shape",)
+            is_plus = self.design.analysis.dialect is Dialect.PLUS
+            shapes = ("inShape", "outShape") if is_plus else ("shape",)
         return values | dict.fromkeys(shapes, layer.stream.shape)
 
     def finish(self, noun: str) -> None:

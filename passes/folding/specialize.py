@@ -25,7 +25,9 @@ class Specialize(HardwarePass):
         graph, namer = context.editor.graph(design.graph), Namer(context)
         styles, overruled = Counter[str](), []
         for stage in (stage for stage in design.stages.values() if stage.is_abstract):
-            node, definition, layer = specialised(stage.result, design.part)
+            node, definition, layer = specialised(
+                stage.result, design.part, context.analysis.dialect
+            )
             name = namer.renamed(stage.node, node.op_type)
             graph.nodes[node.id] = replace(node, name=name)
             clear_derived(graph, node.id, definition)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.attributes import Values, read_attributes
 from stitchboard.model.ops.definition import OpDefinition
+from stitchboard.model.ops.finn.dialects import Dialect, has_op
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.model.ops.registry import NodeClass, Registry, classify
@@ -166,7 +167,7 @@ class Design:
                 self.software.append(node)
                 continue
             if not as_written:
-                node, definition, layer = specialised(result, self.part)
+                node, definition, layer = specialised(result, self.part, analysis.dialect)
             label = self.scope.label(result.node)
             self.stages[key] = Stage(result, label, node.op_type, definition, layer)
 
@@ -316,7 +317,9 @@ class Design:
         return Link(source, None, (*tensors,), (*adapters,))
 
 
-def specialised(result: NodeAnalysis, part: Part) -> tuple[Node, OpDefinition, Layer]:
+def specialised(
+    result: NodeAnalysis, part: Part, dialect: Dialect
+) -> tuple[Node, OpDefinition, Layer]:
     """The node as it would be built. One that is not abstract comes back as it is."""
     node, definition, layer = result.node, result.definition, result.layer
     assert definition is not None and layer is not None
@@ -327,7 +330,7 @@ def specialised(result: NodeAnalysis, part: Part) -> tuple[Node, OpDefinition, L
     for style in layer.styles(node.get(PREFERENCE, ""), result.inputs, part):
         op_type, domain = f"{node.op_type}_{style}", f"{definition.domain}.{style}"
         made = replace(node, op_type=op_type, domain=domain, attributes=kept)
-        if (found := _LAYERS.lookup(made)) is not None:
+        if has_op(dialect, op_type) and (found := _LAYERS.lookup(made)) is not None:
             op, faults = read_op(found, made)
             if isinstance(op, Layer):
                 # A folding can still be changed, so its faults rule out no style.

@@ -25,6 +25,7 @@ from stitchboard.model.ir.records import (
     new_id,
 )
 from stitchboard.model.ir.tensor_data import TensorData
+from stitchboard.model.ops.finn.dialects import keeping_dialect
 from stitchboard.model.support.errors import EditError
 from stitchboard.model.support.wording import listing, nearest
 from stitchboard.passes.analysis.results import Analysis
@@ -154,7 +155,7 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
         if tensor.layout and name in inputs:
             own[LAYOUT_KEY] = stored_layout(tensor.layout)
     editor.graph(graph).annotate_all(annotations)
-    return editor.commit()
+    return keeping_dialect(analysis.dialect, editor.commit())
 
 
 def _require_whole(analysis: Analysis, piece: Piece) -> None:
