@@ -10,6 +10,7 @@ import numpy as np
 from stitchboard.model.ir.datatypes import FLOAT32
 from stitchboard.model.ir.tensor_data import computable, is_real
 from stitchboard.model.ir.value_types import FLOAT, is_integer_element
+from stitchboard.model.ops.standard.schemas import RANDOM_OPS
 from stitchboard.model.support.errors import InputError, RunError, VerificationError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, number, plural
@@ -21,7 +22,6 @@ from stitchboard.passes.execution.inputs import fed_inputs, prepare, random_inpu
 from stitchboard.passes.execution.planner import plan
 from stitchboard.passes.execution.run import Run, run_model
 from stitchboard.passes.lowering.ties import count_ties, follow_ties, quantiser_count
-from stitchboard.passes.transform.common import RANDOM_OPS
 
 _FEWEST_SAMPLES = 4  # a classifier that gives only a label often agrees on one by chance
 _MOST_SAMPLES = 64

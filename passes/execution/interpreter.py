@@ -3,8 +3,8 @@
 import traceback
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from dataclasses import replace
 from itertools import count
+from math import isfinite, nan, prod
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from stitchboard.model.support.wording import number
 from stitchboard.passes.execution.program import (
     Branch,
     Call,
+    Chunk,
     Kernel,
     Literal,
     Loop,
@@ -33,25 +34,45 @@ from stitchboard.passes.execution.program import (
     sites_of,
 )
 
-_ROUNDING_GAP = 0.01  # as in qonnx: nearer than this to an integer is floating-point noise
-_NOT_FINITE = (("run.nan", "NaN", np.isnan), ("run.infinity", "infinite", np.isinf))
+ROUNDING_GAP = 0.01  # as in qonnx: nearer than this to an integer is floating-point noise
+_MOST_TRACED_BYTES = 1 << 30
+NOT_FINITE = (("run.nan", "NaN", np.isnan), ("run.infinity", "infinite", np.isinf))
 Context = MutableMapping[str, Value]
 
 
 class Observer:
-    """Gathers one sample's tensors and findings, and sends them after each step."""
+    """Gathers a run's tensors and findings, and sends them after each step.
 
-    def __init__(self, sample: int, budget: float, send: Callable[[StepReport], None]) -> None:
-        self._room = budget
-        self._send = send
+    The first sample decides which tensors the budget has room for.
+    """
+
+    def __init__(self, run: Chunk, send: Callable[[StepReport], None]) -> None:
+        self._room, self._total, self._send = run.budget, run.total, send
+        self.summarises = run.budget > 0 or run.total == 1
+        self.kept: set[str] = set()
+        self.faults: set[tuple[str, str]] = set()  # each tensor with a code that held for it
+        self.trace: dict[str, Value] | None = None  # if a dict, it takes every tensor
+        self._traced = 0
+        self.begin(0)
+
+    def begin(self, sample: int) -> None:
         self.report = StepReport(sample, 0, {}, {}, [])
         self._nodes_done = 0
 
-    def keep(self, name: str, value: Value, always: bool) -> None:
-        size = getattr(value, "nbytes", 0)
-        if always or size <= self._room:
-            self._room -= 0 if always else size
+    def keep(self, name: str, value: Value, always: bool, is_shared: bool) -> None:
+        if self.report.sample == 0:
+            size = 0 if always else getattr(value, "nbytes", 0) * (1 if is_shared else self._total)
+            if size <= self._room:
+                self._room -= size
+                self.kept.add(name)
+        if name in self.kept and not (is_shared and self.report.sample):
             self.report.values[name] = value
+
+    def note(self, name: str, value: Value) -> None:
+        if self.trace is not None:
+            self.trace[name] = value
+            self._traced += getattr(value, "nbytes", 0)
+            self.trace = self.trace if self._traced <= _MOST_TRACED_BYTES else None
 
     def flush(self, nodes_done: int) -> None:
         self._nodes_done += nodes_done
@@ -80,8 +101,10 @@ class GraphObserver:
             if site is not None and shapes_conflict(recorded, value.shape):
                 shapes = f"{shape_text(value.shape)}, but is recorded as {shape_text(recorded)}"
                 self._flag("run.shape", site, name, f"{name} came out as {shapes}.", is_checked)
+        self.observer.note(self.prefix + name, value)
         if self._is_own(name):
-            self.observer.keep(self.prefix + name, value, name in self._program.outputs)
+            always, is_shared = name in self._program.outputs, name in self._program.shared
+            self.observer.keep(self.prefix + name, value, always, is_shared)
         return value
 
     def _is_own(self, name: str) -> bool:
@@ -93,14 +116,10 @@ class GraphObserver:
         low, high = float(numbers.min()), float(numbers.max())
         datatype = self._program.datatypes.get(name)
         if not (np.isfinite(low) and np.isfinite(high)):
-            for code, word, test in _NOT_FINITE:
+            for code, word, test in NOT_FINITE:
                 if count := np.count_nonzero(test(numbers)):
                     message = f"{count:,} of the {value.size:,} values of {name} are {word}."
                     self._flag(code, site, name, message, is_checked)
-            finite = numbers[np.isfinite(numbers)]
-            low, high = (
-                (float(finite.min()), float(finite.max())) if finite.size else (np.nan, np.nan)
-            )
         elif datatype is not None:
             rounded, fits = _denoised(numbers, datatype, low, high)
             value = value if rounded is numbers else rounded.astype(value.dtype)
@@ -111,9 +130,9 @@ class GraphObserver:
                     f"such as {number(outliers.example)}."
                 )
                 self._flag("run.datatype", site, name, message, is_checked)
-        if self._is_own(name):
-            zeros = value.size - int(np.count_nonzero(numbers != 0))
-            summary = TensorSummary(low, high, zeros, value.size)
+        is_repeat = self.observer.report.sample and name in self._program.shared
+        if self._is_own(name) and self.observer.summarises and not is_repeat:
+            summary = summarise(numbers, self._program.channel_axes.get(name))
             self.observer.report.summaries[self.prefix + name] = summary
         return value
 
@@ -122,6 +141,7 @@ class GraphObserver:
     ) -> None:
         """Reports a fault only where it first appears."""
         self.faulty.setdefault(name, set()).add(code)
+        self.observer.faults.add((self.prefix + name, code))
         if not is_checked or (site and any(code in self.faulty.get(n, ()) for n in site.inputs)):
             return
         if self.owner is not None:
@@ -129,6 +149,22 @@ class GraphObserver:
         blamed = self.owner or site
         finding = ValueFinding(code, blamed.node if blamed else None, self.prefix + name, message)
         self.observer.report.findings.append(finding)
+
+
+def summarise(numbers: Array, channel_axis: int | None) -> TensorSummary:
+    channels = None
+    if channel_axis is not None and numbers.ndim >= -channel_axis:
+        rows = numbers.reshape(-1, prod(numbers.shape[channel_axis:]))
+        ends = rows.min(0), rows.max(0)
+        low, high = (end.reshape(numbers.shape[channel_axis], -1) for end in ends)
+        channels = low.min(1), high.max(1)
+    low, high = channels or (numbers, numbers)
+    least, most = float(low.min()), float(high.max())
+    if not (isfinite(least) and isfinite(most)):
+        finite = numbers[np.isfinite(numbers)]
+        least, most = (float(finite.min()), float(finite.max())) if finite.size else (nan, nan)
+    zeros = numbers.size - int(np.count_nonzero(numbers != 0))
+    return TensorSummary(least, most, zeros, numbers.size, channels)
 
 
 def _denoised(numbers: Array, datatype: DataType, low: float, high: float) -> tuple[Array, bool]:
@@ -143,7 +179,7 @@ def _denoised(numbers: Array, datatype: DataType, low: float, high: float) -> tu
     rounded = np.asarray(np.rint(numbers))
     if np.array_equal(rounded, numbers):
         return numbers, in_range
-    return rounded if np.abs(rounded - numbers).max() <= _ROUNDING_GAP else numbers, False
+    return rounded if np.abs(rounded - numbers).max() <= ROUNDING_GAP else numbers, False
 
 
 class NodeFailed(Exception):
@@ -167,7 +203,7 @@ def execute(
     uses.update(program.outputs)
     for step in program.steps:
         try:
-            for site, results in _results(step, program, context, uses, watch):
+            for site, results in results_of(step, program, context, uses, watch):
                 for name, value in zip(site.outputs, results, strict=False):
                     if name:
                         is_new = not (isinstance(step, Call) and step.prefix)
@@ -183,7 +219,7 @@ def execute(
     return [context[name] for name in program.outputs]
 
 
-def _results(
+def results_of(
     step: Step, program: Program, context: Context, uses: Counter[str], watch: GraphObserver | None
 ) -> Iterator[tuple[NodeRef, Sequence[Value]]]:
     if isinstance(step, Stretch):
@@ -223,9 +259,8 @@ def _through_runtime(
             raise NodeFailed(stretch.sites[0], runtime.explain(cause)) from cause
         # In halves, to find the node and to keep the tensors before it.
         middle = len(stretch.sites) // 2
-        for half in (slice(middle), slice(middle, None)):
-            part = replace(stretch, sites=stretch.sites[half], nodes=stretch.nodes[half])
-            yield from _through_runtime(part, program, context, uses)
+        for half in (range(middle), range(middle, len(stretch.sites))):
+            yield from _through_runtime(stretch.only(half), program, context, uses)
         return
     for site in stretch.sites:
         yield site, [made.get(name) for name in site.outputs]

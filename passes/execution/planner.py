@@ -1,7 +1,7 @@
 """Turns a model into a program with the fewest switches between onnxruntime and kernels."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
 from typing import Any
@@ -11,13 +11,14 @@ from stitchboard.model.formats.onnx.lazy_reader import LARGE_FIELD
 from stitchboard.model.formats.onnx.tensors import numpy_type, stored_tensors
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ir.datatypes import FLOAT32
+from stitchboard.model.ir.layouts import channel_axis
 from stitchboard.model.ir.reach import is_defined, upstream
 from stitchboard.model.ir.records import Attribute, Graph, Node, Scope, canonical_domain
 from stitchboard.model.ir.tensor_data import TensorData
 from stitchboard.model.ops.functions import bind_attributes, with_bindings
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.ops.registry import Registry, is_finn_domain
-from stitchboard.model.ops.standard.schemas import schema_of
+from stitchboard.model.ops.standard.schemas import RANDOM_OPS, schema_of
 from stitchboard.model.saving.save import self_contained
 from stitchboard.model.support.errors import DataError, RunError
 from stitchboard.passes.analysis.evaluation import read_op
@@ -41,8 +42,16 @@ _FATAL = ("graph.cycle", "graph.two-writers", "graph.duplicate-tensor", "functio
 _LEAST_STRETCH_BYTES = 64e6
 
 
-def plan(analysis: Analysis, targets: Sequence[str] = (), budget: float = float("inf")) -> Program:
-    """The program for a model. With `targets`, it computes only those tensors, as its outputs."""
+def plan(
+    analysis: Analysis,
+    targets: Sequence[str] = (),
+    budget: float = float("inf"),
+    given: Collection[str] = (),
+) -> Program:
+    """The program for a model. With `targets`, it computes only those tensors, as its outputs.
+
+    `given` are the inputs that its runs get, which may take the place of initializers.
+    """
     if isinstance(analysis.model, TfliteModel):
         raise RunError("Stitchboard does not run TFLite models. Use LiteRT for that.")
     for data in stored_tensors(analysis.model):
@@ -53,7 +62,7 @@ def plan(analysis: Analysis, targets: Sequence[str] = (), budget: float = float(
         if problem.code in _FATAL or is_missing or problem.code == "model.opset-import":
             raise RunError(f"The model cannot run. {problem.message}")
     with reading_constants():
-        return _Planner(analysis, budget).program(analysis.model.graph, None, targets)
+        return _Planner(analysis, budget, given).program(analysis.model.graph, None, targets)
 
 
 @contextmanager
@@ -69,13 +78,14 @@ def _unreadable(cause: object) -> RunError:
 
 
 class _Planner:
-    def __init__(self, analysis: Analysis, budget: float) -> None:
-        self._analysis = analysis
+    def __init__(self, analysis: Analysis, budget: float, given: Collection[str]) -> None:
+        self._analysis, self._overridden = analysis, given
         self._model = model = analysis.model
         self._stretch_bytes = max(budget, _LEAST_STRETCH_BYTES)
         self._writer = self_contained(model)
         self._is_own: dict[int, bool] = {}
         self._preambles = self._make_preambles()
+        self._is_random = any(_draws(node) for _, node in model.all_nodes())
 
     def _make_preambles(self) -> tuple[bytes, ...]:
         """Preambles with the model's opset and, if that is too new, the oldest equivalent."""
@@ -119,10 +129,19 @@ class _Planner:
                 program.datatypes[name] = facts.datatype
             if facts.type.container is not None:
                 program.containers[name] = facts.type.container.encoded
+            if (axis := channel_axis(facts.layout, len(facts.layout))) and not facts.constant:
+                program.channel_axes[name] = axis
         program.shapes = {n: t.shape for n, t in index.declared.items() if t.shape is not None}
         nodes = _needed(graph, targets) if targets else index.order
         read = {*program.outputs, *(name for node in nodes for name in index.reads(node))}
         program.constants = {n: _constant(data) for n, data in index.constants.items() if n in read}
+        program.is_random = self._is_random
+        if scope.parent is None and not self._is_random:
+            fixed = index.constants.keys() - {*inputs, *self._overridden}
+            for node in nodes:
+                if all(name in fixed for name in index.reads(node) if name):
+                    fixed.update(node.outputs)
+                    program.shared.update(filter(None, node.outputs))
         for is_own, stage in self._stages(scope, nodes):
             bound = [node if bindings is None else with_bindings(node, bindings) for node in stage]
             if is_own:
@@ -226,7 +245,14 @@ def _large_value(node: Node) -> TensorData | None:
 
 
 def _site(scope: Scope, node: Node) -> NodeRef:
-    return NodeRef(node.id, scope.label(node), scope.graph.index.reads(node), node.outputs)
+    reads, op_type = scope.graph.index.reads(node), node.op_type
+    is_standard = not canonical_domain(node.domain)
+    return NodeRef(node.id, scope.label(node), reads, node.outputs, op_type * is_standard)
+
+
+def _draws(node: Node) -> bool:
+    """Whether it may draw random numbers. A Dropout does if its third input says so."""
+    return node.op_type in RANDOM_OPS or (node.op_type == "Dropout" and any(node.inputs[2:]))
 
 
 def _loose_input(scope: Scope, node: Node) -> str | None:

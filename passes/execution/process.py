@@ -5,16 +5,31 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from threading import Thread
 
 from stitchboard.model.support.plugins import plugin_file_times
 from stitchboard.model.support.progress import Progress
-from stitchboard.passes.execution.program import Finished, Job, RunFailure, StepReport, send_job
+from stitchboard.passes.execution.program import (
+    Chunk,
+    Finished,
+    Job,
+    Program,
+    RunFailure,
+    StepReport,
+    send_job,
+)
 
 _POLL = 0.05  # seconds between looks at the cancel flag
+_PIPE_BYTES = 1 << 20
+_TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",  # the batches have threads of their own
+    # glibc would give each batch's arrays back to the system, and fault them in anew for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 def _import_path() -> str:
@@ -30,9 +45,14 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": self.path},
+            env={**os.environ, **_TUNING, "PYTHONPATH": self.path},
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
+        if sys.platform == "linux" and self.process.stdin is not None:
+            import fcntl
+
+            with suppress(OSError):  # the system may allow less
+                fcntl.fcntl(self.process.stdin, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._messages = SimpleQueue[StepReport | Finished | None]()
         Thread(target=self._listen, daemon=True).start()
 
@@ -49,20 +69,33 @@ class Worker:
                 self._messages.put(pickle.load(stream))
         self._messages.put(None)
 
-    def run(
-        self, job: Job, take: Callable[[StepReport], None], progress: Progress
-    ) -> RunFailure | None:
+    def send(self, job: Job, progress: Progress) -> None:
         assert self.process.stdin is not None
-        with suppress(OSError):  # if it has died, the listener says so
+        with suppress(OSError, ValueError):  # if it has died, the listener says so
             send_job(job, self.process.stdin, progress)
-        progress.report("Running")
+
+    def run(
+        self, chunks: Iterable[Chunk], take: Callable[[StepReport], None], progress: Progress
+    ) -> RunFailure | None:
+        """Runs the chunks, and sends each while the one before it runs."""
+        awaited, failure = 0, None
+        for chunk in chunks:
+            self.send(chunk, progress)
+            if awaited and (failure := self._finish(take, progress)):
+                break
+            awaited = 1
+        last = self._finish(take, progress)
+        return failure or last
+
+    def _finish(self, take: Callable[[StepReport], None], progress: Progress) -> RunFailure | None:
         while True:
-            progress.report("Running", progress.fraction)
+            progress.report(progress.stage, progress.fraction)
             try:
                 message = self._messages.get(timeout=_POLL)
             except Empty:
                 continue
             if message is None:
+                self._messages.put(None)  # for any other chunk that is awaited
                 return RunFailure(None, _exit_message(self.stop()))
             if isinstance(message, Finished):
                 return message.failure
@@ -90,18 +123,21 @@ idle: list[Worker] = []
 busy: set[Worker] = set()
 
 
-def run_job(job: Job, take: Callable[[StepReport], None], progress: Progress) -> RunFailure | None:
+@contextmanager
+def loaded(program: Program, progress: Progress) -> Iterator[Worker]:
+    """A worker that holds the program. An exception ends it, since it may be busy."""
     worker = _available()
     busy.add(worker)
     try:
-        failure = worker.run(job, take, progress)
+        worker.send(program, progress)
+        yield worker
+        worker.send(None, progress)
     except BaseException:
         worker.stop()
         raise
     finally:
         busy.discard(worker)
     idle.append(worker)
-    return failure
 
 
 def _available() -> Worker:

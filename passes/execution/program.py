@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -16,6 +17,8 @@ from stitchboard.model.support.progress import Progress
 
 Value = Any  # an array; or a list, dict or None for a sequence, a map or an empty optional
 Constant = Array | TensorData  # the worker gets an array for either; see send_job
+FEWEST_FOR_BATCHES = 16  # fewer samples do not repay the sessions that batches need
+_FEWEST_PER_CHANNEL = 16
 
 
 class NodeRef(NamedTuple):
@@ -25,6 +28,7 @@ class NodeRef(NamedTuple):
     label: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    standard_type: str = ""  # its op type, if that is one of ONNX's own
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,10 @@ class Stretch:
     nodes: tuple[bytes, ...]
     aliases: dict[str, str]  # what the encoded nodes call each tensor
     preambles: tuple[bytes, ...]  # opsets and functions; the first that the runtime takes is used
+
+    def only(self, places: Iterable[int]) -> Stretch:
+        sites, nodes = zip(*((self.sites[k], self.nodes[k]) for k in places), strict=True)
+        return Stretch(sites, nodes, self.aliases, self.preambles)
 
 
 @dataclass(frozen=True)
@@ -104,12 +112,36 @@ class Program:
     datatypes: dict[str, DataType] = field(default_factory=dict)  # those other than FLOAT32
     shapes: dict[str, Shape] = field(default_factory=dict)  # as the file records them
     containers: dict[str, bytes] = field(default_factory=dict)  # the types of non-tensors
+    channel_axes: dict[str, int] = field(default_factory=dict)  # counted from the end
+    shared: set[str] = field(default_factory=set)  # computed, but the same for all samples
+    is_random: bool = False
 
 
-class Job(NamedTuple):
-    program: Program
-    samples: list[dict[str, Value]]
-    budget: float  # bytes of inner tensors to send back for each sample
+class Chunk(NamedTuple):
+    """Some of a run's samples, for the program that the worker was sent last."""
+
+    stacks: dict[str, Array | list[Value]]  # each input's samples, or one that serves for all
+    first: int  # its place in the run
+    size: int
+    total: int  # samples in the run
+    budget: float  # bytes of inner tensors to send back, for the whole run
+
+    def sample(self, number: int) -> dict[str, Value]:
+        return {
+            name: stack[0] if isinstance(stack, list) else stack[number % len(stack), ...]
+            for name, stack in self.stacks.items()
+        }
+
+    def part(self, start: int, size: int) -> Chunk:
+        stacks = {n: s if len(s) == 1 else s[start : start + size] for n, s in self.stacks.items()}
+        size = min(size, self.size - start)
+        return self._replace(stacks=stacks, first=self.first + start, size=size)
+
+    def parts(self, size: int) -> list[Chunk]:
+        return [self.part(start, size) for start in range(0, self.size, size)]
+
+
+Job = Program | Chunk | None  # None lets the program go
 
 
 class TensorSummary(NamedTuple):
@@ -119,6 +151,22 @@ class TensorSummary(NamedTuple):
     maximum: float
     zeros: int
     size: int
+    channels: tuple[Array, Array] | None = None  # the least and the greatest value of each
+
+    def merged(self, other: TensorSummary) -> TensorSummary:
+        low, high = np.fmin(self.minimum, other.minimum), np.fmax(self.maximum, other.maximum)
+        ours, theirs, channels = self.channels, other.channels, None
+        if ours and theirs and ours[0].shape == theirs[0].shape:
+            channels = np.minimum(ours[0], theirs[0]), np.maximum(ours[1], theirs[1])
+        zeros, size = self.zeros + other.zeros, self.size + other.size
+        return TensorSummary(float(low), float(high), zeros, size, channels)
+
+    @property
+    def dead_channels(self) -> list[int]:
+        """The channels that kept one value. None counts until enough of its values were seen."""
+        if self.channels is None or self.size < _FEWEST_PER_CHANNEL * self.channels[0].size:
+            return []
+        return list(map(int, np.flatnonzero(self.channels[0] == self.channels[1])))
 
 
 class ValueFinding(NamedTuple):
@@ -129,13 +177,14 @@ class ValueFinding(NamedTuple):
 
 
 class StepReport(NamedTuple):
-    """The tensors and findings of one step."""
+    """The tensors and findings of one step, or of a whole batch."""
 
     sample: int
     nodes_done: int
     values: dict[str, Value]
     summaries: dict[str, TensorSummary]
     findings: list[ValueFinding]
+    is_batch: bool = False  # the values have the samples on a first axis of their own
 
 
 class RunFailure(NamedTuple):

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,14 @@ from stitchboard.model.ir.records import Model, Node
 from stitchboard.model.support.errors import RunError
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.execution.independence import rows_stay_apart
 from stitchboard.passes.execution.inputs import Batch, prepare
 from stitchboard.passes.execution.planner import partition_prefix, plan, reading_constants
-from stitchboard.passes.execution.process import run_job
+from stitchboard.passes.execution.process import Worker, loaded
 from stitchboard.passes.execution.program import (
-    Job,
+    FEWEST_FOR_BATCHES,
+    Call,
+    Chunk,
     Program,
     RunFailure,
     StepReport,
@@ -26,6 +30,9 @@ from stitchboard.passes.execution.program import (
     ValueFinding,
     sites_of,
 )
+
+_CHUNK_BYTES = 4 << 20  # of inputs on their way to the worker at a time
+_FEWEST_IN_CHUNK, _MOST_IN_CHUNK = 16, 4096  # samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +89,80 @@ def _constants(analysis: Analysis, prefix: str) -> Iterator[tuple[str, Value]]:
             yield from _constants(result.evaluation.inner, prefix + own)
 
 
+class Span(NamedTuple):
+    """The part of a task's progress that a run takes up."""
+
+    stage: str = "Running"
+    start: float = 0.0
+    end: float = 1.0
+
+    def part(self, number: float, of: float) -> "Span":
+        step = (self.end - self.start) / of
+        return Span(self.stage, self.start + number * step, self.start + (number + 1) * step)
+
+
+WHOLE = Span()
+
+
+class Runner(ExitStack):
+    """Runs one model many times, in a worker that keeps its weights until the `with` ends.
+
+    `budget` is the bytes of inner tensors that a run keeps. `by_rows` makes each row of an open
+    first axis a sample of its own, even if the model would let the rows affect each other.
+    """
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        targets: Sequence[str] = (),
+        by_rows: bool = False,
+        budget: float = 0,
+        program: Program | None = None,
+    ) -> None:
+        super().__init__()
+        self.analysis, self._targets, self._by_rows = analysis, targets, by_rows
+        self._budget, self._program = budget, program
+        self._worker: Worker | None = None
+
+    def run(self, inputs: Mapping[str, Any], progress: Progress, span: Span = WHOLE) -> Run:
+        """A failure of the model is part of the result."""
+        analysis, budget = self.analysis, self._budget
+        progress.report(span.stage, span.start)
+        given = inputs if isinstance(inputs, Mapping) else ()
+        program = self._program or plan(analysis, self._targets, budget or inf, given)
+        self._program, batch = program, self._samples(prepare(analysis, inputs))
+        gathered = _Gathering(program, batch.size, progress, span)
+        whole = Chunk(batch.stacks, 0, batch.size, batch.size, budget)
+        sample_bytes = sum(getattr(value, "nbytes", 0) for value in whole.sample(0).values())
+        size = min(max(_CHUNK_BYTES // (sample_bytes or 1), _FEWEST_IN_CHUNK), _MOST_IN_CHUNK)
+        constants = analysis.model.graph.index.constants
+        with reading_constants():
+            self._worker = self._worker or self.enter_context(loaded(program, progress))
+            progress.report(span.stage, span.start)
+            failure = self._worker.run(whole.parts(size), gathered.take, progress)
+            values = {n: constants[n].array() for n in program.outputs if n in constants}
+        parts, shared = gathered.parts, set(_shared(program, ""))
+        while parts:  # one at a time, so that the samples and their join are not all held twice
+            name = next(iter(parts))
+            is_constant = name in shared or analysis.main.tensor(name).constant
+            values[name] = _joined(parts.pop(name), batch, is_constant)
+        diagnostics = _diagnostics(analysis, list(gathered.findings.values()), failure)
+        return Run(analysis, batch.size, values, gathered.summaries, diagnostics, failure)
+
+    def _samples(self, batch: Batch) -> Batch:
+        """The batch, with the rows of an open first axis as samples where that is right."""
+        stacks = {n: s for n, s in batch.stacks.items() if isinstance(s, np.ndarray) and s.ndim > 1}
+        shapes = {name: self.analysis.main.tensor(name).shape for name in stacks}
+        rows = {n: s[0] for n, s in stacks.items() if not isinstance((shapes[n] or (0,))[0], int)}
+        counts = {len(values) for values in rows.values()}
+        if batch.size > 1 or batch.is_stacked or len(counts) != 1 or not (count := counts.pop()):
+            return batch
+        is_large = count >= FEWEST_FOR_BATCHES and not self._budget and not self._targets
+        if self._by_rows or (is_large and rows_stay_apart(self.analysis)):
+            return Batch(batch.stacks | {n: v[:, None] for n, v in rows.items()}, count, False)
+        return batch
+
+
 def run_model(
     analysis: Analysis,
     inputs: Mapping[str, Any],
@@ -89,58 +170,60 @@ def run_model(
     budget: float = inf,
     targets: Sequence[str] = (),
     program: Program | None = None,
+    span: Span = WHOLE,
 ) -> Run:
     """Runs a model, keeping `budget` bytes of inner tensors. A failure is part of the result.
 
     `program` is what `plan` gave for these arguments, for a caller that runs the model again.
     """
-    progress = progress or Progress()
-    progress.report("Preparing")
-    program = program or plan(analysis, targets, budget or inf)
-    batch = prepare(analysis, inputs)
-    total = sum(len(sites_of(step)) for step in program.steps) or 1
-    parts: dict[str, list[Value]] = defaultdict(list)
-    summaries: dict[str, TensorSummary] = {}
-    findings: dict[tuple[str, str], ValueFinding] = {}
+    with Runner(analysis, targets, budget=budget, program=program) as runner:
+        return runner.run(inputs, progress or Progress(), span)
 
-    def take(report: StepReport) -> None:
-        progress.report("Running", (report.sample + report.nodes_done / total) / batch.size)
+
+class _Part(NamedTuple):
+    values: Value
+    is_batch: bool
+
+
+class _Gathering:
+    """What the worker has reported of a run so far."""
+
+    def __init__(self, program: Program, samples: int, progress: Progress, span: Span) -> None:
+        self._nodes = sum(len(sites_of(step)) for step in program.steps) or 1
+        self._samples, self._progress, self._span = samples, progress, span
+        self.parts: dict[str, list[_Part]] = defaultdict(list)
+        self.summaries: dict[str, TensorSummary] = {}
+        self.findings: dict[tuple[str, str], ValueFinding] = {}
+
+    def take(self, report: StepReport) -> None:
+        span = self._span.part(report.sample + report.nodes_done / self._nodes, self._samples)
+        self._progress.report(span.stage, span.start)
         for name, value in report.values.items():
-            parts[name].append(value)
+            self.parts[name].append(_Part(value, report.is_batch))
         for name, summary in report.summaries.items():
-            summaries[name] = _merged(summaries[name], summary) if name in summaries else summary
+            known = self.summaries.get(name)
+            self.summaries[name] = known.merged(summary) if known else summary
         for finding in report.findings:
-            findings.setdefault((finding.code, finding.tensor), finding)
-
-    samples = [
-        {n: v[0] if isinstance(v, list) else v[k % len(v), ...] for n, v in batch.stacks.items()}
-        for k in range(batch.size)
-    ]
-    job = Job(program, samples, budget / batch.size)
-    constants = analysis.model.graph.index.constants
-    with reading_constants():
-        failure = run_job(job, take, progress)
-        values = {name: constants[name].array() for name in program.outputs if name in constants}
-    while parts:  # one at a time, so that the samples and their join are not all held twice
-        name = next(iter(parts))
-        values[name] = _joined(parts.pop(name), batch, analysis.main.tensor(name).constant)
-    diagnostics = _diagnostics(analysis, list(findings.values()), failure)
-    return Run(analysis, batch.size, values, summaries, diagnostics, failure)
+            self.findings.setdefault((finding.code, finding.tensor), finding)
 
 
-def _merged(one: TensorSummary, other: TensorSummary) -> TensorSummary:
-    low, high = np.fmin(one.minimum, other.minimum), np.fmax(one.maximum, other.maximum)
-    return TensorSummary(float(low), float(high), one.zeros + other.zeros, one.size + other.size)
+def _shared(program: Program, prefix: str) -> Iterator[str]:
+    yield from (prefix + name for name in program.shared)
+    for step in program.steps:
+        if isinstance(step, Call) and step.prefix:
+            yield from _shared(step.program, prefix + step.prefix)
 
 
-def _joined(parts: list[Value], batch: Batch, is_constant: bool) -> Value:
-    first = parts[0]
+def _joined(parts: list[_Part], batch: Batch, is_constant: bool) -> Value:
+    first = parts[0].values  # the first sample always comes alone
     if is_constant or (batch.size == 1 and not batch.is_stacked):
         return first
-    if not all(isinstance(part, np.ndarray) and part.shape == first.shape for part in parts):
-        return parts
-    has_batch_axis = first.shape[:1] == (1,) and not batch.is_stacked
-    return np.concatenate(parts) if has_batch_axis else np.stack(parts)
+    if all(isinstance(values, np.ndarray) for values, _ in parts):
+        stacks = [values if is_batch else values[None] for values, is_batch in parts]
+        if all(stack.shape[1:] == first.shape for stack in stacks):
+            has_batch_axis = first.shape[:1] == (1,) and not batch.is_stacked
+            return np.concatenate(stacks)[:, 0] if has_batch_axis else np.concatenate(stacks)
+    return [sample for values, is_batch in parts for sample in (values if is_batch else [values])]
 
 
 def _diagnostics(

@@ -2,7 +2,7 @@
 
 import ctypes
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 from typing import Any
 
@@ -38,6 +38,7 @@ def _session(model: bytes, is_heavy: bool) -> Any:
     options.log_severity_level = 4
     if not is_heavy:  # starting threads costs more than a small stretch takes
         options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
@@ -74,7 +75,7 @@ def run_stretch(
 
     def fetch(names: list[str]) -> dict[str, Value]:
         outputs = [alias[name] for name in names]
-        session = _open(stretch, types, outputs, feeds)
+        session = _open(stretch, stretch.nodes, types, outputs, needs_threads(feeds.values()))
         return dict(zip(names, _run(session, outputs, feeds), strict=True))
 
     results = fetch(made)
@@ -86,13 +87,48 @@ def run_stretch(
     return results
 
 
+def needs_threads(feeds: Iterable[Value]) -> bool:
+    return sum(getattr(value, "nbytes", 0) for value in feeds) > 4e6
+
+
+def over_stacks(
+    stretch: Stretch,
+    example: Mapping[str, Array],
+    varying: Sequence[str],
+    in_turn: bool,
+    is_heavy: bool,
+) -> Callable[[Sequence[Array]], list[Array]]:
+    """A function from the stacks of the `varying` inputs to those of all the nodes' outputs.
+
+    `example` has one sample's tensors, and the constants. `in_turn` puts the nodes in a Scan,
+    which gives them one sample after the other without a return to Python.
+    """
+    alias, nodes = stretch.aliases, stretch.nodes
+    made = [name for site in stretch.sites for name in site.outputs if name]
+    read = dict.fromkeys(name for site in stretch.sites for name in site.inputs if name)
+    fixed = {alias[n]: example[n] for n in read if n not in varying and n not in made}
+    inputs, outputs = [alias[name] for name in varying], [alias[name] for name in made]
+    if in_turn:
+        ports = ({alias[n]: _type_of(example[n]) for n in names} for names in (varying, made))
+        inputs, outputs = ([f"all of {name}" for name in names] for names in (inputs, outputs))
+        nodes = (runtime_model.scan_node(nodes, next(ports), next(ports), inputs, outputs),)
+    types = {name: _type_of(values) for name, values in fixed.items()}
+    for name, own in zip(inputs, varying, strict=True):
+        types[name] = runtime_model.tensor_type(_element(example[own]), None)
+    session = _open(stretch, nodes, types, outputs, is_heavy)
+    return lambda stacks: session.run(outputs, fixed | dict(zip(inputs, stacks, strict=True)))
+
+
 def _open(
-    stretch: Stretch, types: Mapping[str, bytes], outputs: list[str], feeds: Mapping[str, Value]
+    stretch: Stretch,
+    nodes: Sequence[bytes],
+    types: Mapping[str, bytes],
+    outputs: list[str],
+    is_heavy: bool,
 ) -> Any:
-    is_heavy = sum(getattr(value, "nbytes", 0) for value in feeds.values()) > 4e6
     refusals = []
     for preamble in stretch.preambles:
-        model = runtime_model.assemble(preamble, stretch.nodes, types, outputs)
+        model = runtime_model.assemble(preamble, nodes, types, outputs)
         is_kept = len(model) < _KEPT_SESSION_BYTES and not is_heavy and not _is_random(stretch)
         try:
             return (_kept_session if is_kept else _session)(model, is_heavy)

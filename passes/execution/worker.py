@@ -13,8 +13,8 @@ from typing import IO
 
 import numpy as np
 
-from stitchboard.passes.execution.interpreter import GraphObserver, NodeFailed, Observer, execute
-from stitchboard.passes.execution.program import Finished, Job, RunFailure, receive_job
+from stitchboard.passes.execution.program import Chunk, Finished, Job, receive_job
+from stitchboard.passes.execution.server import Server
 
 
 def _receive(stream: IO[bytes], jobs: SimpleQueue[Job]) -> None:
@@ -37,22 +37,15 @@ def main() -> None:
         pickle.dump(message, channel, pickle.HIGHEST_PROTOCOL)
         channel.flush()
 
-    def serve(job: Job) -> RunFailure | None:
-        try:
-            for number, sample in enumerate(job.samples):
-                watch = GraphObserver(Observer(number, job.budget, send), job.program)
-                execute(job.program, sample, watch)
-                watch.observer.flush(0)
-        except NodeFailed as stop:
-            return stop.failure
-        except MemoryError:
-            return RunFailure(None, "The run ran out of memory. Try a smaller batch or budget.")
-        except Exception as fault:
-            return RunFailure(None, f"The run met a fault of Stitchboard's own: {fault!r}")
-        return None
-
+    server = None
     while True:
-        send(Finished(serve(jobs.get())))
+        job = jobs.get()
+        if isinstance(job, Chunk):
+            assert server is not None
+            send(Finished(server.serve(job)))
+        else:
+            server = None if job is None else Server(job, send)
+        del job
 
 
 if __name__ == "__main__":

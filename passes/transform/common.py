@@ -21,15 +21,11 @@ from stitchboard.model.ir.records import (
     new_id,
 )
 from stitchboard.model.ir.tensor_data import TensorData
-from stitchboard.model.ops.standard.schemas import NEWEST_OPSET
+from stitchboard.model.ops.standard.schemas import NEWEST_OPSET, RANDOM_OPS
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import nearest
 from stitchboard.passes.core.contract import PassContext
 
-RANDOM_OPS = {
-    "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial",
-    "Bernoulli",
-}  # fmt: skip
 _LITERALS = {
     "value_float": np.float32, "value_floats": np.float32,
     "value_int": np.int64, "value_ints": np.int64,

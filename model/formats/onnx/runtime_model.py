@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from stitchboard.model.formats.onnx.wire import integer, nested, strings
-from stitchboard.model.ir.records import Node, canonical_domain
+from stitchboard.model.ir.records import AttributeKind, Node, canonical_domain
 from stitchboard.model.storage.file_slices import Chunks, joined
 
 # Whatever the file says: a runtime refuses a newer stamp, even if nothing needs it.
@@ -34,11 +34,36 @@ def preamble(opsets: Mapping[str, int], functions: Iterable[Chunks]) -> bytes:
     return joined([integer(1, _IR_VERSION), *nested(8, imports), *nested(25, functions)])
 
 
+def _ports(number: int, types: Mapping[str, bytes]) -> Chunks:
+    return nested(number, (strings(1, [name]) + nested(2, [[types[name]]]) for name in types))
+
+
+def _graph(nodes: Iterable[bytes], inputs: Mapping[str, bytes], outputs: Chunks) -> Chunks:
+    named = nested(1, ([node] for node in nodes)) + strings(2, ["stretch"])
+    return named + _ports(11, inputs) + outputs
+
+
+def scan_node(
+    body: Iterable[bytes],
+    body_inputs: Mapping[str, bytes],
+    body_outputs: Mapping[str, bytes],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+) -> bytes:
+    """A Scan without state, which runs `body` on each index of its inputs' first axis."""
+    graph = _graph(body, body_inputs, _ports(12, body_outputs))
+    attributes = (
+        [*strings(1, ["body"]), *nested(6, [graph]), integer(20, AttributeKind.GRAPH)],
+        [*strings(1, ["num_scan_inputs"]), integer(3, len(inputs)), integer(20, AttributeKind.INT)],
+    )
+    return joined(
+        strings(1, inputs) + strings(2, outputs) + strings(4, ["Scan"]) + nested(5, attributes)
+    )
+
+
 def assemble(
     preamble: bytes, nodes: Iterable[bytes], inputs: Mapping[str, bytes], outputs: Iterable[str]
 ) -> bytes:
     """A whole model. `inputs` are names with encoded types; the outputs' are left to inference."""
-    graph = nested(1, ([node] for node in nodes)) + strings(2, ["stretch"])
-    graph += nested(11, (strings(1, [name]) + nested(2, [[inputs[name]]]) for name in inputs))
-    graph += nested(12, (strings(1, [name]) for name in outputs))
+    graph = _graph(nodes, inputs, nested(12, (strings(1, [name]) for name in outputs)))
     return joined([preamble, *nested(7, [graph])])

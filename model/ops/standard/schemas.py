@@ -16,6 +16,10 @@ STANDARD_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview.training", "ai.onnx.train
 PARAMETER = defs.OpSchema.FormalParameterOption
 NEWEST_IR = onnx.IR_VERSION
 NEWEST_OPSET = defs.onnx_opset_version()
+RANDOM_OPS = {
+    "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial",
+    "Bernoulli",
+}  # fmt: skip
 
 # What the schemas say in prose only. "" stands for any op.
 _CHOICES: dict[tuple[str, str], tuple[str, ...]] = {
