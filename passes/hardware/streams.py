@@ -318,7 +318,7 @@ class Design:
 
 
 def specialised(
-    result: NodeAnalysis, part: Part, dialect: Dialect
+    result: NodeAnalysis, part: Part, dialect: Dialect = Dialect.V0_10
 ) -> tuple[Node, OpDefinition, Layer]:
     """The node as it would be built. One that is not abstract comes back as it is."""
     node, definition, layer = result.node, result.definition, result.layer
@@ -330,7 +330,8 @@ def specialised(
     for style in layer.styles(node.get(PREFERENCE, ""), result.inputs, part):
         op_type, domain = f"{node.op_type}_{style}", f"{definition.domain}.{style}"
         made = replace(node, op_type=op_type, domain=domain, attributes=kept)
-        if has_op(dialect, op_type) and (found := _LAYERS.lookup(made)) is not None:
+        is_dropped = has_op(dialect, node.op_type) and not has_op(dialect, op_type)
+        if not is_dropped and (found := _LAYERS.lookup(made)) is not None:
             op, faults = read_op(found, made)
             if isinstance(op, Layer):
                 # A folding can still be changed, so its faults rule out no style.
