@@ -23,6 +23,7 @@ _FEW_STEPS = 16  # up to here, comparing with every step beats a search
 _BUCKETS_PER_STEP = 4
 _MOST_IN_A_BUCKET = 4
 _WORTH_BUCKETS = 1 << 14  # values
+_IN_CACHE = 1 << 16  # values
 _derived: dict[Hashable, Any] = {}
 Spread = Callable[[Array], Array]  # lays a value for each channel over a tensor
 
@@ -122,7 +123,11 @@ class _Buckets(NamedTuple):
 
 
 def is_whole(values: Array) -> bool:
-    return values.dtype.kind != "f" or bool((np.rint(values) == values).all())
+    if values.dtype.kind != "f":
+        return True
+    flat = values.reshape(-1)
+    blocks = (flat[start : start + _IN_CACHE] for start in range(0, flat.size, _IN_CACHE))
+    return all((np.rint(block) == block).all() for block in blocks)
 
 
 def signs(values: Array) -> Array:

@@ -41,8 +41,8 @@ from stitchboard.passes.execution.program import (
     sites_of,
 )
 
-_BATCH_BYTES = 1 << 20  # of a batch's largest tensor, so that it stays in the cache
-_STAGE_BYTES = 32 << 20  # of all that one step makes of a batch
+_MEAN_BYTES = 600_000  # of a batch's tensors: they stay in the cache, and yet repay a call
+_STAGE_BYTES = 12 << 20  # of all that one step makes of a batch
 _MOST_IN_BATCH = 1024
 # Element by element, and rounded exactly, so a value's place in a vector register has no say.
 _EXACT = {
@@ -81,9 +81,9 @@ class BatchedProgram:
         entry = _Stage(inputs, [_tensor(program, "", name) for name in inputs], iter([list]))
         self._stages = [entry, *_stages(program, "", inputs, trace)]
         sizes = [[trace[item.name].nbytes for item in stage.makes] for stage in self._stages]
-        largest = max(max(made, default=0) for made in sizes) or 1
+        mean = sum(map(sum, sizes)) // (sum(map(len, sizes)) or 1) or 1
         fullest = max(map(sum, sizes)) or 1
-        self.size = max(1, min(_BATCH_BYTES // largest, _STAGE_BYTES // fullest, _MOST_IN_BATCH))
+        self.size = max(1, min(_MEAN_BYTES // mean, _STAGE_BYTES // fullest, _MOST_IN_BATCH))
         self.bytes_at_once = 4 * self.size * fullest  # with what is read, and temporaries
         later: set[str] = set()
         for stage in reversed(self._stages):
