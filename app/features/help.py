@@ -1,4 +1,4 @@
-"""The Help menu: the list of shortcuts, and About."""
+"""The Help menu: the manual, the list of shortcuts, and About."""
 
 from collections.abc import Iterable
 
@@ -11,9 +11,15 @@ class HelpFeature(Feature):
     def command_groups(self) -> Iterable[Group]:
         keys, names = ("F1", "Ctrl+/"), ("keyboard", "mouse and keys", "hotkeys", "controls")
         yield [
+            Command("help.manual", "Manual", self._show_manual, also_known_as=("documentation",)),
             Command("help.controls", "Shortcuts", self._show_shortcuts, keys, also_known_as=names),
             Command("help.about", "About Stitchboard", self._show_about),
         ]
+
+    def _show_manual(self) -> None:
+        from stitchboard.views.dialogs.manual import ManualDialog
+
+        ManualDialog(self.parent).show()
 
     def _show_shortcuts(self) -> None:
         from stitchboard.views.dialogs.shortcuts import ShortcutsDialog

@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
 
 from stitchboard.app.shell.commands import Command, Commands, Group, is_drawn
 from stitchboard.app.shell.feature import Feature, FeatureContext
-from stitchboard.views.document.toolbar import ColourChooser, FindBar
+from stitchboard.views.document.colour_chooser import ColourChooser
+from stitchboard.views.document.find import FindBar
 from stitchboard.views.widgets.controls import configured, icon
 from stitchboard.views.widgets.theme import current
 

@@ -65,7 +65,16 @@ class ViewFeature(Feature):
                 for title in self.docks.panels
             ),
         ]
-        yield [panels("view.reset-panels", "Reset panels", lambda _: self.docks.reset())]
+        yield [
+            panels(
+                "view.hide-panels",
+                "Hide all panels",
+                lambda _: self.docks.put_away(not self.docks.are_put_away),
+                ("F11",),
+                checked=lambda: self.docks.are_put_away,
+            ),
+            panels("view.reset-panels", "Reset panels", lambda _: self.docks.reset()),
+        ]
 
     def _theme_command(self, name: str) -> Command:
         return Command(

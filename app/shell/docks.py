@@ -1,31 +1,38 @@
 """Places the panels in docks, which are hidden while no model is open."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from PySide6.QtCore import QByteArray, QObject, Qt, QTimer, Signal
+from PySide6.QtCore import QByteArray, QObject, Qt, Signal
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStyle, QTabWidget, QWidget
 
 from stitchboard.views.widgets.controls import configured, next_turn
 from stitchboard.views.widgets.panel import BOTTOM, LEFT, RIGHT, Panel
 
 _WIDTH_OF_FOUR_TABS = 290
-_ROOMY_HEIGHT, _SLACK = 340, 4
+_ROOMY_HEIGHT, _SLIM_HEIGHT, _SLACK = 340, 68, 4
 
 
 class Docks(QObject):
     changed = Signal()
 
-    def __init__(self, window: QMainWindow, stored: QByteArray) -> None:
+    def __init__(
+        self, window: QMainWindow, stored: QByteArray, canvas_height: Callable[[], int]
+    ) -> None:
         super().__init__(window)
         self._window = window
         self._arrangement = stored
         self._are_shown = self._is_arranging = False
-        self._lent: int | None = None  # the height before making room
+        self._canvas_height = canvas_height
+        self._given = 0  # the bottom area's height as set here; any other is the user's
+        self._own_height: int | None = None  # the user's, while a panel has more
+        self._is_filled = False  # whether the panel that needs little height lists anything
+        self._has_grown = self.are_put_away = False
         self.panels: dict[str, Panel] = {}  # by title
         self._docks: dict[str, QDockWidget] = {}
         self._tabs: dict[Qt.DockWidgetArea, list[QDockWidget]] = {}  # in their default order
         self._settling = next_turn(self, self._settle)  # arranging moves each dock many times
+        self._fitting = next_turn(self, self._make_room)
         window.setDockOptions(
             QMainWindow.DockOption.AllowTabbedDocks | QMainWindow.DockOption.GroupedDragging
         )
@@ -61,11 +68,12 @@ class Docks(QObject):
                 self._window.tabifyDockWidget(first, dock)
 
     def reset(self) -> None:
+        self.put_away(False)
         self._place()
         self._show_all()
 
     def _show_all(self) -> None:
-        window, self._lent = self._window, None
+        window, self._own_height = self._window, None
         for dock in self._docks.values():
             dock.show()
         left, right, bottom = (self._tabs[area][0] for area in (LEFT, RIGHT, BOTTOM))
@@ -76,7 +84,7 @@ class Docks(QObject):
                 self._docks[name].hide()
         widths = [max(236, window.width() // 7), max(320, window.width() // 5)]
         window.resizeDocks([left, right], widths, Qt.Orientation.Horizontal)
-        window.resizeDocks([bottom], [self._low_height], Qt.Orientation.Vertical)
+        self._set_height(bottom, self._low_height)
 
     def warm_up(self) -> Iterator[None]:
         """Styles, one at a time, the panels that a model first shows in."""
@@ -85,7 +93,23 @@ class Docks(QObject):
             dock.ensurePolished()
             yield
 
-    def set_shown(self, shown: bool) -> None:
+    def put_away(self, away: bool) -> None:
+        """Hides all panels, or brings them back as they were."""
+        if away != self.are_put_away:
+            self._set_shown(not away)
+            self.are_put_away = away
+            self.changed.emit()
+
+    def follow_front(self, is_open: bool) -> None:
+        """Shows the panels with a model, unless they are put away, and hides them without."""
+        self.are_put_away &= is_open
+        self._set_shown(is_open and not self.are_put_away)
+        self.fit_soon()
+
+    def fit_soon(self) -> None:
+        self._fitting.start()
+
+    def _set_shown(self, shown: bool) -> None:
         if shown == self._are_shown:
             return
         self._arrangement, self._are_shown = self.arrangement, shown
@@ -105,6 +129,7 @@ class Docks(QObject):
         return self._window.saveState() if self._are_shown else self._arrangement
 
     def bring_forward(self, name: str) -> None:
+        self.put_away(False)
         dock = self._docks[name]
         dock.show()
         dock.raise_()
@@ -120,33 +145,46 @@ class Docks(QObject):
         else:
             self.bring_forward(name)
 
-    def _make_room(self, name: str) -> None:
-        """Grows the bottom area for a panel, or shrinks it again if the user has not sized it."""
-        window, dock = self._window, self._docks[name]
-        roomy = min(_ROOMY_HEIGHT, window.height() * 45 // 100)
-        if not self.is_in_front(name) or window.dockWidgetArea(dock) != BOTTOM:
+    def _make_room(self) -> None:
+        """Sizes the bottom area for the panel in front. A height that the user set stays."""
+        window, central = self._window, self._window.centralWidget()
+        below = (n for n, dock in self._docks.items() if window.dockWidgetArea(dock) == BOTTOM)
+        name = next(filter(self.is_in_front, below), None)
+        if name is None or central is None:
             return
+        dock = self._docks[name]
         gap = window.style().pixelMetric(
             QStyle.PixelMetric.PM_DockWidgetSeparatorExtent, None, window
         )
-        central = window.centralWidget()
-        assert central is not None
-        before = dock.geometry().bottom() - central.geometry().bottom() - gap  # with the tabs
-        if self.panels[name].needs_height and before < roomy and self._lent is None:
-            window.resizeDocks([dock], [roomy], Qt.Orientation.Vertical)
-            self._lent = before
-        elif not self.panels[name].needs_height:
-            earlier, self._lent = self._lent or self._low_height, None
-            if abs(before - roomy) <= _SLACK:
-                window.resizeDocks([dock], [earlier], Qt.Orientation.Vertical)
+        height = dock.geometry().bottom() - central.geometry().bottom() - gap  # with the tabs
+        spare = self._canvas_height() - window.height() // 2  # the canvas keeps half
+        roomy = max(min(_ROOMY_HEIGHT, height + spare), self._low_heights[1])
+        is_ours = any(
+            abs(height - own) <= _SLACK for own in (self._given, roomy, *self._low_heights)
+        )
+        if not self.panels[name].needs_height:
+            if is_ours:
+                self._set_height(dock, self._own_height or self._low_height)
+            self._own_height, self._has_grown = None, False
+        elif is_ours or (height < roomy and not self._has_grown):
+            self._own_height, self._has_grown = self._own_height if is_ours else height, True
+            self._set_height(dock, roomy)
+
+    def _set_height(self, dock: QDockWidget, height: int) -> None:
+        self._given = 0 if height == self._own_height else height
+        self._window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+
+    @property
+    def _low_heights(self) -> tuple[int, int]:
+        return _SLIM_HEIGHT, max(146, self._window.height() // 6)
 
     @property
     def _low_height(self) -> int:
-        return max(146, self._window.height() // 6)
+        return self._low_heights[self._is_filled]
 
     def _follow(self, name: str, is_in_front: bool) -> None:
         if is_in_front and self.panels[name].area == BOTTOM and not self.is_in_front(name):
-            QTimer.singleShot(0, self, partial(self._make_room, name))
+            self.fit_soon()
         if is_in_front and not self._is_arranging:
             self._fill(name)
         self.panels[name].set_in_front(is_in_front)
@@ -161,6 +199,9 @@ class Docks(QObject):
 
     def _show_count(self, name: str, count: int) -> None:
         self._docks[name].setWindowTitle(f"{name} ({count:,})" if count else name)
+        if not self.panels[name].needs_height and self._is_filled != bool(count):
+            self._is_filled = bool(count)
+            self.fit_soon()
 
     def _settle_soon(self) -> None:
         self._settling.start()

@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from PySide6.QtCore import QPoint, QSize, Qt, QTimer, Signal
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon
+from PySide6.QtGui import (
+    QCloseEvent,
+    QDragEnterEvent,
+    QDropEvent,
+    QGuiApplication,
+    QIcon,
+    QResizeEvent,
+)
 from PySide6.QtWidgets import QApplication, QMainWindow, QMenu, QStackedWidget
 
 from stitchboard.app.shell.commands import Commands
@@ -29,6 +36,7 @@ from stitchboard.views.widgets.theme import RESOURCES, apply_theme
 
 F = TypeVar("F", bound=Feature)
 _FRAME = QSize(8, 40)  # what the window manager adds around it
+_LOW_WINDOW = 800
 _FIRST_SIZE = QSize(1500, 940)
 
 
@@ -54,7 +62,7 @@ class MainWindow(QMainWindow):
         self.tasks = tasks = Tasks(self, messages.report)
         self.documents = documents = Documents(tasks, messages, settings)
         self.commands = Commands(self, documents)
-        self.docks = Docks(self, settings.window("panels"))
+        self.docks = Docks(self, settings.window("panels"), self._canvas_height)
         self.features = build_features(
             FeatureContext(
                 self, documents, tasks, messages, settings, self.target, self.commands, self.docks
@@ -98,6 +106,15 @@ class MainWindow(QMainWindow):
         self.tasks.changed.connect(next_turn(self, self._update).start)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
+    def _canvas_height(self) -> int:
+        front = self.documents.front
+        return front.view.canvas.height() if front else 0
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self.documents.setTabBarAutoHide(self.height() < _LOW_WINDOW)  # the title has the name
+        self.docks.fit_soon()
+
     def _follow_target(self) -> None:
         self.settings.set_text("target/part", self.target.part.title)
         self.settings.set_text("target/clock_ns", str(self.target.clock_ns))
@@ -108,6 +125,7 @@ class MainWindow(QMainWindow):
         for signal in (state.scene_changed, state.history_changed, state.selection_changed):
             signal.connect(self._update)
         state.edit_requested.connect(self.toast.hide)
+        state.scene_changed.connect(self.docks.fit_soon)  # the flow strip may come or go
         document.view.canvas.menu_requested.connect(self.show_context_menu)
         for feature in self.features:
             feature.watch(document)
@@ -115,7 +133,7 @@ class MainWindow(QMainWindow):
     def _follow_front(self) -> None:
         front = self.documents.front
         self._pages.setCurrentIndex(self._pages.indexOf(self.documents) if front else 0)
-        self.docks.set_shown(front is not None)
+        self.docks.follow_front(front is not None)
         self.toast.hide()
         for panel in self.docks.panels.values():
             panel.bind(front.state if front else None)

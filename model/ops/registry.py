@@ -54,10 +54,10 @@ _OLDEST_DOMAIN = "finn"  # once held the QONNX ops and the layers alike
 
 
 class NodeClass(StrEnum):
-    DATAFLOW = "dataflow"
-    FINN = "other FINN"
-    STANDARD = "standard"
-    FOREIGN = "foreign"
+    DATAFLOW = "hardware layer"
+    FINN = "QONNX op"
+    STANDARD = "ONNX op"
+    FOREIGN = "custom op"
 
 
 def family_name(op_type: str) -> str:

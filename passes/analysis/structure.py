@@ -67,7 +67,8 @@ def _check_wiring(scope: Scope) -> Iterator[Diagnostic]:
     elif not loose and len(index.live) < len(graph.nodes):
         dead = [node for node in graph.nodes if node.id not in index.live]
         names = listing((scope.label(node) for node in dead), 4)
-        message = f"No graph output depends on {plural(len(dead), 'node')}: {names}."
+        whose = "its result is" if len(dead) == 1 else "their results are"
+        message = f"{names} can be removed: {whose} not used for any output."
         fix = Fix("Remove unused", RunPass("remove-unused"))
         yield _on(dead[0], warning("graph.unused", message, fix=fix))
 

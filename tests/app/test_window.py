@@ -19,6 +19,7 @@ def test_fold_a_layer_apply_a_pass_undo_it_and_save(user):
     user.click_node("MVAU_hls_1")
     assert user.card("MVAU_hls_1").cycles == 12 * 12 * 32 * 36
     assert [text.split()[0] for text in user.offered("PE")] == ["1", "2", "4", "8", "16", "32"]
+    user.canvas.camera.pan(QPointF(0, -200))  # clear of Problems, which will grow
     place = user.place("MVAU_hls_1")
 
     user.choose("PE", "16")

@@ -1,10 +1,11 @@
 """What must stay readable and in reach at 1280x720."""
 
 import pytest
-from PySide6.QtCore import QPoint, QRect
+from PySide6.QtCore import QPoint, QRect, QUrl
 from PySide6.QtTest import QTest
 
 from stitchboard.app.features.passes import PassesFeature
+from stitchboard.app.features.toolbar import ToolbarFeature
 from stitchboard.app.features.tools import ToolsFeature
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.views.dialogs.tools import ToolsDialog
@@ -43,6 +44,72 @@ def test_the_canvas_gets_its_height_back_from_the_hardware_panel(small):
     small.window.docks.bring_forward("Problems")
     small.settle()
     assert small.canvas.height() == pytest.approx(before, abs=4)
+
+
+@pytest.mark.parametrize("panel", ["Hardware", "Tensors", "Simulation", "Versions", "Tasks"])
+def test_the_canvas_keeps_half_the_height(small, panel):
+    small.open(dense_pair())
+    small.window.docks.bring_forward(panel)
+    small.settle()
+    assert small.canvas.height() >= 360 and small.window.docks.panels[panel].height() > 140
+
+
+def test_problems_take_room_only_while_there_are_some(small):
+    small.open(model([node("Relu", "x", "y", "only")], {"x": [1]}, {"y": [1]}))
+    problems = small.window.docks.panels["Problems"]
+    assert problems.height() < 40
+    small.click_node("only")
+    small.press("Delete")
+    assert problems.problems and problems.height() > 100
+    small.press("Ctrl+Z")
+    assert problems.height() < 40
+
+
+def test_one_key_hides_all_panels_and_brings_them_back(small):
+    small.open(dense_pair())
+    small.window.docks.bring_forward("Hardware")
+    small.settle()
+    before, docks = small.canvas.size(), small.window.docks
+    small.press("F11")
+    assert small.canvas.width() == 1280 and not any(map(docks.is_in_front, docks.panels))
+    small.press("F11")
+    assert small.canvas.size() == before and docks.is_in_front("Hardware")
+    small.press("F11")
+    small.run_from_palette("versions panel")
+    assert docks.is_in_front("Versions") and docks.is_in_front("Inspector")
+
+
+def test_the_manual_opens_and_follows_its_links(small):
+    small.run_from_palette("manual")
+    manual = small.dialog
+    assert "Ctrl+O" in manual.page.toPlainText()
+    manual.follow(QUrl("versions.md#update-versions"))
+    assert manual.pages.currentItem().text() == "Op versions"
+    assert manual.page.verticalScrollBar().value() > 0
+    manual.close()
+
+
+def test_find_lists_an_op_above_the_tensors_that_are_named_after_it(small):
+    nodes = [
+        node("Relu", "x", "softmax_in", "a"),
+        node("LogSoftmax", "softmax_in", "t", "b"),
+        node("Neg", "t", "u", "after_softmax"),
+        node("Softmax", "u", "y", "c"),
+    ]
+    small.open(model(nodes, {"x": [1]}, {"y": [1]}))
+    bar = small.window.feature(ToolbarFeature).find_bar
+    small.press("Ctrl+F")
+    small.type_into(bar.field, "softmax")
+    rows = bar.results.rows
+    assert [match.label for match in rows.matches] == ["c", "b", "after_softmax", "a"]
+    assert rows.isVisible() and bar.count.text() == "1 of 1"
+    small.click(rows.viewport(), rows.visualRect(rows.model().index(3, 0)).center())
+    assert small.document.state.selection == (small.node("a").id,)
+    assert rows.describe(3) == ("a", "Relu · softmax_in")
+    small.press("Up")
+    assert small.document.state.selection == (small.node("after_softmax").id,)
+    small.press("Escape")
+    assert not rows.isVisible()
 
 
 def test_collapsing_a_fitted_graph_leaves_it_readable(small):

@@ -5,6 +5,7 @@ from PySide6.QtGui import QColor, QLinearGradient, QMouseEvent, QPainter, QPixma
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QWidget
 
 from stitchboard.model.ops.definition import Family
+from stitchboard.model.support.wording import printable
 from stitchboard.views.canvas.card_style import SCALE
 from stitchboard.views.diagram.overlay import Overlay
 from stitchboard.views.widgets.controls import clear, column, configured, label, row
@@ -26,9 +27,8 @@ def _swatch(*colours: QColor, width: int = 11) -> QLabel:
 
 
 def _key(colour: QColor, text: str) -> QHBoxLayout:
-    name = label(style="muted")
-    name.setText(name.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, _WIDTH))
-    return row(_swatch(colour), name, None)
+    name = label(printable(text[:200]), "muted", wrap=True)
+    return row(_swatch(colour), name, stretch=name)
 
 
 class Legend(QFrame):
@@ -37,14 +37,13 @@ class Legend(QFrame):
         configured(self, objectName="legend", toolTip="Click to hide")
         self._rows = column(gap=3, margins=(9, 7, 9, 8))
         self.setLayout(self._rows)
-        self.setMaximumWidth(_WIDTH + 50)
         self.move(10, 10)
         self.hide()
 
     def describe(self, overlay: Overlay | None, families: list[Family], is_stale: bool) -> None:
         self.hide()  # rows added to a visible frame stay hidden, and take no room, until later
         clear(self._rows)
-        self._rows.addWidget(label(overlay.title if overlay else "Op family", "strong"))
+        self._rows.addWidget(label(overlay.title if overlay else "Op family", "strong", wrap=True))
         if overlay is None:
             keys = [(theme().families[family], family.value) for family in families]
         else:
@@ -54,7 +53,7 @@ class Legend(QFrame):
                 low, high = (label(text, "muted") for text in overlay.ends)
                 self._rows.addLayout(row(low, None, high))
             if overlay.note:
-                self._rows.addWidget(label(overlay.note, "muted"))
+                self._rows.addWidget(label(overlay.note, "muted", wrap=True))
         for colour, text in keys:
             self._rows.addLayout(_key(colour, text))
         if is_stale:
@@ -63,7 +62,8 @@ class Legend(QFrame):
             part.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.show()
         self._rows.invalidate()
-        self.resize(self._rows.sizeHint())
+        width = _WIDTH + 30 if overlay else self._rows.sizeHint().width()
+        self.resize(width, self._rows.totalHeightForWidth(width))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.hide()

@@ -21,6 +21,7 @@ Line = tuple[str, str]  # a label, which may be empty, and a value
 
 MAX_LINES = 4
 _SHOWN_VALUES = 6
+_FUSED = "fused_activation_function"  # of TFLite: as telling as a node of its own
 _NEUTRAL = {"dilations": 1, "strides": 1, "pads": 0}
 
 
@@ -132,7 +133,7 @@ def constant_text(tensor: TensorFacts) -> str:
 
 def _attribute_lines(result: NodeAnalysis) -> Iterator[Line]:
     declared = result.definition.by_name if result.definition else {}
-    for attribute in result.node.attributes:
+    for attribute in sorted(result.node.attributes, key=lambda item: item.name != _FUSED):
         name, value = attribute.name, attribute.value
         is_default = name in declared and declared[name].default == value
         is_neutral = (
@@ -142,4 +143,4 @@ def _attribute_lines(result: NodeAnalysis) -> Iterator[Line]:
             yield name, f"@{attribute.reference}"
         elif not (is_default or is_neutral or name == "momentum"):
             labels = declared[name].labels if name in declared else {}
-            yield name, labels.get(value) or value_text(value)[:80]
+            yield "then" if name == _FUSED else name, labels.get(value) or value_text(value)[:80]

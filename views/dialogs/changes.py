@@ -133,10 +133,12 @@ class ChangesView:
         for part in (self.messages, self.filter, self.details, self.rows):
             part.hide()
 
-    def show_changes(self, changes: Changes) -> None:
+    def show_changes(self, changes: Changes, known: str = "") -> None:
+        """Shows the changes, and the step's messages other than one that is `known` already."""
         step, self._listed = changes.step, changes.listed
         self.summary.setText(changes.difference.summary.capitalize() + ".")
         said = [*(f"{item.severity}: {item.message}" for item in step.diagnostics), *step.notes]
+        said = [text for text in said if text != known]
         self.messages.setPlainText("\n".join(map(printable, said[:_MOST_MESSAGES])))
         lines = min(sum(1 + len(text) // _LINE_LENGTH for text in said), _MOST_LINES)
         self.messages.setFixedHeight(lines * self.messages.fontMetrics().lineSpacing() + 14)

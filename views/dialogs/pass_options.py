@@ -207,4 +207,4 @@ class PassDialog(ChangesDialog):
             super().accept()
         else:
             self._is_previewed = True
-            self.changes.show_changes(outcome)
+            self.changes.show_changes(outcome, self.explanation.text())

@@ -232,7 +232,7 @@ class StitchDialog(Dialog):
         problems = prepared.diagnostics
         self.rows.show_problems(problems)
         self._empty.setVisible(not problems)
-        self._empty.setText("Nothing stands in the way.")
+        self._empty.setText("The design passes every check.")
         self.tabs.setTabText(0, f"Preflight ({len(problems):,})" if problems else "Preflight")
         if (text := prepared.script.text if prepared.script else "") != self.script.toPlainText():
             self.script.setPlainText(text)

@@ -1,5 +1,7 @@
 """The undo steps. A click goes to one."""
 
+import re
+
 from PySide6.QtCore import Qt, Signal, SignalInstance
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QMenu, QPushButton
@@ -29,7 +31,7 @@ class HistoryPanel(Panel):
         super().__init__()
         self.steps = configured(QListWidget(), accessibleName="History", wordWrap=True)
         self.steps.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.steps.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.steps.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.steps.setResizeMode(QListWidget.ResizeMode.Adjust)
         self._notes = label(style="help", wrap=True)
         self._notes_area = configured(scrolling(self._notes), maximumHeight=110)
@@ -64,7 +66,9 @@ class HistoryPanel(Panel):
         for position, step in enumerate(history.steps):
             item = self.steps.item(position) or QListWidgetItem(self.steps)
             is_saved = step.model is saved
-            item.setText(printable(step.title))
+            item.setText(
+                re.sub(r"(?<=[_/.:,=])", "\u200b", printable(step.title))
+            )  # to wrap in names
             item.setIcon(marks[is_saved])
             item.setToolTip(tooltip(step.title, *step.notes, "As saved." if is_saved else ""))
             item.setForeground(theme()["text" if position <= history.position else "muted"])

@@ -21,6 +21,7 @@ class ProblemsPanel(Panel):
         self.rows = ProblemRows("Problems", self.where)
         self.filters = {severity: self._filter(severity) for severity in Severity}
         self._empty = hint()
+        self._empty.setMargin(0)
         switches = column(*self.filters.values(), None, gap=3, margins=(6, 5, 2, 0))
         self.setLayout(row(switches, self.rows, self._empty, gap=2, stretch=self._empty))
         self.rows.chosen_problem.connect(self._go_to)
@@ -50,6 +51,7 @@ class ProblemsPanel(Panel):
         every = self.state.problems if self.state else ()
         for severity, switch in self.filters.items():
             count = sum(problem.severity is severity for problem in every)
+            switch.setVisible(bool(every))
             switch.setText(plural(count, severity.value))
             switch.setIcon(icon(SEVERITY_ICONS[severity], severity.value if count else "muted"))
         shown = {severity for severity, switch in self.filters.items() if switch.isChecked()}

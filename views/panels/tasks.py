@@ -25,7 +25,7 @@ from stitchboard.views.widgets.controls import (
     show_line,
     tooltip,
 )
-from stitchboard.views.widgets.panel import LEAST_HEIGHT, Panel, hint
+from stitchboard.views.widgets.panel import Panel, hint
 from stitchboard.views.widgets.rows import Rows
 from stitchboard.views.widgets.theme import fixed_font, theme
 
@@ -274,7 +274,7 @@ class TasksPanel(Panel):
         self._ticker.timeout.connect(self._tick)
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(300, LEAST_HEIGHT)
+        return QSize(300, super().minimumSizeHint().height())
 
     def choose(self, task: Task) -> None:
         self.chosen, self._is_pinned = task, True

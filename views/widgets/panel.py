@@ -2,14 +2,14 @@
 
 from typing import ClassVar
 
-from PySide6.QtCore import Qt, Signal, SignalInstance
+from PySide6.QtCore import QSize, Qt, Signal, SignalInstance
 from PySide6.QtWidgets import QLabel, QWidget
 
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets import theme
 from stitchboard.views.widgets.controls import configured, label
 
-LEAST_HEIGHT = 60  # tabbed panels share the largest of theirs, which must not keep Problems tall
+_LEAST_HEIGHT = 30  # tabbed panels share the largest of theirs, which must not keep Problems tall
 LEFT = Qt.DockWidgetArea.LeftDockWidgetArea
 RIGHT = Qt.DockWidgetArea.RightDockWidgetArea
 BOTTOM = Qt.DockWidgetArea.BottomDockWidgetArea
@@ -32,6 +32,10 @@ class Panel(QWidget):
         self.state: DocumentState | None = None
         self.is_in_front = False
         theme.current.changed.connect(self.refresh)
+
+    def minimumSizeHint(self) -> QSize:
+        least = super().minimumSizeHint()
+        return QSize(least.width(), _LEAST_HEIGHT) if self.area == BOTTOM else least
 
     def set_in_front(self, is_in_front: bool) -> None:
         """Notes whether it can be seen, so that a hidden panel can skip costly work."""

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QRectF, QSize, Qt, SignalInstance
 from PySide6.QtGui import QPainter, QPaintEvent
-from PySide6.QtWidgets import QMenu, QSplitter, QStackedWidget, QTabBar, QToolButton, QWidget
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QMenu,
+    QSplitter,
+    QStackedWidget,
+    QTabBar,
+    QToolButton,
+    QWidget,
+)
 
 from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.support.cached_property import cached
@@ -41,7 +49,7 @@ from stitchboard.views.widgets.controls import (
     show_line,
     tooltip,
 )
-from stitchboard.views.widgets.panel import LEAST_HEIGHT, Panel, hint
+from stitchboard.views.widgets.panel import Panel, hint
 from stitchboard.views.widgets.plotting import plot_loader
 from stitchboard.views.widgets.target import ClockBox, PartBox, Target
 from stitchboard.views.widgets.theme import theme
@@ -51,7 +59,7 @@ if TYPE_CHECKING:
 
 _CHARTS = ("By layer", "Trade-off")
 _COSTS = ("LUT", "Weighted")
-_BAR = 5
+_BAR, _LOW_PANEL = 5, 220
 
 
 class Meter(QWidget):
@@ -116,16 +124,28 @@ class HardwarePanel(Panel):
         split.addWidget(self.table)
         split.addWidget(self._chart_side())
         split.setSizes([6500, 3500])
-        footer = row(*self.meters, gap=16, margins=(8, 0, 8, 3))
+        self._meter_box = row(*self.meters, gap=16)
+        self._meter_box.setContentsMargins(8, 0, 8, 3)
         self.obstacles = Elided(style="warning")
         self.obstacles.setContentsMargins(8, 0, 8, 0)
-        stack = column(self._header(), self.obstacles, split, footer, gap=3, stretch=split)
+        self._figures = column(split, self._meter_box, gap=3, stretch=split)
+        stack = column(self._header(), self.obstacles, self._figures, gap=3, stretch=self._figures)
         self._body = container(stack)
         self.setLayout(column(self._hint, self._body))
         self._body.hide()
 
-    def minimumSizeHint(self) -> QSize:
-        return QSize(super().minimumSizeHint().width(), LEAST_HEIGHT)
+    def resizeEvent(self, event: object) -> None:
+        """Stands the meters at the side of a low panel, to leave its height to the table."""
+        is_low = self._is_low
+        down, across = QBoxLayout.Direction.TopToBottom, QBoxLayout.Direction.LeftToRight
+        self._figures.setDirection(across if is_low else down)
+        self._meter_box.setDirection(down if is_low else across)
+        self._meter_box.setSpacing(2 if is_low else 16)
+        self._charting.start()
+
+    @property
+    def _is_low(self) -> bool:
+        return self.height() < _LOW_PANEL
 
     def _header(self) -> QWidget:
         self.speed, self.facts = label(style="strong"), Elided(style="muted")
@@ -273,7 +293,7 @@ class HardwarePanel(Panel):
 
     def _show_charts(self) -> None:
         is_curve = self.tabs.currentIndex() == 1
-        self.resource.setVisible(not is_curve)
+        self.resource.setVisible(not is_curve and not self._is_low)
         self.cost.setVisible(is_curve)
         if self.session is None or self.session.estimate is None or self._sheet is None:
             return
@@ -284,6 +304,7 @@ class HardwarePanel(Panel):
         elif is_curve:
             self.trade_off.show_session(self.session)
         else:
+            self.charts.resources.setVisible(not self._is_low)
             resource = columns.RESOURCES[self.resource.currentIndex()]
             self.charts.show_sheet(self.session, self._sheet, resource, set(self.table.chosen_ids))
 

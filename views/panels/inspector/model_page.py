@@ -66,9 +66,8 @@ def _fill_graph(section: Section) -> None:
     graph = section.page.state.scope.graph
     _add_ports(section)
     classes = section.page.state.graph_analysis.census.classes
-    section.add(
-        "Nodes", "\n".join(f"{count:,} {name}" for name, count in classes.items()) or "none"
-    )
+    kinds = (plural(count, kind.value) for kind, count in classes.items())
+    section.add("Nodes", "\n".join(kinds) or "none")
     count = len(graph.initializers)
     line = selectable(f"{count:,}")
     section.add("Constants", line)
@@ -117,7 +116,7 @@ def _uncounted_note(found: GraphAnalysis) -> str:
     skipped, by_op = found.census.uncounted, found.census.by_op
     names = sorted(skipped, key=lambda op: found.nodes[by_op[op][0]].family is not Family.COMPUTE)
     nodes = plural(skipped.total(), "node")
-    text = f"MACs leave out {nodes} with none or with symbolic sizes ({listing(names, 4)})."
+    text = f"MACs leave out {nodes} with none or with symbolic sizes ({listing(names, 2)})."
     return text if skipped else ""
 
 

@@ -61,7 +61,7 @@ _MOST_TRIED = 64  # nodes for which every folding is tried; beyond that PE is ty
 _TITLE_ROOM = 180  # pixels
 _CLASSES = {
     NodeClass.DATAFLOW: "A hardware layer of FINN.",
-    NodeClass.FINN: "An op of FINN or QONNX that is no hardware layer.",
+    NodeClass.FINN: "An op of QONNX, or of FINN, that is no hardware layer.",
     NodeClass.STANDARD: "An op of the ONNX standard.",
     NodeClass.FOREIGN: "An op of neither ONNX nor FINN.",
 }

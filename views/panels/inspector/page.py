@@ -113,7 +113,9 @@ class Section(QWidget):
             link = Elided(name, action=partial(state.go_to, state.graph_id, name))
             part = Elided(role, "muted")
             part.setMinimumWidth(min(part.sizeHint().width(), _LABEL_WIDTH))
-            facts = row(part, Elided(summary), None, gap=8)
+            part.setAlignment(Qt.AlignmentFlag.AlignTop)
+            shape = selectable(summary)
+            facts = row(part, shape, gap=8, stretch=shape)
             text: QWidget | QLayout = column(link, facts, gap=1)
         else:
             text = Elided(f"{role}: left out", "muted")

@@ -35,7 +35,7 @@ _MOST_TICKS = 17
 _AXIS_CHARACTERS = 64  # what fits along the axis of a small panel
 _ROLES = ("Down", "Across", "Grid")
 _DIVERGING = ((33, 102, 172), (146, 197, 222), (240, 240, 240), (244, 165, 130), (178, 24, 43))
-_SQUARE_UP_TO = 12  # a picture more stretched than this fills the view instead
+_TALLEST, _WIDEST = 3, 12  # a picture more stretched than this fills the view, which is wide
 
 
 class Plot(QWidget):
@@ -262,7 +262,7 @@ class HeatMap(QWidget):
         if title:
             canvas.addLabel(title, row=0, col=place, color=theme()["muted"], size="9pt")
         height, width = pixels.shape
-        is_square = max(height, width) <= _SQUARE_UP_TO * min(height, width)
+        is_square = height <= _TALLEST * width and width <= _WIDEST * height
         box = canvas.addViewBox(
             row=1, col=place, lockAspect=is_square, invertY=True, enableMenu=False
         )
