@@ -40,19 +40,24 @@ class Part:
 
 
 @cache
-def _shipped() -> tuple[dict[str, dict[str, int]], dict[str, str]]:
-    table = tomllib.loads((files("stitchboard.resources") / "parts.toml").read_text("utf-8"))
-    return table["devices"], table["boards"]
+def _shipped() -> dict[str, dict[str, Any]]:
+    return tomllib.loads((files("stitchboard.resources") / "parts.toml").read_text("utf-8"))
 
 
 def _resources_of(name: str) -> Mapping[str, int] | None:
     # xcu250 must not be taken for an xcu25 or an xcu2500.
-    devices = _shipped()[0].items()
+    devices = _shipped()["devices"].items()
     return next((r for device, r in devices if re.match(rf"{device}(?!\d)", name.lower())), None)
 
 
 def shipped_parts() -> list[Part]:
-    return [Part(name, board, _resources_of(name)) for board, name in _shipped()[1].items()]
+    return [Part(name, board, _resources_of(name)) for board, name in _shipped()["boards"].items()]
+
+
+def board_files_name(part: Part) -> str:
+    """The board's name among Vivado's board files, or "" if we know of none."""
+    is_shipped = _shipped()["boards"].get(part.board) == part.name
+    return str(_shipped()["board_files"].get(part.board, "")) if is_shipped else ""
 
 
 def known_parts() -> list[Part]:

@@ -3,7 +3,7 @@
 The top module is plain Verilog, which Vivado takes as a module reference.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from textwrap import fill
@@ -53,7 +53,7 @@ def top_module(netlist: Netlist, name: str) -> str:
         "// Made by Stitchboard. Streams hold element 0 in their lowest bits.",
         *(f"// {port.name}: {_contents(netlist.wires[port.wire])}" for port in (*inputs, *outputs)),
         f"module {name} (",
-        ",\n".join(_port_list(inputs, outputs)),
+        ",\n".join(port_list(inputs, outputs)),
         ");",
         *_wires(netlist, inputs, outputs),
         *(f"\n{_instance(block, memory_stem(name, block))}" for block in netlist.blocks),
@@ -83,7 +83,10 @@ def _port(declaration: str, info: str, parameter: str = "") -> str:
     return "\n".join(f"    {line}" for line in (*lines, declaration))
 
 
-def _port_list(inputs: Sequence[StreamPort], outputs: Sequence[StreamPort]) -> Iterator[str]:
+def port_list(
+    inputs: Sequence[StreamPort], outputs: Sequence[StreamPort], framed: Container[str] = ()
+) -> Iterator[str]:
+    """A module's ports, marked for Vivado. The streams named in `framed` get TKEEP and TLAST."""
     buses = ":".join(port.name for port in (*inputs, *outputs))
     clocked = f"ASSOCIATED_BUSIF {buses}, ASSOCIATED_RESET ap_rst_n"
     yield _port("input wire ap_clk", "signal:clock:1.0 ap_clk CLK", clocked)
@@ -92,6 +95,9 @@ def _port_list(inputs: Sequence[StreamPort], outputs: Sequence[StreamPort]) -> I
         for name, _, width, _ in ports:
             bus = f"interface:axis:1.0 {name}"
             yield _port(f"{along} wire [{width - 1}:0] {name}_tdata", f"{bus} TDATA")
+            if name in framed:
+                yield _port(f"{along} wire [{width // 8 - 1}:0] {name}_tkeep", f"{bus} TKEEP")
+                yield _port(f"{along} wire {name}_tlast", f"{bus} TLAST")
             yield _port(f"{along} wire {name}_tvalid", f"{bus} TVALID")
             yield _port(f"{against} wire {name}_tready", f"{bus} TREADY")
 

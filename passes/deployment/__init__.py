@@ -1,0 +1,1 @@
+"""From hardware layers to a board: the shell, the driver, their proof, and the bitfile."""
