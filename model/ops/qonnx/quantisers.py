@@ -50,6 +50,14 @@ class Quantiser(Op):
     def is_unscaled(self, inputs: Inputs) -> bool:
         return _is_all(inputs[1], 1)
 
+    def gain(self, inputs: Inputs) -> float | None:
+        """What it multiplies by, apart from rounding and clipping. None if that is not known."""
+        return 1.0
+
+    def clips(self, inputs: Sequence[Array]) -> Array:
+        """A mask of the values that would round to a level beyond the lowest or the highest."""
+        return np.zeros(inputs[0].shape, np.bool_)
+
     def infer(self, inputs: Inputs) -> Sequence[TensorFacts]:
         levels = self.levels(inputs)
         if levels is not None and self.is_unscaled(inputs):
@@ -104,6 +112,16 @@ class IntQuant(Quantiser):
         rounding = kernels.ROUNDING[self.rounding]
         return np.rint(clipped, out=clipped) if rounding is np.rint else rounding(clipped)
 
+    def beyond(self, levels: Array, bits: Array) -> Array:
+        (low, high), rounded = self.limits(bits), kernels.ROUNDING[self.rounding](levels)
+        return np.asarray((rounded < low) | (rounded > high))
+
+    def clips(self, inputs: Sequence[Array]) -> Array:
+        values, scale, zero_point, bits = inputs
+        if self.signed and (bits == 1).all():
+            return super().clips(inputs)
+        return self.beyond(values / scale + zero_point, bits)
+
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
         values, scale, zero_point, bits = inputs
         # Most quantisers are symmetric, and each pass over the values counts.
@@ -124,6 +142,17 @@ class Trunc(IntQuant):
 
     def is_unscaled(self, inputs: Inputs) -> bool:
         return False
+
+    def gain(self, inputs: Inputs) -> float | None:
+        scale, output_scale = inputs[1].scalar(), inputs[4].scalar()
+        if not scale or not output_scale or not (ratio := output_scale / scale) > 0:
+            return None
+        return float(ratio / 2 ** np.rint(np.log2(ratio)))
+
+    def clips(self, inputs: Sequence[Array]) -> Array:
+        values, scale, zero_point, _, output_scale, bits = inputs
+        step = 2 ** np.rint(np.log2(output_scale / scale))
+        return self.beyond(np.rint(values / scale + zero_point) / step, bits)
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
         values, scale, zero_point, _, output_scale, bits = inputs
@@ -146,6 +175,10 @@ class FirstTrunc(Quantiser):
 
     def is_unscaled(self, inputs: Inputs) -> bool:
         return False
+
+    def gain(self, inputs: Inputs) -> float | None:
+        before, after = _whole(inputs[3]), _whole(inputs[4])
+        return 2.0 ** (after - before) if before and after and _is_all(inputs[2], 0) else None
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
         values, scale, zero_point, input_bits, output_bits = inputs
@@ -180,7 +213,8 @@ class FloatQuant(Quantiser):
         exponent, mantissa, bias = _whole(inputs[2]), _whole(inputs[3], 0), _whole(inputs[4], -128)
         return parse_datatype(f"FLOAT<{exponent},{mantissa},{bias}>")
 
-    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+    def _rounded(self, inputs: Sequence[Array]) -> tuple[Array, Array]:
+        """The unscaled values before they are clipped, and the largest that the format holds."""
         values, scale, exponent_bits, mantissa_bits, bias, stated_limit = inputs
         values = values / scale
         magnitude = np.floor(np.log2(np.abs(values) + np.finfo(values.dtype).tiny))
@@ -188,6 +222,14 @@ class FloatQuant(Quantiser):
         rounded = kernels.ROUNDING[self.rounding](values / spacing) * spacing
         top_exponent = np.exp2(exponent_bits.astype(np.float64)) - 1 - bias
         limit = np.minimum((2 - np.exp2(-mantissa_bits)) * np.exp2(top_exponent), stated_limit)
+        return rounded, limit
+
+    def clips(self, inputs: Sequence[Array]) -> Array:
+        rounded, limit = self._rounded(inputs)
+        return np.asarray(np.abs(rounded) > limit)
+
+    def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        (rounded, limit), scale = self._rounded(inputs), inputs[1]
         if self.saturates:
             return [np.clip(rounded, -limit, limit) * scale]
         if not (self.has_infinity or self.has_nan):
