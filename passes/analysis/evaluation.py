@@ -12,6 +12,9 @@ from stitchboard.model.ir.tensor_data import TensorData
 from stitchboard.model.ir.value_types import ValueType, is_integer_element
 from stitchboard.model.ops.attributes import read_attributes
 from stitchboard.model.ops.definition import Inputs, Op, OpDefinition
+from stitchboard.model.ops.finn.bodies import Container
+from stitchboard.model.ops.finn.dialects import Dialect
+from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.ops.registry import Registry, is_finn_domain, load_ops
 from stitchboard.model.ops.standard import annotations, schemas
@@ -27,8 +30,8 @@ _DEFAULT_LAYOUTS = {3: NWC, 4: NHWC}
 
 
 class Evaluator:
-    def __init__(self, registry: Registry) -> None:
-        self.registry = registry
+    def __init__(self, registry: Registry, dialect: Dialect = Dialect.V0_10) -> None:
+        self.registry, self._dialect = registry, dialect
         # Models repeat their blocks, and a call into ONNX is the costly part of a sweep.
         self._seen: dict[object, Evaluation] = {}
         self._ops: dict[object, Op | None] = {}
@@ -62,7 +65,7 @@ class Evaluator:
         key = (id(definition), node.attributes)
         if key in self._ops:
             return self._ops[key], []
-        op, found = read_op(definition, node)
+        op, found = read_op(definition, node, self._dialect)
         if not found:
             self._ops[key] = op
         return op, found
@@ -159,19 +162,22 @@ def _is_constant(node: Node, inputs: Inputs) -> bool:
     return bool(given) and all(tensor.constant for tensor in given)
 
 
-def read_op(definition: OpDefinition, node: Node) -> tuple[Op | None, list[Diagnostic]]:
+def read_op(
+    definition: OpDefinition, node: Node, dialect: Dialect = Dialect.V0_10
+) -> tuple[Op | None, list[Diagnostic]]:
     """A custom node's parameters, and the faults that show without looking at any tensor."""
     values, found = read_attributes(node, definition.by_name, strict=False)
     if values is None or definition.read is None:
         return None, found
     op = definition.read(values)
+    op = op.in_dialect(dialect) if isinstance(op, Layer) else op
     return op, [*found, *op.check_attributes()]
 
 
 def _evaluate_custom(
     definition: OpDefinition, node: Node, inputs: Inputs, op: Op | None, found: list[Diagnostic]
 ) -> Evaluation:
-    if op is None or isinstance(op, Partition):
+    if op is None or isinstance(op, Partition | Container):
         return Evaluation(definition, op, diagnostics=tuple(found))
     miscounted = list(_check_custom_arity(op, node))
     found += miscounted or op.check_inputs(inputs)

@@ -16,6 +16,7 @@ from stitchboard.model.ir.records import Attribute, Function, Graph, Model, Node
 from stitchboard.model.ir.value_types import BOOL, INT64, Dim, ValueType
 from stitchboard.model.ops.attribute_text import value_text
 from stitchboard.model.ops.definition import Inputs
+from stitchboard.model.ops.finn.bodies import FinnLoop
 from stitchboard.model.ops.finn.dialects import Dialect, dialect_of, evidence
 from stitchboard.model.ops.functions import bind_attributes, function_definition, with_bindings
 from stitchboard.model.ops.partitions import OP_TYPES, Partition
@@ -24,6 +25,7 @@ from stitchboard.model.support.progress import Progress, paced
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis import recorded, structure
 from stitchboard.passes.analysis.evaluation import Evaluator
+from stitchboard.passes.analysis.loops import with_body
 from stitchboard.passes.analysis.results import (
     Analysis,
     Evaluation,
@@ -197,16 +199,22 @@ class Sweep:
             return self._call(function, node, inputs)
         if scope.function not in self._evaluators:
             registry = Registry.of(self._model, scope, self._old_dialect)
-            self._evaluators[scope.function] = Evaluator(registry)
+            self._evaluators[scope.function] = Evaluator(registry, self._dialect)
         evaluator = self._evaluators[scope.function]
         evaluation = evaluator.evaluate(node, inputs)
         if node.id in scope.graph.index.captures:
 
-            def enter(body: Graph, given: Inputs) -> Sequence[TensorFacts]:
+            def analyse(body: Graph, given: Inputs) -> GraphAnalysis:
                 named = dict(zip((item.name for item in body.inputs), given, strict=False))
-                inner = self._graph(body, tensors, named, bindings)
+                return self._graph(body, tensors, named, bindings)
+
+            def enter(body: Graph, given: Inputs) -> Sequence[TensorFacts]:
+                inner = analyse(body, given)
                 return [inner.tensor(item.name) for item in body.outputs]
 
+            if isinstance(loop := evaluation.op, FinnLoop) and len(node.subgraphs) == 1:
+                body = node.get("body")
+                return with_body(evaluation, inputs, body, analyse(body, loop.for_body(inputs)))
             understood = evaluation.definition and not (node.domain or evaluation.diagnostics)
             subject = node if understood else replace(node, op_type="")
             outputs = _through_bodies(subject, inputs, enter, evaluator.registry.opsets.get("", 0))

@@ -15,6 +15,7 @@ from stitchboard.model.ir.layouts import channel_axis
 from stitchboard.model.ir.reach import is_defined, upstream
 from stitchboard.model.ir.records import Attribute, Graph, Node, Scope, canonical_domain
 from stitchboard.model.ir.tensor_data import TensorData
+from stitchboard.model.ops.finn.bodies import FinnLoop
 from stitchboard.model.ops.functions import bind_attributes, with_bindings
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.ops.registry import Registry, is_finn_domain
@@ -36,6 +37,7 @@ from stitchboard.passes.execution.program import (
     Stretch,
     Unrunnable,
 )
+from stitchboard.passes.execution.unrolling import MOST_TURNS, unrolled
 
 # After these, it is not defined what the model computes.
 _FATAL = ("graph.cycle", "graph.two-writers", "graph.duplicate-tensor", "function.recursive")
@@ -217,7 +219,7 @@ class _Planner:
         definition = self._registry(scope).lookup(node)
         if definition is None:
             return Unrunnable(site, f"there is no kernel for {node.op_type} ({node.domain})")
-        op, faults = read_op(definition, node)
+        op, faults = read_op(definition, node, self._analysis.own_dialect)
         blocking = ("attribute.", "node.", "partition.file", "partition.ports")
         for fault in (*faults, *result.diagnostics):
             affects_values = op is None or not fault.code.startswith("attribute.")
@@ -227,6 +229,11 @@ class _Planner:
         if isinstance(op, Partition) and result.evaluation.inner is not None:
             inner = plan(result.evaluation.inner, budget=self._stretch_bytes)
             return Call(site, inner, partition_prefix(scope, node), dtypes)
+        if isinstance(op, FinnLoop):
+            if op.turns > MOST_TURNS:
+                return Unrunnable(site, f"it has more than {MOST_TURNS:,} iterations")
+            program = unrolled(site, self.program(node.get("body"), bindings), op.turns, dtypes)
+            return Call(site, program, partition_prefix(scope, node), dtypes)
         return Kernel(site, op, dtypes)
 
 

@@ -17,7 +17,7 @@ class Choice(NamedTuple):
 
     @property
     def parallelism(self) -> int:
-        window, lanes = self.layer.window_out, prod(item.value for item in self.layer.foldings)
+        window, lanes = self.layer.window_out, prod(item.lanes for item in self.layer.foldings)
         return lanes * window.taps_per_beat if window else lanes
 
 

@@ -29,6 +29,8 @@ class Column(NamedTuple):
         value = self.value(estimate, row)
         if self.kind and value != NO_ESTIMATE:
             return row.text(self.kind)
+        if self is CYCLES and isinstance(value, int):
+            return row.marked(f"{value:,}")
         if isinstance(value, float):
             return f"{value:.0%}"
         return f"{value:,}" if isinstance(value, int) else value or ""
@@ -106,6 +108,8 @@ ALL = (
     *_MEMORY,
     _setting("FIFO depth", IN_DEPTHS, "Of the FIFO before the layer. 2 needs no node."),
     _setting("Parallel window", PARALLEL, "parallel_window: 1 gives a whole window in each cycle."),
+    _setting("Embedding steps", "EmbFold", "EmbFold of an attention layer. Larger is slower."),
+    _setting("Sequence steps", "SeqFold", "SeqFold of an attention layer. Larger is slower."),
     _setting("Writeable", "runtime_writeable_weights", "1 lets software rewrite the memory."),
     Column("RAM efficiency", "The share of the BRAM or URAM bits that hold data.", _efficiency),
     Column("Bits in", "The width of the input stream.", _widths("streams_in")),

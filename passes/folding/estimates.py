@@ -7,9 +7,11 @@ from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.finn.resources import KINDS, Resources
 from stitchboard.model.ops.finn.stream_adapters import WidthConverter
+from stitchboard.model.ops.registry import family_name
 from stitchboard.model.parts import Part
 from stitchboard.model.support.cached_property import cached
 from stitchboard.model.support.wording import listing, plural
+from stitchboard.passes.analysis.loops import longest_path
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.hardware.fifos_and_converters import link_streams, with_converter
@@ -17,9 +19,11 @@ from stitchboard.passes.hardware.streams import Design, Stage
 from stitchboard.passes.partitioning.hardware import hardware_of
 
 NO_ESTIMATE = "no estimate"
-_UNKNOWN = "FINN v0.10.1 has no formula for this layer."
+UNCERTAIN = "?"  # follows a figure
+_UNKNOWN = "FINN has no formula for this layer."
 _ILLEGAL = "The folding is illegal."
-_UNREADABLE = "The op is unknown, or its attributes are faulty."
+_UNREADABLE = "The op is unknown or is no layer, or its attributes are faulty."
+_UNREAD = ("attribute.unknown", "attribute.kind", "attribute.value")
 
 
 class Row(NamedTuple):
@@ -32,6 +36,22 @@ class Row(NamedTuple):
     @property
     def layer(self) -> Layer | None:
         return self.stage.layer if self.stage else None
+
+    @property
+    def unread_attributes(self) -> list[str]:
+        """The attributes that its figures leave out, since they or their values are not known."""
+        faults = self.stage.result.diagnostics if self.stage else ()
+        return [*dict.fromkeys(f.attribute for f in faults if f.attribute and f.code in _UNREAD)]
+
+    @property
+    def doubt(self) -> str:
+        """Why its figures are uncertain; empty if they are not."""
+        names = listing(self.unread_attributes, 4)
+        return names and f"Uncertain: Stitchboard does not understand {names}, which may matter."
+
+    def marked(self, text: str) -> str:
+        """One of its figures, with the mark of uncertainty if it needs that."""
+        return text + UNCERTAIN if text != NO_ESTIMATE and self.unread_attributes else text
 
     def amount(self, kind: str) -> int | None:
         return self.resources.by_kind[kind] if self.resources else None
@@ -52,7 +72,7 @@ class Row(NamedTuple):
         count = self.amount(kind)
         if count is None or not self.has_formula:
             return NO_ESTIMATE
-        return figure(count, is_lower_bound=bool(self.caveat(kind)))
+        return self.marked(figure(count, is_lower_bound=bool(self.caveat(kind))))
 
 
 def figure(count: int, is_lower_bound: bool = False) -> str:
@@ -143,14 +163,40 @@ class Estimate:
         return all(row.layer and row.layer.is_folded_legally for row in self.rows)
 
     @cached
+    def unpaced(self) -> list[Row]:
+        """The layers without FINN's cycles whose streams alone take longer than the bottleneck."""
+        rows, most = (row for row in self.rows if not row.cycles), self.max_cycles or 0
+        return [row for row in rows if row.layer and row.layer.least_cycles > most]
+
+    @property
+    def is_fps_upper_bound(self) -> bool:
+        return not self.is_timed_fully or bool(self.unpaced)
+
+    @cached
+    def uncertain(self) -> list[Row]:
+        return [row for row in self.rows if row.unread_attributes]
+
+    @property
+    def doubts(self) -> list[str]:
+        """The remarks on layers whose figures may be wrong."""
+        unread = listing(
+            (f"{listing(r.unread_attributes, 3)} on {r.label}" for r in self.uncertain), 3
+        )
+        slow = listing(
+            (f"{r.label} needs at least {r.layer.least_cycles:,}" for r in self.unpaced if r.layer),
+            3,
+        )
+        texts = (
+            unread and f"Uncertain ({UNCERTAIN}): Stitchboard does not understand {unread}.",
+            slow and f"FINN counts no cycles for some layers, but {slow}.",
+        )
+        return [text for text in texts if text]
+
+    @cached
     def critical_path(self) -> int:
         """The cycles along the longest path: FINN's estimate of the latency, which is no bound."""
-        index, reached = self.design.graph.index, dict[str, int]()
-        for node in index.order:
-            own = (row.cycles or 0) if (row := self.by_node.get(node.id)) else 0
-            start = max((reached.get(name, 0) for name in node.inputs), default=0)
-            reached.update(dict.fromkeys(node.outputs, start + own))
-        return max(reached.values(), default=0)
+        cycles = {row.node.id: row.cycles or 0 for row in self.rows}
+        return longest_path(self.design.graph.index, cycles)
 
     @cached
     def total(self) -> dict[str, int]:
@@ -202,7 +248,7 @@ class Estimate:
             return {}
         speed, latency = speed_text(slowest.cycles, clock_ns), self.latency_ns(clock_ns)
         facts = {
-            "Throughput": speed if self.is_timed_fully else f"at most {speed}",
+            "Throughput": f"at most {speed}" if self.is_fps_upper_bound else speed,
             "Bottleneck": f"{slowest.label}, {slowest.cycles:,} cycles",
             "Latency": "unknown",
         }
@@ -210,6 +256,8 @@ class Estimate:
             facts["Throughput"] = "none"
         elif self.is_timed_fully:
             facts["Latency"] = f"{duration_text(latency)} (FINN's estimate)"
+        if self.uncertain and latency is not None:
+            facts["Throughput"] += ", uncertain"
         return facts
 
     def obstacle(self, row: Row) -> str:
@@ -218,7 +266,7 @@ class Estimate:
         if layer is None or part.is_versal:
             return ""
         if layer.needs_versal_dsps:
-            return "an RTL VVAU needs a Versal part"
+            return f"an RTL {family_name(row.node.op_type)} needs a Versal part"
         if layer.needs_filled_ultra_ram:
             return "weights in UltraRAM need runtime_writeable_weights=1, except on Versal"
         return ""
@@ -231,12 +279,17 @@ class Estimate:
         return [f"{listing(own, 4)}: {reason}." for reason, own in labels.items() if reason]
 
     @property
+    def warnings(self) -> list[str]:
+        """The remarks that must not be missed."""
+        return [text for text in (self.split, *self.obstacles, *self.doubts) if text]
+
+    @property
     def remarks(self) -> list[str]:
         """The caveats that go with the figures."""
         included = self.converters_text and f"Included: {self.converters_text}."
         untimed = listing((row.label for row in self.rows if row.cycles is None), 4)
         timing = untimed and f"Throughput and latency leave out {untimed}: no estimate."
-        texts = (self.split, *self.obstacles, timing, included, *map(self.caveat, KINDS))
+        texts = (*self.warnings, timing, included, *map(self.caveat, KINDS))
         return [text for text in texts if text]
 
     def share(self, kind: str) -> float | None:

@@ -31,10 +31,10 @@ def is_tunable(stage: Stage, attribute: str) -> bool:
     layer = stage.layer
     if not stage.has(attribute):
         return False
-    if attribute in ("PE", "SIMD"):
+    if attribute in ("PE", "SIMD", "EmbFold", "SeqFold"):
         return any(folding.attribute == attribute for folding in layer.foldings)
     if isinstance(layer, Fifo):
-        return attribute == "depth" or (attribute == "ram_style" and layer.ram_style is not None)
+        return attribute == "depth" or (attribute == "ram_style" and layer.obeys_ram_style)
     return not stage.is_adapter and (attribute != IN_DEPTHS or bool(layer.streams_in))
 
 

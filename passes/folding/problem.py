@@ -102,7 +102,7 @@ class FoldingProblem:
         self.links = [self._link_costs(link) for link in design.links]
 
     def _resources(self, layer: Layer) -> Resources:
-        found = layer.resources(self.design.part.is_versal)
+        found = layer.in_dialect(self.design.analysis.dialect).resources(self.design.part.is_versal)
         return found or Resources(undercounts=dict.fromkeys(KINDS, ""))
 
     def _layer_costs(self, stage: Stage) -> LayerCosts:
@@ -121,7 +121,7 @@ class FoldingProblem:
         return LayerCosts(
             stage,
             found,
-            np.array([choice.layer.cycles or 0 for choice in found], np.float64),
+            np.array([choice.layer.least_cycles for choice in found], np.float64),
             np.array([cost.counts for cost in costs], np.float64),
             np.array([[kind in cost.undercounts for kind in KINDS] for cost in costs]),
             np.array([choice.parallelism for choice in found], np.float64),

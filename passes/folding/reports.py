@@ -42,12 +42,15 @@ def summary(estimate: Estimate, clock_ns: float) -> dict[str, Any]:
     return {
         "part": estimate.design.part.name,
         "clock_ns": clock_ns,
+        "dialect": estimate.design.analysis.dialect.value,
         "nodes": [
             {
                 "name": row.label,
                 "cycles": row.cycles,
                 **{kind: row.amount(kind) for kind in KINDS},
                 "lower_bounds": [kind for kind in KINDS if row.resources and row.caveat(kind)],
+                "uncertain": bool(row.unread_attributes),
+                "unknown_attributes": row.unread_attributes,
             }
             for row in estimate.rows
         ],
@@ -57,7 +60,8 @@ def summary(estimate: Estimate, clock_ns: float) -> dict[str, Any]:
         "max_cycles": estimate.max_cycles,
         "bottleneck": estimate.bottleneck.label if estimate.bottleneck else None,
         "fps": estimate.fps(clock_ns),
-        "fps_is_upper_bound": not estimate.is_timed_fully,
+        "fps_is_upper_bound": estimate.is_fps_upper_bound,
+        "uncertain": bool(estimate.uncertain),
         "critical_path_cycles": estimate.critical_path,
         "split_by": estimate.split_by,
     }
@@ -66,11 +70,14 @@ def summary(estimate: Estimate, clock_ns: float) -> dict[str, Any]:
 def write_csv(estimate: Estimate, path: Path) -> None:
     lines = io.StringIO()
     writer = csv.writer(lines)
-    writer.writerow([*(column.title for column in columns.ALL), "Lower bounds"])
+    writer.writerow(
+        [*(column.title for column in columns.ALL), "Lower bounds", "Unknown attributes"]
+    )
     for row in estimate.rows:
         cells = (column.value(estimate, row) for column in columns.ALL)
         low = " ".join(kind for kind in KINDS if row.has_formula and row.caveat(kind))
-        writer.writerow([*(as_cell(printable(c)) if isinstance(c, str) else c for c in cells), low])
+        texts = (*cells, low, " ".join(row.unread_attributes))
+        writer.writerow([as_cell(printable(c)) if isinstance(c, str) else c for c in texts])
     with atomic_write(path) as temporary:
         temporary.write_text(lines.getvalue(), "utf-8", newline="")
 
@@ -177,7 +184,8 @@ def html_report(estimate: Estimate, clock_ns: float, name: str, graph_svg: bytes
 <html lang="en"><head><meta charset="utf-8"><title>{_text(name)}: estimates</title>
 <style>{_STYLE}</style></head><body>
 <h1>{_text(name)}</h1>
-<p>Estimates by FINN v0.10.1's formulas for {_text(f"{part.board} {part.name}".strip())}.
+<p>Estimates by the formulas of {estimate.design.analysis.dialect.label} for
+{_text(f"{part.board} {part.name}".strip())}.
 They are not synthesis results. ≥ marks a figure that is known to be too low.</p>
 <h2>Network</h2>{_table(facts, "facts")}
 <h2>Use of the device</h2>{_table(meters, "facts")}

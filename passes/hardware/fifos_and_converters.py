@@ -155,8 +155,8 @@ def _total_depth(adapters: Sequence[Adapter]) -> int:
 
 
 def _fifos(adapters: Sequence[Adapter], stream: Stream) -> list[Adapter]:
-    return [
-        Adapter(replace(fifo_for(stream, layer.depth), ram_style=layer.ram_style), stage)
-        for layer, stage in adapters
-        if isinstance(layer, Fifo)
-    ]
+    def refitted(fifo: Fifo) -> Fifo:
+        made = fifo_for(stream, fifo.depth)
+        return replace(made, ram_style=fifo.ram_style, own_ram_style=fifo.own_ram_style)
+
+    return [Adapter(refitted(layer), stage) for layer, stage in adapters if isinstance(layer, Fifo)]

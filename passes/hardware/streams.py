@@ -83,7 +83,7 @@ class Stage:
         assert self.definition.read is not None
         layer = self.definition.read({**self.values, **changes})
         assert isinstance(layer, Layer)
-        return layer
+        return layer.in_dialect(self.layer.dialect)
 
 
 class End(NamedTuple):
@@ -332,7 +332,7 @@ def specialised(
         made = replace(node, op_type=op_type, domain=domain, attributes=kept)
         is_dropped = has_op(dialect, node.op_type) and not has_op(dialect, op_type)
         if not is_dropped and (found := _LAYERS.lookup(made)) is not None:
-            op, faults = read_op(found, made)
+            op, faults = read_op(found, made, dialect)
             if isinstance(op, Layer):
                 # A folding can still be changed, so its faults rule out no style.
                 errors = sum(

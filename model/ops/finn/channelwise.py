@@ -28,7 +28,7 @@ from stitchboard.model.ops.finn.parameters import (
 )
 from stitchboard.model.ops.finn.resources import NO_FORMULA, Resources, channel_table
 
-_MAX_STREAMS = 1024
+MOST_STREAMS = 1024
 _CHANNEL_FUNCTIONS = {
     "add": np.add,
     "mul": np.multiply,
@@ -145,7 +145,7 @@ class DuplicateStreams(ChannelLayer):
 
     @classmethod
     def read(cls, style: Style, values: Values) -> Self:
-        return cls(style, *cls.shared(values), min(values["NumOutputStreams"], _MAX_STREAMS))
+        return cls(style, *cls.shared(values), min(values["NumOutputStreams"], MOST_STREAMS))
 
     @property
     def streams_out(self) -> Sequence[Stream]:

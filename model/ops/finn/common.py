@@ -96,6 +96,12 @@ _EXECUTION = _flow(
     "exec_mode", STRING, "How FINN executes the layer.", "", choices=("", "cppsim", "rtlsim")
 )
 PYTHON_EXECUTION = replace(_EXECUTION, default="python", choices=(*_EXECUTION.choices, "python"))
+_INTERFACE = later(_flow("cpp_interface", STRING, "The C++ type of its streams.", "packed"))
+_HLS_STYLE = later(_flow("hls_style", STRING, "How its HLS function is controlled.", "ifm_aware"))
+FREE_RUNNING = (
+    replace(_INTERFACE, default="hls_vector"),
+    replace(_HLS_STYLE, default="freerunning"),
+)
 _EVERY_LAYER = (
     fifo_depths(IN_DEPTHS, 2),
     fifo_depths(OUT_DEPTHS, 2),
@@ -107,8 +113,8 @@ _EVERY_LAYER = (
     later(_flow("mlo_max_iter", INT, "Iterations when the layer is in a loop body.", 0)),
     later(_flow("address_offset", INT, "Where its parameters start in memory.", 0)),
     later(_flow("bodies", INT, "Number of parameter sets that it holds.", 0)),
-    later(_flow("cpp_interface", STRING, "The C++ type of its streams.", "packed")),
-    later(_flow("hls_style", STRING, "How its HLS function is controlled.", "ifm_aware")),
+    _INTERFACE,
+    _HLS_STYLE,
     _derived("cycles_estimate", INT, "Cycles, as FINN last estimated them.", 0),
     _derived("cycles_rtlsim", INT, "Cycles measured in RTL simulation.", 0),
     *RESOURCE_REPORTS,
@@ -213,6 +219,11 @@ class LayerFamily:
             self.applies,
             self.equivalent,
         )
+
+
+def rtl_attributes(*own: Attr) -> Attrs:
+    """The attributes of an RTL op that belongs to no family."""
+    return _merged(own, (_PREFERRED_STYLE,), _RTL)
 
 
 def _merged(*groups: Iterable[Attr]) -> Attrs:

@@ -7,16 +7,27 @@ from typing import Self
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import FLOAT32, DataType
 from stitchboard.model.ir.diagnostics import Diagnostic, error
+from stitchboard.model.ir.facts import Bounds, TensorFacts
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ir.value_types import broadcast, shape_text
+from stitchboard.model.ops import ranges
 from stitchboard.model.ops.attributes import INTS, Attr, Values, choice, datatype
 from stitchboard.model.ops.constants import check_values
 from stitchboard.model.ops.definition import Family, Inputs, check_shape
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, LayerFamily
-from stitchboard.model.ops.finn.layer import Constants, Folding, Layer, Stream, Style
-from stitchboard.model.ops.finn.parameters import Encoding, ParameterFile
+from stitchboard.model.ops.finn.dialects import Dialect
+from stitchboard.model.ops.finn.layer import Constants, Device, Folding, Layer, Stream, Style
+from stitchboard.model.ops.finn.parameters import (
+    Encoding,
+    LayerEdit,
+    ParameterFile,
+    two_bits,
+    whole_numbers,
+)
+from stitchboard.model.ops.finn.resources import NO_FORMULA, Memory, Resources, memory_use
 
 _SIDES = ("lhs", "rhs")
 
@@ -44,17 +55,38 @@ _OPERATIONS: dict[str, tuple[str, Callable[[Array, Array], Array]]] = {
     "Greater": ("Compares (>)", np.greater),
     "GreaterOrEqual": ("Compares (≥)", np.greater_equal),
 }
+_SHIFTS = {"LEFT": _bitwise(np.left_shift), "RIGHT": _bitwise(np.right_shift)}
 _HAS_RTL = ("Add", "Sub", "Mul")
+_NO_LOGIC = {"LUT": "FINN counts only the memory of its right operand."}
+
+
+def _result_bounds(operation: str, one: Bounds, other: Bounds) -> Bounds | None:
+    match operation:
+        case "Add":
+            return ranges.sum_of(one, other)
+        case "Sub":
+            return ranges.difference_of(one, other)
+        case "AbsDiff":
+            return 0, max(map(abs, ranges.difference_of(one, other)))
+        case "Mul":
+            return ranges.hull((x * y, x * y) for x in one for y in other)
+        case "Max":
+            return max(one[0], other[0]), max(one[1], other[1])
+    return None
 
 
 @dataclass(frozen=True)
 class Elementwise(Layer):
     KEEPS_ROWS_APART = True
     INPUTS = ("left operand", "right operand")
+    ACCEPTS_ANY_DATATYPE = True
     operation: str
     operands: tuple[Stream, ...]
     constant_ports: frozenset[int]
     result: Stream
+    is_decoupled: bool = False
+    ram_style: str = "auto"
+    turns: int = 0  # of the loop that it is in
 
     @classmethod
     def read(cls, operation: str, style: Style, values: Values) -> Self:
@@ -65,7 +97,8 @@ class Elementwise(Layer):
 
         operands = tuple(stream(side, port) for port, side in enumerate(_SIDES))
         constant = (port for port, side in enumerate(_SIDES) if values[f"{side}_style"] == "const")
-        return cls(style, operation, operands, frozenset(constant), stream("out", 0))
+        memory = values["mem_mode"] == DECOUPLED, values["ram_style"], values["mlo_max_iter"]
+        return cls(style, operation, operands, frozenset(constant), stream("out", 0), *memory)
 
     @property
     def foldings(self) -> Sequence[Folding]:
@@ -81,6 +114,60 @@ class Elementwise(Layer):
 
     def count_cycles(self) -> int:
         return self.result.beats
+
+    @property
+    def shows_folding(self) -> bool:
+        return self.result.per_beat > 1
+
+    @property
+    def needs_versal_dsps(self) -> bool:
+        return self.style is Style.RTL
+
+    def styles(self, preferred: str, inputs: Inputs, device: Device) -> Sequence[Style]:
+        floats = [stream.datatype == FLOAT32 for stream in (*self.operands, self.result)]
+        if self.dialect is Dialect.DEV:
+            suits_rtl = all(floats) and self.constant_ports == {1}
+        else:
+            suits_rtl = any(floats[:2]) and len(self.constant_ports) < 2
+        is_whole = 0 in self.constant_ports or self.operands[0].shape == self.result.shape
+        if device.is_versal and suits_rtl and is_whole:
+            return super().styles(preferred, inputs, device)
+        return (Style.HLS,)
+
+    def count_resources(self, is_versal: bool) -> Resources:
+        """The memory that streams its right operand, which is all that finn-plus counts."""
+        is_streamed = self.turns > 0 or (self.is_decoupled and 1 in self.constant_ports)
+        if self.dialect is Dialect.DEV or not is_streamed:
+            return NO_FORMULA
+        right = self.operands[1]
+        width, depth = self.result.per_beat * right.datatype.bits, right.beats * max(1, self.turns)
+        return memory_use([Memory(width, depth, self.ram_style)])._replace(undercounts=_NO_LOGIC)
+
+    def _reach(
+        self, inputs: Inputs, arriving: Callable[[TensorFacts, DataType], Bounds | None]
+    ) -> Bounds | None:
+        found = list[Bounds | None]()
+        for operand, tensor in zip(self.operands, inputs, strict=False):
+            held = operand.datatype
+            if not held.is_integer:
+                return None
+            values = whole_numbers(tensor) if operand.port in self.constant_ports else None
+            if values is not None:
+                found.append((int(values.min()), int(values.max())))
+            else:
+                found.append(arriving(tensor, held))
+        one, other = found
+        return _result_bounds(self.operation, one, other) if one and other else None
+
+    def output_bounds(self, inputs: Inputs) -> Bounds | None:
+        return self._reach(inputs, ranges.arriving)
+
+    def minimised(self, inputs: Inputs, multiple: int, is_specialised: bool) -> LayerEdit:
+        bounds, old = self._reach(inputs, lambda _, held: ranges.type_bounds(held)), self.result
+        if bounds is None or not old.datatype.is_integer:
+            return LayerEdit()
+        held = two_bits(ranges.narrowest(*bounds, multiple=multiple))
+        return LayerEdit(output={"out_dtype": held} if held.bits < old.datatype.bits else {})
 
     def parameter_files(self, constants: Constants) -> Iterator[ParameterFile]:
         for side, operand, values in zip(_SIDES, self.operands, constants, strict=False):
@@ -112,6 +199,29 @@ class Elementwise(Layer):
         return [np.trunc(result) if truncates else result]
 
 
+class BitShift(Elementwise):
+    """A shift, whose `operation` is its direction."""
+
+    ACCEPTS_ANY_DATATYPE = False
+
+    @classmethod
+    def read_shift(cls, style: Style, values: Values) -> Self:
+        return cls.read(values["direction"], style, values)
+
+    def check_layer(self) -> Iterator[Diagnostic]:
+        yield from super().check_layer()
+        for operand in (item for item in self.operands if not item.datatype.is_integer):
+            name = operand.type_attribute
+            message = f"{name}={operand.datatype} is not allowed. A shift takes integers."
+            yield error("layer.datatypes", message, attribute=name)
+
+    def details(self) -> Sequence[str]:
+        return [self.operation.lower(), *super().details()]
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [_SHIFTS[self.operation](*inputs)]
+
+
 def _operand(side: str, role: str) -> tuple[Attr, ...]:
     return (
         datatype(f"{side}_dtype", f"Datatype of the {role}."),
@@ -136,7 +246,7 @@ _ATTRIBUTES = (
 )
 _RTL = (replace(_MEMORY, default=DECOUPLED), common.WRITEABLE)
 
-DEFINITIONS = tuple(
+_FAMILIES = tuple(
     LayerFamily(
         f"Elementwise{operation}",
         f"{verb} two tensors, element by element.",
@@ -147,4 +257,16 @@ DEFINITIONS = tuple(
         equivalent=operation if operation in ("Add", "Mul") else "",
     )
     for operation, (verb, _) in _OPERATIONS.items()
+)
+
+DEFINITIONS = (
+    *_FAMILIES,
+    LayerFamily(
+        "ElementwiseBitShift",
+        "Shifts the bits of one tensor by another, element by element.",
+        Family.ARITHMETIC,
+        BitShift.read_shift,
+        (*_ATTRIBUTES, choice("direction", "The way that the bits move.", *_SHIFTS, default=None)),
+        equivalent="BitShift",
+    ),
 )

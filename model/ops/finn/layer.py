@@ -2,10 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import isqrt, prod
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 from stitchboard.model.ir.datatypes import BINARY, BIPOLAR, FLOAT32, DataType
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
@@ -15,6 +15,7 @@ from stitchboard.model.ir.tensor_data import Array, TensorData
 from stitchboard.model.ir.value_types import Shape, shape_text, shapes_conflict
 from stitchboard.model.ops.attributes import Values
 from stitchboard.model.ops.definition import Inputs, Op
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.parameters import LayerEdit, ParameterFile, Staircase
 from stitchboard.model.ops.finn.resources import Resources
 from stitchboard.model.ops.ranges import fits, padded
@@ -65,6 +66,11 @@ class Folding:
     value: int
     size: int
     size_name: str
+    counts_steps: bool = False  # and not lanes, so that a larger value is slower
+
+    @property
+    def lanes(self) -> int:
+        return self.size // self.value if self.counts_steps else self.value
 
     @property
     def is_legal(self) -> bool:
@@ -126,6 +132,8 @@ class Layer(Op):
     DEFAULT_RESOURCES: ClassVar[Resources | None] = None  # of a layer without a formula
 
     style: Style
+    # The FINN whose formulas and limits apply. It is the model's, and so no attribute gives it.
+    dialect: Dialect = field(default=Dialect.V0_10, kw_only=True)
 
     # What every layer states.
 
@@ -174,7 +182,7 @@ class Layer(Op):
 
     def folding_values(self, max_weight_bits: int, may_be_parallel: bool) -> dict[str, list[int]]:
         """The values that automatic folding tries for each attribute, the least parallel first."""
-        return {folding.attribute: folding.divisors for folding in self.foldings}
+        return {f.attribute: sorted(f.divisors, reverse=f.counts_steps) for f in self.foldings}
 
     def coupled_values(self, changes: Values) -> Values:
         """Its own attributes that must change along with `changes`."""
@@ -325,6 +333,9 @@ class Layer(Op):
 
     # What follows from all that.
 
+    def in_dialect(self, dialect: Dialect) -> Self:
+        return self if dialect is self.dialect else replace(self, dialect=dialect)
+
     @property
     def is_folded_legally(self) -> bool:
         return all(folding.is_legal for folding in self.foldings)
@@ -332,6 +343,13 @@ class Layer(Op):
     @property
     def cycles(self) -> int | None:
         return self.count_cycles() if self.is_folded_legally else None
+
+    @property
+    def least_cycles(self) -> int:
+        """The cycles, or the beats of its streams where FINN counts none for a layer that folds."""
+        if (cycles := self.cycles) or not (self.foldings and self.is_folded_legally):
+            return cycles or 0
+        return max(stream.beats for stream in (*self.streams_in, *self.streams_out))
 
     def resources(self, is_versal: bool) -> Resources | None:
         return self.count_resources(is_versal) if self.is_folded_legally else None

@@ -19,6 +19,7 @@ from stitchboard.model.ops.constants import check_values
 from stitchboard.model.ops.definition import Counts, Family, Inputs, check_shape, mac_key
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, EXTERNAL, LayerFamily, OldName
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import (
     AXI_LITE,
     Constants,
@@ -54,6 +55,9 @@ _SHALLOW = 128  # a weight memory up to this deep goes into LUTs
 _NO_LUTS = {"LUT": "FINN counts no LUTs for an RTL MVAU or VVAU."}
 _NO_SIMD = {"DSP": "FINN leaves SIMD out of the DSPs of an HLS VVAU."}
 _NARROWEST_FOR_DSPS, _WIDEST_FOR_DSPS = 4, 8
+# The bits of a DSP slice's input, weight and sum, which finn-plus's RTL may fill.
+_DSP48E1, _DSP48E2, _DSP58 = (18, 25, 48), (18, 27, 48), (24, 27, 58)
+_STREAMED, _FETCHED = "dynamic", "external_mem"  # finn-plus's further memory modes
 _LARGEST_INT32 = 2**31 - 128  # that float32 holds
 _EXACT_IN_FLOAT32 = 2**24
 _FIT_TYPES = Fix("Fit the bit widths", RunPass("minimize-bits"))
@@ -148,6 +152,11 @@ class Accumulator(Layer):
         return 0 if self.memory_mode == EMBEDDED else self.pe * self.simd * self.weight_type.bits
 
     @property
+    def holds_weights(self) -> bool:
+        """Whether FINN counts a memory for them."""
+        return self.memory_mode != EXTERNAL
+
+    @property
     def misreads_bipolar(self) -> bool:
         return self.style is Style.RTL and not self.counts_matches
 
@@ -196,10 +205,10 @@ class Accumulator(Layer):
         )
 
     def _fits_dsps(self, inputs: Inputs, device: Device) -> bool:
-        weight, given = self.weight_type, self.input_type
+        weight = self.weight_type
         if self.has_thresholds or self.xnor or not weight.signed:
             return False
-        if max(weight.bits, given.bits - given.signed) > _WIDEST_FOR_DSPS:
+        if not self._fits_dsp_ports(device):
             return False
         if self.IS_DEPTHWISE:
             return device.is_versal
@@ -207,6 +216,14 @@ class Accumulator(Layer):
             return True
         weights = inputs[1].numbers() if len(inputs) > 1 else None
         return weights is not None and bool((weights > weight.minimum).all())  # a DSP48E1's limit
+
+    def _fits_dsp_ports(self, device: Device) -> bool:
+        weight, given = self.weight_type.bits, self.input_type.bits - self.input_type.signed
+        if self.dialect is not Dialect.PLUS or self.IS_DEPTHWISE:
+            return max(weight, given) <= _WIDEST_FOR_DSPS
+        ports = _DSP58 if device.is_versal else _DSP48E1 if device.is_7_series else _DSP48E2
+        needed = given + 1, weight, self.output_type.bits
+        return all(bits <= most for bits, most in zip(needed, ports, strict=True))
 
     def minimised(self, inputs: Inputs, multiple: int, is_specialised: bool) -> LayerEdit:
         if not (self.input_type.is_integer and self.weight_type.is_integer):
@@ -252,7 +269,7 @@ class Accumulator(Layer):
         width, depth = self.pe * self.simd * self.weight_type.bits, self.streamer_depth
         style = self.ram_style if self.memory_mode == DECOUPLED else ""
         in_luts = style == "distributed" or (self.memory_mode == EMBEDDED and depth <= _SHALLOW)
-        in_blocks = not in_luts and self.memory_mode != EXTERNAL
+        in_blocks = not in_luts and self.holds_weights
         in_bram = in_blocks and style != "ultra"
         if is_depthwise:
             in_bram = in_bram and not (self.ram_style == "auto" and depth <= _SHALLOW)
@@ -441,13 +458,42 @@ def _bipolar(bits: Array) -> Array:
     return (bits > 0).astype(np.float32) * 2 - 1
 
 
+@dataclass(frozen=True)
 class MatrixVector(Accumulator):
     RESHAPES_INPUT = True
+    tile_height: int = 1  # the cycles over which each beat of weights is spread
+    streams_weights: bool = False  # another layer sends them, anew for each frame
+    is_in_loop: bool = False
 
     @classmethod
     def read(cls, style: Style, values: Values) -> Self:
         depth, channels, vectors = values["MW"], values["MH"], values["numInputVectors"]
-        return cls(style, depth=depth, channels=channels, vectors=vectors, **cls.shared(values))
+        return cls(
+            style,
+            depth=depth,
+            channels=channels,
+            vectors=vectors,
+            tile_height=values.get("TH", 1),
+            streams_weights=values["mem_mode"] == _STREAMED or bool(values.get("dynamic_input")),
+            is_in_loop=bool(values.get("mlo_max_iter")),
+            **cls.shared(values),
+        )
+
+    def count_cycles(self) -> int:
+        return super().count_cycles() * self.tile_height
+
+    @property
+    def holds_weights(self) -> bool:
+        is_fetched = self.memory_mode == _FETCHED or (
+            self.is_in_loop and self.dialect is Dialect.DEV
+        )
+        return super().holds_weights and not is_fetched
+
+    @property
+    def weight_stream_width(self) -> int:
+        if self.streams_weights:
+            return self.streams_in[1].width
+        return super().weight_stream_width // self.tile_height
 
     @property
     def foldings(self) -> Sequence[Folding]:
@@ -465,7 +511,11 @@ class MatrixVector(Accumulator):
 
     @property
     def streams_in(self) -> Sequence[Stream]:
-        return [Stream((*self.vectors, self.depth), self.input_type, self.simd, "inputDataType")]
+        given = Stream((*self.vectors, self.depth), self.input_type, self.simd, "inputDataType")
+        if not self.streams_weights:
+            return [given]
+        shape = (*self.vectors[:-1], self.depth, self.channels)
+        return [given, Stream(shape, self.weight_type, self.pe, "weightDataType", 1)]
 
     def check_weight_shape(self, inputs: Inputs) -> Iterator[Diagnostic]:
         weights = inputs[1]
@@ -594,7 +644,7 @@ class VectorVector(Accumulator):
 _MEMORY_HELP = "Where the weights are: streamed from on-chip memory, built in, or fed from outside."
 _MEMORY = replace(
     common.memory_mode(_MEMORY_HELP, DECOUPLED, EMBEDDED, EXTERNAL),
-    later_choices=("dynamic", "external_mem"),
+    later_choices=(_STREAMED, _FETCHED),
 )
 _OLD_MEMORY = common.memory_mode(_MEMORY_HELP, "const", "decoupled", EXTERNAL)
 _RESOURCE = choice(
@@ -637,7 +687,7 @@ DEFINITIONS = (
             ),
             common.later(flag("pumpedMemory", "1 clocks the weight memory twice as fast.")),
             common.later(flag("dynamic_input", "1 takes the weights from a second stream.")),
-            Attr("TH", INT, "Tile height.", 1, later=True),
+            Attr("TH", INT, "Tile height: multiplies the cycles.", 1, minimum=1, later=True),
         ),
         rtl=(common.later(flag("pumpedCompute", "1 clocks the DSPs twice as fast.")),),
         old=(

@@ -19,6 +19,7 @@ from stitchboard.model.ops.finn.resources import NO_FORMULA
 @dataclass(frozen=True)
 class Reshape(Layer):
     FINN_SOURCES: ClassVar = {"finn-plus": "{top}.v vpc.sv dwc_axi.sv"}
+    KEEPS_ROWS_APART = True
     KEEPS_DATATYPE = True
     FORWARDS_STREAM = True
     DEFAULT_RESOURCES = NO_FORMULA

@@ -1,9 +1,9 @@
 """What a layer takes of the device, and the shapes that on-chip memories come in.
 
-The layers follow FINN v0.10.1's formulas, quirks included, so that figures match users' reports.
+The layers follow the formulas of the model's FINN, quirks included, so that figures match reports.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import ceil
 from typing import NamedTuple
 
@@ -63,6 +63,33 @@ def blocks_across(width: int, depth: int) -> int:
 
 def efficiency(bits: int, blocks: int, block_bits: int) -> float:
     return bits / (blocks * block_bits) if blocks else 1
+
+
+class Memory(NamedTuple):
+    width: int
+    depth: int
+    ram_style: str
+
+    @property
+    def bits(self) -> int:
+        return self.width * self.depth
+
+
+def memory_use(memories: Iterable[Memory], logic: int = 0) -> Resources:
+    """The resources of memories, beside `logic` LUTs. Block RAM is the style that is left."""
+    luts, bram, uram, bram_bits, uram_bits = logic, 0, 0, 0, 0
+    for width, depth, ram_style in memories:
+        if ram_style == "distributed":
+            luts += width * ceil(depth / 64)
+        elif ram_style == "ultra":
+            uram, uram_bits = uram + uram_blocks(width, depth), uram_bits + width * depth
+        else:
+            bram, bram_bits = bram + bram_blocks(width, depth), bram_bits + width * depth
+    in_bram, in_uram = (
+        efficiency(bram_bits, bram, BRAM_BITS),
+        efficiency(uram_bits, uram, URAM_BITS),
+    )
+    return Resources(luts, bram, uram, 0, in_bram, in_uram)
 
 
 def channel_table(width: int, depth: int, ram_style: str) -> Resources:

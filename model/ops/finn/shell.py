@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Self
 
-from stitchboard.model.ir.datatypes import BINARY
+import numpy as np
+
+from stitchboard.model.ir.datatypes import BINARY, BIPOLAR
 from stitchboard.model.ir.diagnostics import Diagnostic, error
 from stitchboard.model.ir.facts import TensorFacts
 from stitchboard.model.ir.tensor_data import Array
@@ -14,6 +16,7 @@ from stitchboard.model.ops.definition import Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily, OldName
 from stitchboard.model.ops.finn.layer import AXI_CONTROL, Stream, Style
+from stitchboard.model.ops.finn.resources import NO_FORMULA
 from stitchboard.model.ops.finn.stream_adapters import FOLDED, NORMAL, Conduit, unfolded
 
 
@@ -131,7 +134,33 @@ class CheckSum(ShellBlock):
         return cls(style, stream)
 
 
+class Blank(Conduit):
+    """A stand-in that keeps a stream's handshakes and sends zero bits, for timing simulations."""
+
+    KEEPS_DATATYPE = FORWARDS_STREAM = False
+    DEFAULT_RESOURCES = NO_FORMULA
+
+    @classmethod
+    def read(cls, style: Style, values: Values) -> Self:
+        per_beat = (values["folded_shape"] or (1,))[-1]
+        shape = values["normal_shape"] or (1,)
+        return cls(style, Stream(shape, values["dataType"], per_beat, "dataType"))
+
+    def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [np.full_like(inputs[0], -1 if self.stream.datatype == BIPOLAR else 0)]
+
+
 DEFINITIONS = (
+    LayerFamily(
+        "RemoveDataPath",
+        "Keeps a stream's timing and drops its values, so that a simulation is faster.",
+        Family.STREAM,
+        Blank.read,
+        (FOLDED, NORMAL, common.DATA_TYPE),
+        abstract=False,
+        hls=None,
+        rtl=(),
+    ),
     LayerFamily(
         "IODMA",
         "Moves a tensor between external memory and a stream.",

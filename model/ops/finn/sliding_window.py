@@ -13,8 +13,16 @@ from stitchboard.model.ops.attributes import INT, Attr, Values, flag, size, size
 from stitchboard.model.ops.definition import Family
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import PARALLEL, LayerFamily, OldName
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Folding, Layer, Stream, Style, WindowStream
-from stitchboard.model.ops.finn.resources import BRAM_BITS, Resources, blocks_across, uram_blocks
+from stitchboard.model.ops.finn.resources import (
+    BRAM_BITS,
+    URAM_BITS,
+    Resources,
+    blocks_across,
+    efficiency,
+    uram_blocks,
+)
 from stitchboard.model.ops.windows import Window
 
 _WINDOW_LOGIC = 300
@@ -80,7 +88,7 @@ class SlidingWindow(Layer):
     def _is_built_in_hls(self) -> bool:
         """Whether it is HLS, or is abstract and would be specialised to HLS."""
         if self.style is Style.ABSTRACT:
-            return self.prefers_hls and self._suits_hls
+            return self.prefers_hls and self._suits_hls and self.dialect is Dialect.V0_10
         return self.style is Style.HLS
 
     @property
@@ -150,7 +158,10 @@ class SlidingWindow(Layer):
         if self.is_parallel:
             return prod(self.image) * folds + 2
         if 1 in self.image:
-            _, out, kernel, stride, _ = self.along_line()
+            width, out, kernel, stride, _ = self.along_line()
+            if self.depthwise and self.dialect is Dialect.PLUS:
+                writing = out * kernel * folds + (folds - 1) * kernel
+                return max(writing, (width + (kernel - 1) * (stride - 1)) * folds) + 2
             extra = folds * (kernel - 1) * (stride - 1) - (kernel - 1) if self.depthwise else 0
             return out * kernel * folds + 2 + extra
         width, (out_height, out_width) = self.image[1], self.output_image
@@ -180,18 +191,20 @@ class SlidingWindow(Layer):
         return 1 + out * kernel * folds + (folds - 1) * (kernel - 1)
 
     def count_resources(self, is_versal: bool) -> Resources:
+        bits = 0
         if self.style is not Style.HLS:
-            luts, bram, uram = self._rtl_buffer()
+            luts, bram, uram, bits = self._rtl_buffer()
         else:
             luts, bram, uram = self._hls_line() if self.is_1d else self._hls_rows()
         if self.ram_style == "distributed":
             return Resources(_WINDOW_LOGIC + luts)
         if self.ram_style == "ultra":
-            return Resources(_WINDOW_LOGIC, uram=uram)
+            used = efficiency(bits, uram, URAM_BITS) if self.dialect is Dialect.PLUS else 1
+            return Resources(_WINDOW_LOGIC, uram=uram, uram_efficiency=used)
         return Resources(_WINDOW_LOGIC, bram=bram)
 
-    def _rtl_buffer(self) -> tuple[int, int, int]:
-        """The buffer as LUTs, as block RAM and as UltraRAM."""
+    def _rtl_buffer(self) -> tuple[int, int, int, int]:
+        """The buffer as LUTs, as block RAM, as UltraRAM, and the bits that those blocks hold."""
         width, folds, across = self.streams_in[0].width, self.channels // self.simd, self.image[1]
         (tall, wide), (down, along) = self.window.spans, self.window.strides
         span = (tall - 1) * across + wide - 1
@@ -206,7 +219,8 @@ class SlidingWindow(Layer):
         bram = ceil(each / _CASCADE) * blocks_across(width, each)
         if each > _CASCADE:  # the last block of a cascade can take a wider shape
             bram -= blocks_across(width, each) - blocks_across(width, each % _CASCADE)
-        return width * ceil(depth / 38), count * bram, count * uram_blocks(width, each)
+        uram = count * uram_blocks(width, each)
+        return width * ceil(depth / 38), count * bram, uram, count * width * each
 
     def _hls_rows(self) -> tuple[int, int, int]:
         width, depth = self.streams_in[0].width, self.image[0] * self.channels // self.simd

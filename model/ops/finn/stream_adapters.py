@@ -10,10 +10,12 @@ from stitchboard.model.ir.diagnostics import Diagnostic, error
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ir.value_types import shape_text
 from stitchboard.model.ops.attributes import INT, STRING, Attr, Values, choice, size, sizes
-from stitchboard.model.ops.definition import Family
+from stitchboard.model.ops.definition import Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily, OldName
-from stitchboard.model.ops.finn.layer import HLS_MAX_WIDTH, Layer, Stream, Style
+from stitchboard.model.ops.finn.dialects import Dialect
+from stitchboard.model.ops.finn.fifo_costs import fifo_resources
+from stitchboard.model.ops.finn.layer import HLS_MAX_WIDTH, Device, Layer, Stream, Style
 from stitchboard.model.ops.finn.resources import (
     BRAM_BITS,
     Resources,
@@ -67,8 +69,9 @@ class Fifo(Conduit):
     }
     depth: int
     folded_shape: tuple[int, ...]
-    ram_style: str | None  # None in FINN's own FIFO, which leaves no choice
+    ram_style: str | None  # of Vivado's FIFO; None in FINN's own
     is_monitored: bool = False
+    own_ram_style: str = "auto"  # of FINN's own FIFO, which only finn-plus obeys
 
     @classmethod
     def read(cls, style: Style, values: Values) -> Self:
@@ -76,13 +79,26 @@ class Fifo(Conduit):
         shape = values.get("normal_shape") or unfolded(folded)
         stream = Stream(shape, values["dataType"], folded[-1], "dataType")
         ram_style = values["ram_style"] if values.get("impl_style") == "vivado" else None
-        return cls(style, stream, values["depth"], folded, ram_style, bool(values["depth_monitor"]))
+        is_monitored = bool(values["depth_monitor"])
+        return cls(
+            style, stream, values["depth"], folded, ram_style, is_monitored, values["ram_style"]
+        )
+
+    @property
+    def obeys_ram_style(self) -> bool:
+        return self.ram_style is not None or self.dialect is Dialect.PLUS
+
+    def styles(self, preferred: str, inputs: Inputs, device: Device) -> Sequence[Style]:
+        is_virtual = self.dialect is Dialect.PLUS and preferred == Style.HLS
+        return (Style.HLS,) if is_virtual else (Style.RTL,)
 
     @property
     def status_pin(self) -> str | None:
         return "maxcount" if self.is_monitored and self.ram_style is None else None
 
     def count_resources(self, is_versal: bool) -> Resources:
+        if self.dialect is Dialect.PLUS:
+            return fifo_resources(self.depth, self.stream.width, self.own_ram_style, is_versal)
         width, address_bits = self.stream.width, (self.depth - 1).bit_length()
         depth = self.depth if self.ram_style is None else 1 << address_bits
         logic = 2 * address_bits
@@ -155,6 +171,8 @@ class WidthConverter(Conduit):
                     f"{stream.datatype}, and its elements must divide {shape_text(stream.shape)}."
                 )
                 yield error("layer.width", message, attribute=name)
+        if self.dialect is Dialect.PLUS:  # its converters take any two widths
+            return
         common_width = lcm(*widths.values())
         if self.style is Style.RTL and common_width not in widths.values():
             message = (
@@ -182,6 +200,10 @@ _FIFO_STYLE = replace(
     ),
     later_choices=("virtual",),
 )  # fmt: skip
+_VIRTUAL = choice(
+    "impl_style", "A FIFO that only counts its fill, for sizing on a board.", "virtual",
+    default="virtual", group="Memory",
+)  # fmt: skip
 _CONVERTER = "Changes how many elements a stream carries in each cycle."
 _WIDTHS = (
     size("inWidth", "Bits in each input beat."),
@@ -198,7 +220,7 @@ DEFINITIONS = (
         (
             replace(size("depth", "Beats that it can hold."), group="Memory"),
             replace(
-                common.ram_style("The kind of memory, for Vivado's FIFO.", "auto"),
+                common.ram_style("The kind of memory, for Vivado's FIFO and finn-plus's.", "auto"),
                 later_choices=("srl",),
             ),
             FOLDED,
@@ -209,7 +231,7 @@ DEFINITIONS = (
             common.fifo_depths(common.IN_DEPTHS, 0),
             common.fifo_depths(common.OUT_DEPTHS, 0),
         ),
-        hls=None,
+        hls=(_VIRTUAL,),
         rtl=(_FIFO_STYLE, Attr("fifo_id", INT, "Number of a virtual FIFO.", 0, later=True)),
         old=(OldName("StreamingFIFO", (_FIFO_STYLE,), ("normal_shape",), Style.RTL),),
     ),

@@ -17,6 +17,7 @@ from stitchboard.model.ops.definition import Counts, Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.channelwise import ChannelLayer
 from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, LayerFamily, OldName
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import AXI_LITE, MEND_FOR_FINN, Constants, Stream, Style
 from stitchboard.model.ops.finn.parameters import (
     Encoding,
@@ -26,7 +27,14 @@ from stitchboard.model.ops.finn.parameters import (
     by_lane,
     whole_numbers,
 )
-from stitchboard.model.ops.finn.resources import Resources, channel_table
+from stitchboard.model.ops.finn.resources import (
+    BRAM_BITS,
+    Memory,
+    Resources,
+    channel_table,
+    efficiency,
+    memory_use,
+)
 
 _NO_BRAM = {"BRAM_18K": "FINN never counts block RAM for RTL thresholds."}
 _MOST_PADDED_BITS = 16
@@ -59,6 +67,7 @@ class Thresholding(ChannelLayer):
     uram_trigger: int
     is_uniform: bool
     is_writeable: bool
+    sets: int = 1  # of thresholds: one for each turn of a loop, or for each network
 
     @classmethod
     def read(cls, style: Style, values: Values) -> Self:
@@ -75,6 +84,7 @@ class Thresholding(ChannelLayer):
             values.get("depth_trigger_uram", 0),
             bool(values.get("uniform_thres")),
             bool(values.get("runtime_writeable_weights")),
+            max(1, values.get("mlo_max_iter", 0), values.get("bodies", 0)),
         )
 
     @property
@@ -122,21 +132,37 @@ class Thresholding(ChannelLayer):
             yield ParameterFile(Encoding.NUMBERS, lanes, self.threshold_type, "thresh.h")
 
     def count_resources(self, is_versal: bool) -> Resources:
-        if self.style is Style.HLS:
-            return channel_table(self.streams_in[0].width, self.channels // self.pe, self.ram_style)
-        # In RTL, each level of a binary search has a memory.
-        levels, used = self.output_type.bits, Counter[str]()
+        if self.style is not Style.HLS:
+            return self._search_resources()
+        comparators, depth = self.streams_in[0].width, self.channels // self.pe
+        if self.dialect is not Dialect.PLUS:
+            return channel_table(comparators, depth, self.ram_style)
+        table = Memory(self.pe * self.threshold_type.bits * self.steps, depth, self.ram_style)
+        if depth == 1 or self.ram_style != "block":
+            return memory_use([table] if depth > 1 else [], comparators)
+        bram = channel_table(*table).bram
+        return Resources(comparators, bram, bram_efficiency=efficiency(table.bits, bram, BRAM_BITS))
+
+    def _search_resources(self) -> Resources:
+        """The memories of the RTL layer, which has one for each level of a binary search."""
+        is_plus, levels = self.dialect is Dialect.PLUS, self.output_type.bits
+        used, bits, room = Counter[str](), Counter[str](), Counter[str]()
         for level in range(self.is_uniform, levels):
             width = levels - level if self.is_uniform else self.threshold_type.bits
-            depth = self.channels // self.pe << level
+            depth = (self.channels // self.pe << level) * (self.sets if is_plus else 1)
             options = [
                 (kind, -(-width // wide) * -(-depth // deep), wide * deep)
                 for kind in self._allowed_memories(depth)
                 for wide, deep in _PRIMITIVES[kind]
             ]
-            kind, count, _ = min(options, key=lambda option: option[1] * option[2])
+            kind, count, each = min(options, key=lambda option: option[1] * option[2])
             used[kind] += count * self.pe
-        return Resources(used["LUTRAM"], uram=used["URAM"], undercounts=_NO_BRAM)
+            bits[kind] += width * depth
+            room[kind] += count * each
+        if not is_plus:
+            return Resources(used["LUTRAM"], uram=used["URAM"], undercounts=_NO_BRAM)
+        in_bram, in_uram = (efficiency(bits[kind], room[kind], 1) for kind in ("BRAM", "URAM"))
+        return Resources(used["LUTRAM"], used["BRAM"], used["URAM"], 0, in_bram, in_uram)
 
     def _allowed_memories(self, depth: int) -> tuple[str, ...]:
         if self.bram_trigger or self.uram_trigger:
@@ -154,7 +180,8 @@ class Thresholding(ChannelLayer):
     @property
     def lacks_steps(self) -> bool:
         """Whether it is RTL with fewer steps than FINN v0.10 takes, which is 2^n - 2 for n bits."""
-        return self.style is Style.RTL and self.steps < 2**self.output_type.bits - 2
+        is_limited = self.style is Style.RTL and self.dialect is Dialect.V0_10
+        return is_limited and self.steps < 2**self.output_type.bits - 2
 
     def output_bounds(self, inputs: Inputs) -> Bounds | None:
         return self.staircase.levels(inputs[1])

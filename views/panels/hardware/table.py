@@ -157,6 +157,7 @@ def _cell(sheet: Sheet, row: Row, column: columns.Column) -> dict[int, object]:
         _Role.ForegroundRole: theme()[ink],
         _Role.ToolTipRole: tooltip(
             "The bottleneck." if is_slowest else "",
+            row.doubt if column.kind or column is columns.CYCLES else "",
             column.kind and row.caveat(column.kind if row.has_formula else "LUT"),
             "Enter lists the legal values. + and - step through them." if is_editable else "",
             f"Baseline: {short_value(before)}" if has_moved else "",
