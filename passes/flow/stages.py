@@ -8,6 +8,7 @@ from stitchboard.model.ops.finn.layer import Layer, Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo
 from stitchboard.model.ops.qonnx.general import MultiThreshold, XnorPopcountMatMul
 from stitchboard.model.ops.qonnx.quantisers import Quantiser
+from stitchboard.model.ops.standard.linear_quantisers import is_linear_quantiser
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.progress import Progress, paced
 from stitchboard.passes.analysis.analyser import Analyser
@@ -73,7 +74,8 @@ def flow_status(analysis: Analysis, progress: Progress | None = None) -> FlowSta
         reasons = software_reasons(analysis, progress) if is_mixed else {}
         return FlowStatus(*_with_layers(analysis, layers, is_mixed, progress), reasons)
     quantised = Quantiser | MultiThreshold | XnorPopcountMatMul
-    if not any(isinstance(op, quantised) for r in paced(results) if (op := r.evaluation.op)):
+    found = (isinstance(r.evaluation.op, quantised) or is_linear_quantiser(r.node) for r in results)
+    if not any(paced(found)):
         return None
     if analysis.model.graph.index.cycles:
         return FlowStatus(FlowStage.EXPORT, NextStep.IMPORT)  # which will say what is wrong

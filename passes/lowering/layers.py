@@ -97,5 +97,8 @@ def retyped(site: Site, tensor: str, datatype: DataType) -> str:
     """The same values in a wider stream."""
     if site.datatype(tensor) != datatype:
         tensor = decoded(site, tensor)
-    is_ready = site.datatype(tensor) == datatype
-    return tensor if is_ready else channelwise(site, tensor, "add", 0, datatype)
+    if site.datatype(tensor) == datatype:
+        return tensor
+    if maker := site.feeder(tensor, "ChannelwiseOp"):
+        return site.again(maker, outputDataType=datatype)
+    return channelwise(site, tensor, "add", 0, datatype)

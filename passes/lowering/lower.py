@@ -7,6 +7,7 @@ from stitchboard.model.ir.datatypes import FLOAT32
 from stitchboard.model.ir.records import Model
 from stitchboard.model.ir.value_types import FLOAT
 from stitchboard.model.ops.qonnx.quantisers import IntQuant
+from stitchboard.model.ops.standard.linear_quantisers import is_linear_quantiser
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
@@ -19,6 +20,7 @@ from stitchboard.passes.lowering.network import Network
 from stitchboard.passes.lowering.pool_sizes import settle_pool_sizes
 from stitchboard.passes.lowering.reasons import software_reasons, software_warnings
 from stitchboard.passes.lowering.rule import LoweringOptions
+from stitchboard.passes.lowering.rules.activations import MOST_BITS
 from stitchboard.passes.lowering.rules.weights import QUANTISERS
 from stitchboard.passes.lowering.write_back import store
 from stitchboard.passes.partitioning.hardware import hardware_of
@@ -34,7 +36,6 @@ from stitchboard.passes.transform.set_input_shape import SetBatchSize
 GROUP = "Lower to hardware"
 _HARMLESS = "graph.duplicate-name"  # an error that lowering mends by itself
 _BROADCASTING_OPSET = 7
-_MOST_BITS = 16
 _MAX_BITS_HELP = "The widest activation quantiser to turn into thresholds."
 _STANDALONE_HELP = "Keep thresholds out of MVAUs and VVAUs, as their RTL forms need."
 
@@ -79,10 +80,11 @@ def _quantised_reach(analysis: Analysis, tensor: str) -> float:
         result = analysis.main.nodes[node.id]
         if node.op_type in VIEWS and node.outputs:
             return _quantised_reach(analysis, node.outputs[0])
-        if isinstance(result.evaluation.op, IntQuant) and len(result.inputs) > 1:
+        is_quantiser = isinstance(result.evaluation.op, IntQuant) or is_linear_quantiser(node)
+        if is_quantiser and len(result.inputs) > 1 and result.outputs:
             scale, levels = result.inputs[1].numbers(), result.outputs[0].scaled
             levels = levels or result.outputs[0].datatype
-            if scale is not None and levels.bits <= _MOST_BITS:
+            if scale is not None and levels.bits <= MOST_BITS:
                 return float(abs(scale).max(initial=0) * levels.maximum) or 1
     return 1
 
@@ -101,8 +103,8 @@ class RewritingPass(Pass):
         return LoweringOptions(**asdict(self))
 
     def run(self, context: PassContext) -> None:
-        if not 1 <= (bits := self.choices.max_bits) <= _MOST_BITS:
-            raise PassError(f"max_bits must be from 1 to {_MOST_BITS}, not {bits}.")
+        if not 1 <= (bits := self.choices.max_bits) <= MOST_BITS:
+            raise PassError(f"max_bits must be from 1 to {MOST_BITS}, not {bits}.")
         require_sound_graph(context.analysis)
         if _has_open_batch(context.model):
             run_quietly(context, SetBatchSize(size="1"))

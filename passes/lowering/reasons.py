@@ -14,7 +14,6 @@ from stitchboard.passes.lowering.driver import attempt
 from stitchboard.passes.lowering.layers import FloatInput
 from stitchboard.passes.lowering.network import Network, NetworkNode, is_layer
 from stitchboard.passes.lowering.rule import Blocked, LoweringOptions, Rule, Site
-from stitchboard.passes.lowering.rules.activations import RISING
 from stitchboard.passes.lowering.rules.matrix_layers import UNQUANTISED
 from stitchboard.passes.lowering.rules.moves import move_past_view
 from stitchboard.passes.lowering.rules.weights import QUANTISERS
@@ -157,7 +156,7 @@ class _Explainer:
             return f"its input is {site.datatype(floats[0])} because {cause}", cause
         if entry.kind in VIEWS:
             return self._view(site), self._cause(site.input)
-        if entry.kind in RISING:
+        if entry.kind == "Relu":
             return "no quantiser that became thresholds follows it, so nothing absorbs it", None
         if entry.kind == "Cast" and site.is_integer(site.output):
             return f"it only changes how the integers are stored, {_HOST}", None

@@ -7,7 +7,7 @@ model is run again with those values sent the way that the second sent them.
 Everything here holds one item for each sample.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,19 +18,22 @@ from stitchboard.model.ir.editor import ModelEditor
 from stitchboard.model.ir.records import Node, ValueInfo, canonical_domain
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.qonnx.general import MultiThreshold
-from stitchboard.model.ops.qonnx.quantisers import Quantiser
+from stitchboard.model.ops.qonnx.quantisers import IntQuant, Quantiser
+from stitchboard.model.ops.standard.linear_quantisers import (
+    as_operand,
+    clip_limits,
+    is_linear_quantiser,
+    linear_levels,
+)
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.core.contract import Feeds
 from stitchboard.passes.execution.planner import plan
 from stitchboard.passes.execution.run import Run, run_model
-from stitchboard.passes.lowering.algebra import VIEWS
-from stitchboard.passes.lowering.rules.activations import RISING
 from stitchboard.passes.lowering.rules.moves import MAX_POOLS
 
 _CLOSE = 4e-6  # of a tensor's largest value: the error that float32 sums gather
-_POINTWISE = (*VIEWS, *RISING, "Mul", "Add", "Sub", "Div", "Neg", "Identity", "BatchNormalization")
 Outputs = Mapping[str, list[Array]]  # of a node, by tensor
 
 
@@ -40,6 +43,7 @@ class _Tie(NamedTuple):
     below: Array
     above: Array
     step: Array
+    zero_point: Array  # in steps
 
     @property
     def where(self) -> Array:
@@ -52,16 +56,21 @@ class Followed(NamedTuple):
     lost: list[list[str]]  # nodes with ties that could not be followed
 
 
+def _is_quantiser(result: NodeAnalysis) -> bool:
+    if is_linear_quantiser(result.node) and result.node.op_type == "QuantizeLinear":
+        return result.outputs[0].datatype.is_integer
+    return isinstance(result.evaluation.op, Quantiser)
+
+
 def _rounds(result: NodeAnalysis) -> bool:
-    op = result.evaluation.op
     if not result.inputs or result.inputs[0].constant:
         return False
-    has_steps = isinstance(op, MultiThreshold) or result.node.op_type == "Sign"
-    return isinstance(op, Quantiser) or (has_steps and not result.inputs[0].datatype.is_integer)
+    has_steps = isinstance(result.evaluation.op, MultiThreshold) or result.node.op_type == "Sign"
+    return _is_quantiser(result) or (has_steps and not result.inputs[0].datatype.is_integer)
 
 
 def quantiser_count(analysis: Analysis) -> int:
-    return sum(isinstance(n.evaluation.op, Quantiser) for n in analysis.main.nodes.values())
+    return sum(map(_is_quantiser, analysis.main.nodes.values()))
 
 
 def count_ties(runs: Sequence[Run]) -> int:
@@ -86,7 +95,7 @@ def _ties_at(result: NodeAnalysis, *variants: Sequence[Run]) -> list[_Tie]:
     """A node's ties, over the inputs that any variant of the runs gives it; empty if none."""
     if not _rounds(result):
         return []
-    op, (source, *others) = result.evaluation.op, result.node.inputs
+    analysis, (source, *others) = variants[0][0].analysis, filter(None, result.node.inputs)
     inputs = [_arrays(runs, source) for runs in variants]
     operands = [_arrays(variants[0], name) for name in others]
     if not all((*inputs, *operands)):
@@ -96,10 +105,31 @@ def _ties_at(result: NodeAnalysis, *variants: Sequence[Run]) -> list[_Tie]:
         rest = [operand[sample] for operand in operands]
         moved = (item + side * margin for item in values for side in (-1, 1))
         with np.errstate(all="ignore"):
-            outputs = [op.run([item, *rest])[0] if op else np.sign(item) for item in moved]
-        unit = rest[3 if len(rest) == 5 else 0] if isinstance(op, Quantiser) else np.ones(())
-        ties.append(_Tie(np.min(outputs, axis=0), np.max(outputs, axis=0), np.abs(unit)))
+            outputs = [_rounded(analysis, result, item, rest) for item in moved]
+        levels = _spacing(result, rest)
+        ties.append(_Tie(np.min(outputs, axis=0), np.max(outputs, axis=0), *levels))
     return ties if any(tie.where.any() for tie in ties) else []
+
+
+def _rounded(analysis: Analysis, result: NodeAnalysis, values: Array, rest: list[Array]) -> Array:
+    """The node's output for these values. That of a QuantizeLinear is as after its Clip."""
+    node, op = result.node, result.evaluation.op
+    if op or not is_linear_quantiser(node):
+        return op.run([values, *rest])[0] if op else np.sign(values)
+    scale, zero_point = (as_operand(node, item, values.shape) for item in (*rest, np.zeros(1))[:2])
+    low, high = result.outputs[0].datatype.minimum, result.outputs[0].datatype.maximum
+    readers = analysis.model.graph.index.consumers.get(node.outputs[0], [])
+    if len(readers) == 1:
+        low, high = clip_limits(readers[0], analysis.main.tensor, low, high) or (low, high)
+    return linear_levels(values, scale, zero_point.astype(np.float32), low, high)
+
+
+def _spacing(result: NodeAnalysis, operands: list[Array]) -> tuple[Array, Array]:
+    """The step between the node's outputs, and the zero point that is taken off its levels."""
+    if not isinstance(op := result.evaluation.op, Quantiser):
+        return np.ones(()), np.zeros(())
+    unit = operands[3 if len(operands) == 5 else 0]
+    return np.abs(unit), np.sign(unit) * (operands[1] if type(op) is IntQuant else 0)
 
 
 def follow_ties(
@@ -119,7 +149,7 @@ def follow_ties(
     is_cut_short = any(run.dropped for run in (*olds, *news))
     flips, lost = Counter[str](), [["nodes beyond the memory budget"] * is_cut_short for _ in runs]
     chosen: dict[str, list[Array]] = {}
-    merged: dict[int, tuple[str, list[_Tie]]] = {}  # by the node into which they may have merged
+    merged = defaultdict[int, dict[str, list[_Tie]]](dict)  # by the node that may have them now
 
     def rerun(outputs: Outputs) -> list[Run]:
         return _rerun(runs, feeds, {**chosen, **outputs}, progress, budget)
@@ -127,14 +157,13 @@ def follow_ties(
     for result in original.main.nodes.values():
         progress.report("Following rounding ties", progress.fraction)
         node, variants = result.node, [runs]
-        if node.id in merged:
-            name, ties = merged[node.id]
+        for name, ties in merged[node.id].items():
             variants += (rerun({name: [tie[side] for tie in ties]}) for side in (0, 1))
         theirs = _amplified(result, runs, news) or _tied_labels(node, runs, news, tolerance)
         if not theirs and (ties := _ties_at(result, *variants)):
             theirs = _their_choice(result, ties, runs, news, is_merged=len(variants) > 1)
             if not theirs and (later := _next_quantiser(original, node)):
-                merged[later.id] = node.outputs[0], ties
+                merged[later.id][node.outputs[0]] = ties
             elif not theirs and (len(variants) > 1 or _is_after_max_pool(original, node)):
                 for labels, tie in zip(lost, ties, strict=True):
                     labels += [label(node)] * bool(tie.where.any())
@@ -252,11 +281,11 @@ def _their_choice(
             sides = [np.moveaxis(item, first, last) if first else item for item in tensors]
             for decode in _decodings(sides[0].reshape(shape), ties[0]):
                 found = []
-                for values, tie in zip(sides, ties, strict=True):
+                for values, tie, own in zip(sides, ties, ours, strict=True):
                     picked = _picked(decode(values.reshape(shape)), tie, is_sign or is_merged)
                     if picked is None:
                         break
-                    found.append(picked)
+                    found.append(np.where(tie.where, picked, own))
                 else:
                     return {node.outputs[0]: found}
     return {}
@@ -265,6 +294,8 @@ def _their_choice(
 def _decodings(values: Array, tie: _Tie) -> Iterator[Callable[[Array], Array]]:
     """The ways from a tensor to levels: it holds them, or them scaled, as bits, or shifted."""
     yield from (lambda x: x, lambda x: x / tie.step, lambda x: 2 * x - 1)
+    if tie.zero_point.any():
+        yield lambda x: x - tie.zero_point
     offsets = (values - tie.below / tie.step)[~tie.where]
     if offsets.size and (offset := np.rint(offsets[0])):
         yield lambda x: x - offset
@@ -282,23 +313,29 @@ def _picked(levels: Array, tie: _Tie, may_lie_between: bool) -> Array | None:
 
 
 def _next_quantiser(analysis: Analysis, node: Node) -> Node | None:
-    """The later quantiser into which lowering may merge this one."""
+    """The later quantiser into which lowering may merge this one: all its paths meet there."""
     consumers = analysis.model.graph.index.consumers
-    while len(below := consumers.get(node.outputs[0], [])) == 1:
-        node = below[0]
-        result = analysis.main.nodes[node.id]
-        if _rounds(result):
-            return node
-        is_joined = sum(not facts.constant for facts in result.inputs) > 1
-        if node.op_type not in (*_POINTWISE, *MAX_POOLS) or is_joined:
-            break
+    waiting = {reader.id for reader in consumers.get(node.outputs[0], ())}
+    for key, result in analysis.main.nodes.items():
+        if key in waiting:
+            waiting.remove(key)
+            if _rounds(result) and not waiting:
+                return result.node
+            if _has_weights(result):
+                break
+            waiting.update(r.id for name in result.node.outputs for r in consumers.get(name, ()))
     return None
+
+
+def _has_weights(result: NodeAnalysis) -> bool:
+    return bool(result.evaluation.counts)
 
 
 def _is_after_max_pool(analysis: Analysis, node: Node) -> bool:
     """Whether the quantiser follows a max pool, before which lowering moves it."""
-    producer = analysis.model.graph.index.producer
-    above: Node | None = producer.get(node.inputs[0])
-    while above is not None and above.op_type in _POINTWISE:
-        above = producer.get(above.inputs[0])
-    return above is not None and above.op_type in MAX_POOLS
+    producer, result = analysis.model.graph.index.producer, analysis.main.nodes[node.id]
+    while result.node.inputs and (above := producer.get(result.node.inputs[0])):
+        result = analysis.main.nodes[above.id]
+        if above.op_type in MAX_POOLS or _rounds(result) or _has_weights(result):
+            return above.op_type in MAX_POOLS
+    return False

@@ -35,8 +35,9 @@ class Net:
 
     def constant(self, values, datatype=None):
         name = f"c{len(self.constants)}"
-        is_index = isinstance(values, np.ndarray) and values.dtype == np.int64 and not datatype
-        self.constants[name] = values if is_index else np.asarray(values, np.float32)
+        is_index = isinstance(values, np.ndarray | np.integer) and values.dtype.kind in "iu"
+        is_index = is_index and not datatype
+        self.constants[name] = np.asarray(values) if is_index else np.asarray(values, np.float32)
         if datatype:
             self.datatypes[name] = datatype
         return name
@@ -74,6 +75,13 @@ class Net:
     def quant(self, x, scale, bits=4, signed=1, narrow=0, zero=0, rounding="ROUND"):
         options = {"signed": int(signed), "narrow": int(narrow), "rounding_mode": rounding}
         return self.custom("Quant", x, scale, zero, bits, **options)
+
+    def linear(self, x, scale, zero, limits=(), **axis):
+        """QuantizeLinear, a Clip to any `limits`, and DequantizeLinear, of the type of `zero`."""
+        levels = self.op("QuantizeLinear", x, scale, zero, **axis)
+        if limits:
+            levels = self.op("Clip", levels, *map(zero.dtype.type, limits))
+        return self.op("DequantizeLinear", levels, scale, zero, **axis)
 
     def thresholds(self, x, rows=1, steps=3, spread=3, whole=False, **attributes):
         table = np.sort(self.normal(rows, steps) * spread)

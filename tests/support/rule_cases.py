@@ -84,25 +84,68 @@ def fold_parameters(n, ok):
 def quantiser_to_thresholds(n, ok):
     rounding = n.pick("ROUND", "FLOOR", "CEIL", "UP", "DOWN", "HALF_UP", "HALF_DOWN")
     signed, narrow, bits = n.chance(0.5), n.chance(0.5), n.pick(2, 3, 8)
-    n.quant(image(n), n.signed(4, 1, 1) / 3, bits, signed, narrow, 0 if ok else 1, rounding)
+    scale = n.signed(4, 1, 1) if ok else n.signed(4, 6, 1)
+    zero_point = n.pick(0, 1, 1.25, np.reshape([0.0, 3, -2, 1], (4, 1, 1)))
+    n.quant(image(n), scale / 3, bits, signed, narrow, zero_point, rounding)
+
+
+@case()
+def quantize_to_thresholds(n, ok):
+    scale = n.positive(4) / 9 if ok else -n.positive(4)
+    n.linear(image(n), scale, np.uint8([0, 3, 7, 8]), n.pick((), (1, 14)))
 
 
 @case()
 def dequantize_to_affine(n, ok):
     x = n.input(1, 6, datatype="UINT8")
     n.inputs[x] = (2, [1, 6])
-    scale, zero = (0.1, 3) if ok else (n.positive(6), [3] * 6)
-    n.constants["zero"] = np.array(zero, np.uint8)
-    n.op("DequantizeLinear", x, scale, "zero")
+    n.op("DequantizeLinear", x, n.positive(6) if ok else n.input(6), np.arange(6, dtype=np.uint8))
+
+
+@case()
+def drop_casts(n, ok):
+    x = n.op("Cast", image(n, "INT8" if ok else "INT9"), to=3)
+    n.op("Relu", n.op("Cast", n.op("Flatten", max_pool(n, x)), to=1))
 
 
 @case()
 def absorb_activation(n, ok):
     x = image(n)
-    x = n.op("LeakyRelu", x, alpha=0.2 if ok else -0.2)
-    if ok:
-        x = n.op(*n.pick(("Relu", x), ("Clip", x, -0.5, 0.7), ("Tanh", x), ("Sigmoid", x)))
-    n.thresholds(x, 4, 7, 0.6)
+    rising = ("Relu", x), ("Clip", x, -0.5, 0.7), ("Elu", x), ("PRelu", x, n.positive(4, 1, 1))
+    n.thresholds(n.op(*n.pick(*rising)) if ok else n.op("LeakyRelu", x, alpha=-0.2), 4, 7, 0.6)
+
+
+@case()
+def tabulate_activation(n, ok):
+    x = image(n)
+    x = n.op("Mul", x, n.op("Sigmoid", x if ok else image(n)))
+    n.thresholds(x, n.pick(1, 4), 15, 0.3)
+
+
+@case("tabulate-activation", "threshold-before-view")
+def table_before_view(n, ok):
+    x = n.op("Transpose", last_image(n), perm=TO_FIRST if ok else [0, 2, 1, 3])
+    n.custom("MultiThreshold", n.op("Abs", x), [[1, 3, 4]], out_dtype="UINT2")
+
+
+@case()
+def weigh_branches(n, ok):
+    one = n.op("Mul", image(n, "UINT4"), 0.1758)
+    other = n.op("Mul", image(n, "INT8" if ok else None), n.signed(4, 1, 1) / 50)
+    n.thresholds(n.op(n.pick("Add", "Sub"), one, other), 4, 15, 1)
+
+
+@case()
+def scales_into_weights(n, ok):
+    scales = np.reshape([0.3, -0.6, 1.2, 0.3 if ok else 0.5], (4, 1, 1))
+    n.op("Conv", n.op("Mul", image(n, "INT4"), scales), n.integers(6, 2, 3, 3), group=2)
+
+
+@case()
+def drop_idle_thresholds(n, ok):
+    table = [[-1.5, -0.5, 0.5, 1.5, 2.5, 3.5 if ok else 2.6]]
+    x = n.custom("MultiThreshold", vector(n, "UINT2"), table, out_dtype="INT4", out_bias=-2.0)
+    n.op("Neg", x)
 
 
 @case()

@@ -15,6 +15,8 @@ from stitchboard.model.ir.layouts import DUMMY_AXIS, NC, Layout
 from stitchboard.model.ir.records import Node
 from stitchboard.model.ir.value_types import Shape, element_count, element_name, is_integer_element
 from stitchboard.model.ops.definition import Counts, mac_counts
+from stitchboard.model.ops.ranges import is_nominal, narrowest
+from stitchboard.model.ops.standard.linear_quantisers import clip_limits
 
 _PRODUCTS = {"MatMul", "Gemm", "Conv", "Add", "Sub", "Mul"}
 _MOVES = {
@@ -71,9 +73,21 @@ def _padded(node: Node, inputs: Sequence[TensorFacts]) -> DataType:
     return smallest_holding([inputs[0].datatype], [value])
 
 
+def _stored_integers(tensor: TensorFacts) -> DataType | None:
+    """The datatype of a tensor whose elements are integers as narrow as a quantiser's."""
+    stored = element_datatype(tensor.type.element)
+    if stored is None or is_nominal(stored):
+        return None
+    return tensor.datatype if tensor.datatype.is_integer else stored
+
+
 def _clipped(node: Node, inputs: Sequence[TensorFacts]) -> DataType:
     """The datatype after a Clip. A bound counts only if the input's type reaches beyond it."""
     own = inputs[0].datatype
+    if stored := _stored_integers(inputs[0]):  # here a Clip gives a quantiser its bit width
+        facts = dict(zip(node.inputs, inputs, strict=True))
+        if limits := clip_limits(node, facts.__getitem__, stored.minimum, stored.maximum):
+            return narrowest(*limits, stored.signed)
     types, values = [own], []
     for port, name in ((1, "min"), (2, "max")):
         is_input = port < len(inputs) and node.inputs[port]
@@ -87,7 +101,7 @@ def _clipped(node: Node, inputs: Sequence[TensorFacts]) -> DataType:
 
 def first_scaled(node: Node, inputs: Sequence[TensorFacts]) -> DataType | None:
     if node.op_type == "DequantizeLinear":
-        return element_datatype(inputs[0].type.element)
+        return _stored_integers(inputs[0]) or element_datatype(inputs[0].type.element)
     return inputs[0].scaled if node.op_type in _MOVES else None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from math import prod
+from math import erf, pi, prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -116,6 +116,17 @@ def _expand(_: Node, inputs: list[Any]) -> Any:
     return np.broadcast_to(inputs[0], np.broadcast_shapes(inputs[0].shape, inputs[1].tolist()))
 
 
+def _erf(values: Array) -> Array:
+    """In the values' own precision. The reference code rounds to float32."""
+    return np.asarray(np.frompyfunc(erf, 1, 1)(values), np.float64).astype(values.dtype)
+
+
+def _gelu(node: Node, inputs: list[Any]) -> Any:
+    x, is_exact = inputs[0], node.get("approximate", "none") == "none"
+    odd = _erf(x / sqrt(2)) if is_exact else np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x))
+    return (x * (1 + odd) / 2).astype(x.dtype)
+
+
 def _plain(function: Callable[..., Any]) -> Kernel:
     return lambda _, inputs: function(*inputs)
 
@@ -128,10 +139,12 @@ _KERNELS: dict[str, Kernel] = {
     "ConstantOfShape": _filled,
     "Div": _divide,
     "Equal": _plain(np.equal),
+    "Erf": _plain(_erf),
     "Expand": _expand,
     "Flatten": lambda node, a: _flatten(a[0], node.get("axis", 1)),
     "Floor": _plain(np.floor),
     "Gather": lambda node, a: np.take(a[0], a[1], node.get("axis", 0)),
+    "Gelu": _gelu,
     "Greater": _plain(np.greater),
     "Identity": lambda _, a: a[0],
     "Less": _plain(np.less),

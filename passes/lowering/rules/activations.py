@@ -1,38 +1,41 @@
-"""Activation quantisers become thresholds, and take in the functions before them."""
+"""Activation quantisers become thresholds."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.model.ir.value_types import FLOAT
-from stitchboard.model.ops.qonnx.quantisers import BipolarQuant, FirstTrunc, IntQuant
+from stitchboard.model.ir.value_types import FLOAT, element_name
+from stitchboard.model.ops.qonnx.quantisers import BipolarQuant, FirstTrunc, IntQuant, Trunc
+from stitchboard.model.ops.ranges import fits
 from stitchboard.model.ops.standard.annotations import element_datatype
-from stitchboard.model.support.wording import number
-from stitchboard.passes.lowering.algebra import VIEWS, aligned, scaled, shifted, varying_axes
+from stitchboard.model.ops.standard.linear_quantisers import clip_limits, linear_levels
+from stitchboard.passes.lowering.algebra import VIEWS, aligned, along, scaled, shifted, varying_axes
 from stitchboard.passes.lowering.layers import NO_BATCH
 from stitchboard.passes.lowering.network import NetworkNode
 from stitchboard.passes.lowering.ranges import value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.moves import MAX_POOLS
-from stitchboard.passes.lowering.rules.weights import QUANTISERS
+from stitchboard.passes.lowering.rules.weights import QUANTISERS, linear_operands
 from stitchboard.passes.lowering.threshold_steps import (
     ABOVE_ZERO,
     JUST,
     ThresholdSteps,
     is_channel_axis,
-    read_steps,
 )
 
+MOST_BITS = 16
 _LARGEST = np.finfo(np.float32).max
 _UNDERFLOW = 1e-30  # a threshold nearer to 0 than this stands for 0
-RISING = ("Relu", "Clip", "LeakyRelu", "Tanh", "Sigmoid")
 _CHOOSING = (*VIEWS, *MAX_POOLS, "Relu", "Clip")  # their outputs are among their inputs
+_AT_RUN_TIME = "its parameters are computed at run time, and thresholds are fixed"
 
 
 @rule(*QUANTISERS, phases=Phase.IMPORT, rank=140, finn="ConvertQuantActToMultiThreshold")
 def quantiser_to_thresholds(site: Site) -> Outcome:
-    """An activation quantiser becomes a MultiThreshold and a Mul by its scale."""
+    """An activation quantiser becomes a MultiThreshold, an Add for any zero point, and a Mul by
+    its scale."""
     return _as_thresholds(site)
 
 
@@ -51,54 +54,118 @@ def _as_thresholds(site: Site) -> Outcome:
     op, rank = site.entry.op, len(site.shape(site.input))
     if site.facts(site.input).constant or not isinstance(op, IntQuant | BipolarQuant):
         return None
-    axis, operands = _parameters(site, rank)
-    unit = operands[3 if site.entry.kind == "Trunc" else 0]
+    stored = [values for name in site.node.inputs[1:] if (values := site.values(name)) is not None]
+    if len(stored) < len(site.node.inputs) - 1:
+        raise Blocked(_AT_RUN_TIME)
+    axis, operands = _columns(site, [aligned(values, rank) for values in stored])
     if isinstance(op, BipolarQuant):
-        steps = ThresholdSteps(np.zeros((1, 1)), axis, -1, 2)
-    else:
-        _check_width(site, operands)
-        unit = np.abs(unit)  # with a negative scale too, the output rises with the input
+        signs = ThresholdSteps(np.zeros((1, 1)), axis, -1, 2).emit(site, site.input, site.entry)
+        return scaled(site, signs, along(operands[0], axis, rank))
+    if (operands[-1] != np.rint(operands[-1])).any():
+        raise Blocked("its bit width is not a whole number")
+    _check_width(site, int(operands[-1].max()))
+    scale, unit = operands[0], operands[3 if isinstance(op, Trunc) else 0]
+    # With a negative scale too, the output rises with the input: then the levels are mirrored.
+    zero_point = np.sign(scale) * operands[1].astype(np.float64)
+    offset, unit = zero_point / 2 ** np.rint(np.log2(np.abs(unit / scale))), np.abs(unit)
 
-        def level(values: Array) -> Array:
-            return np.asarray(np.rint(op.run([values, *operands])[0] / unit))
+    def level(values: Array) -> Array:
+        return np.asarray(np.rint(op.run([values, *operands])[0] / unit + offset))
 
-        steps = _staircase(level, axis)
-        if _is_computed(site, site.input):
-            steps = _exactly(steps, level, np.abs(operands[0]).astype(np.float64))
-    factor = unit.reshape(-1, *(1,) * (rank - 1 - axis))
-    return scaled(site, steps.emit(site, site.input, site.entry), aligned(factor, rank))
+    levels = _steps_of(site, level, axis, np.abs(scale), zero_point)
+    return scaled(site, shifted(site, levels, along(-offset, axis, rank)), along(unit, axis, rank))
 
 
-def _parameters(site: Site, rank: int) -> tuple[int, list[Array]]:
-    """The channel axis, and each of the quantiser's parameters as a column along it."""
-    stored = [site.values(name) for name in site.node.inputs[1:]]
-    operands = [aligned(values, rank) for values in stored if values is not None]
-    if len(operands) < len(stored):
-        raise Blocked("its scale or bit width is computed at run time, and thresholds are fixed")
-    if rank < 2:
+@rule("QuantizeLinear", phases=Phase.IMPORT, rank=145)
+def quantize_to_thresholds(site: Site) -> Outcome:
+    """QuantizeLinear, with any Clip after it, becomes a MultiThreshold and a Cast."""
+    output, element = site.output, site.facts(site.output).type.element
+    if site.facts(site.input).constant:
+        return None
+    if element_datatype(element) is None:
+        raise Blocked(
+            f"it rounds to {element_name(element)}, and hardware layers compute with integers. "
+            "Quantise to integers instead"
+        )
+    if (found := linear_operands(site, site.entry)) is None:
+        raise Blocked(_AT_RUN_TIME)
+    axis, (scale, zero_point) = _columns(site, list(found))
+    if (scale <= 0).any():
+        raise Blocked("its scale is not positive")
+    low, high = site.datatype(output).minimum, site.datatype(output).maximum
+    readers = [] if site.network.is_shared(output) else site.network.readers(output)
+    if readers and (limits := clip_limits(readers[0].node, site.facts, low, high)):
+        output, (low, high) = readers[0].node.outputs[0], limits
+    _check_width(site, int(high - low).bit_length())
+    levels = _steps_of(site, lambda x: linear_levels(x, scale, zero_point, low, high), axis, scale)
+    return {output: site.declare(site.emit("Cast", levels, to=element), site.datatype(output))}
+
+
+@rule("DequantizeLinear", phases=Phase.IMPORT, rank=150)
+def dequantize_to_affine(site: Site) -> Outcome:
+    """DequantizeLinear becomes a Cast, an Add and a Mul."""
+    datatype, operands = site.facts(site.output).scaled, linear_operands(site, site.entry)
+    if site.facts(site.input).constant or datatype is None or datatype.bits > MOST_BITS:
+        return None
+    if operands is None:
+        raise Blocked("its scale or zero point is computed at run time")
+    integers = site.declare(site.emit("Cast", site.input, to=FLOAT), datatype)
+    return scaled(site, shifted(site, integers, -operands[1]), operands[0])
+
+
+@rule("Cast", phases=Phase.IMPORT, rank=155)
+def drop_casts(site: Site) -> Outcome:
+    """Casts to an integer type and back go, if that type holds the values. Views and max pools
+    between them then work on float32."""
+    source, passed = site.input, list[NetworkNode]()
+    while (entry := site.network.producer(source)) and entry.node.op_type in (*VIEWS, "MaxPool"):
+        source, passed = entry.node.inputs[0], [entry, *passed]
+    stored = element_datatype(site.facts(source).type.element)
+    if entry is None or entry.kind != "Cast" or stored is None:
+        return None
+    source = entry.node.inputs[0]
+    if not site.is_integer(source) or not fits(value_range(site, source), stored):
+        return None
+    return reduce(lambda tensor, moved: site.again(moved, tensor), passed, source)
+
+
+def _columns(site: Site, operands: list[Array]) -> tuple[int, list[Array]]:
+    """The channel axis, and each of a quantiser's parameters as a column along it."""
+    shape = site.shape(site.input)
+    if len(shape) < 2:
         raise Blocked(NO_BATCH)
     axis, *others = set().union(*map(varying_axes, operands)) or {1}
-    shape = site.shape(site.input)
-    fits = all(np.broadcast_shapes(shape, item.shape) == shape for item in operands)
-    if others or not is_channel_axis(axis, rank) or not fits:
-        raise Blocked("its scale varies within a channel, and thresholds cannot")
+    is_inside = all(np.broadcast_shapes(shape, item.shape) == shape for item in operands)
+    if others or not is_channel_axis(axis, len(shape)) or not is_inside:
+        raise Blocked(
+            "its scale varies within a channel, and thresholds cannot. "
+            "Give it one scale for each channel, or one for the tensor"
+        )
     return axis, [item.reshape(-1, 1).astype(np.float32) for item in operands]
 
 
-def _check_width(site: Site, operands: list[Array]) -> None:
-    zero_point, bits = operands[1], operands[-1]
-    if zero_point.any():
+def _check_width(site: Site, bits: int) -> None:
+    if bits > site.choices.max_bits:
         raise Blocked(
-            f"its zero point is {number(zero_point[zero_point != 0][0])}, and only a quantiser "
-            "with zero point 0 becomes thresholds. Export it with symmetric quantisation"
+            f"it is {bits} bits wide, which takes {2**bits - 1:,} thresholds for each channel. "
+            f"Quantise to {site.choices.max_bits} bits or fewer"
+            + f", or run lower with max_bits={bits}"
+            * (bits <= MOST_BITS)
         )
-    if (bits != np.rint(bits)).any():
-        raise Blocked("its bit width is not a whole number")
-    if (widest := int(bits.max())) > site.choices.max_bits:
-        raise Blocked(
-            f"it is {widest} bits wide, which takes {2**widest - 1:,} thresholds for each channel. "
-            f"Quantise to {site.choices.max_bits} bits or fewer, or raise the option max_bits"
-        )
+
+
+def _steps_of(
+    site: Site,
+    level: Callable[[Array], Array],
+    axis: int,
+    scale: Array,
+    zero_point: Array | float = 0,
+) -> str:
+    """Emits the thresholds of a quantiser that adds `zero_point` before it rounds."""
+    steps = _staircase(level, axis)
+    if _is_computed(site, site.input):
+        steps = _exactly(steps, level, scale.astype(np.float64), zero_point % 0.5)
+    return steps.emit(site, site.input, site.entry)
 
 
 def _staircase(level: Callable[[Array], Array], axis: int) -> ThresholdSteps:
@@ -130,11 +197,11 @@ def _is_computed(site: Site, tensor: str) -> bool:
 
 
 def _exactly(
-    steps: ThresholdSteps, level: Callable[[Array], Array], scale: Array
+    steps: ThresholdSteps, level: Callable[[Array], Array], scale: Array, shift: Array | float
 ) -> ThresholdSteps:
-    """The steps in float64, which holds the multiples of half the scale at which levels change.
-    A threshold lies on such a tie if the rounding mode takes that up, and else just above it."""
-    ties = np.rint(2 * steps.table / scale) * scale / 2 + 0.0  # no -0
+    """The steps in float64, which holds the multiples of half the scale, less `shift`, at which
+    levels change. A threshold lies on such a tie if the rounding takes that up, else just above."""
+    ties = (np.rint(2 * (steps.table / scale + shift)) / 2 - shift) * scale + 0.0  # no -0
     goes_up = level(ties) >= steps.bias + steps.scale * np.arange(1, steps.length + 1)
     above = np.where(ties == 0, ABOVE_ZERO, ties + JUST * (np.abs(ties) + 8 * scale))
     return steps._replace(table=np.where(goes_up, ties, above))
@@ -143,44 +210,6 @@ def _exactly(
 def _nth_float(ranks: Array) -> Array:
     """The float32 values in their order, counted from 0."""
     return np.asarray(np.copysign(np.abs(ranks).astype(np.int32).view(np.float32), ranks), "f4")
-
-
-@rule("MultiThreshold", phases=Phase.IMPORT | Phase.ALGEBRA, rank=330)
-def absorb_activation(site: Site) -> Outcome:
-    """A Relu, Clip, LeakyRelu, Tanh or Sigmoid before thresholds goes into them."""
-    steps, function = read_steps(site, site.entry), site.network.producer(site.input)
-    if steps is None or function is None or function.kind not in RISING:
-        return None
-    table = _least_inputs(site, function, steps.table)
-    if table is None:
-        return None
-    site.take(site.input)
-    negative = int(-steps.bias)
-    if steps.scale == 1 and 0 < negative < steps.length and np.isneginf(table[:, :negative]).all():
-        table, steps = table[:, negative:], steps._replace(bias=0)
-    return steps._replace(table=table).emit(site, function.node.inputs[0], site.entry)
-
-
-def _least_inputs(site: Site, function: NetworkNode, outputs: Array) -> Array | None:
-    """The least input for which a rising function gives at least each of `outputs`."""
-    node, low, high, inputs = function.node, 0.0, np.inf, outputs
-    if function.kind == "LeakyRelu" and (slope := node.get("alpha", 0.01)):
-        if slope < 0:
-            raise Blocked("the LeakyRelu before it has a negative slope, and thresholds only rise")
-        return np.where(outputs < 0, outputs / slope, outputs)
-    if function.kind == "Tanh":
-        low, high, inputs = -1, 1, np.arctanh(outputs)
-    elif function.kind == "Sigmoid":
-        high, inputs = 1, np.log(outputs / (1 - outputs))
-    elif function.kind == "Clip":
-        limits = []
-        for port, key, default in ((1, "min", -np.inf), (2, "max", np.inf)):
-            name = node.inputs[port] if port < len(node.inputs) else ""
-            if (limit := site.values(name) if name else np.array(node.get(key, default))) is None:
-                return None
-            limits.append(float(limit.item()))
-        low, high = min(limits), limits[1]
-    return np.where(outputs <= low, -np.inf, np.where(outputs > high, np.inf, inputs))
 
 
 @rule("Relu", phases=Phase.FALLBACKS | Phase.RELUS, rank=430)
@@ -202,17 +231,3 @@ def sign_to_thresholds(site: Site) -> Outcome:
     if site.facts(site.input).constant or len(site.shape(site.input)) < 2:
         return None
     return ThresholdSteps(np.array([[0, ABOVE_ZERO]]), 1, -1).emit(site, site.input, site.entry)
-
-
-@rule("DequantizeLinear", phases=Phase.IMPORT, rank=150)
-def dequantize_to_affine(site: Site) -> Outcome:
-    """DequantizeLinear with one scale becomes a Cast, an Add and a Mul."""
-    datatype = element_datatype(site.facts(site.input).type.element)
-    scale = site.values(site.operand(1))
-    zero_point = site.values(site.operand(2)) if site.operand(2) else np.zeros(1)
-    if site.facts(site.input).constant or datatype is None or datatype.bits > 16:
-        return None
-    if scale is None or zero_point is None or scale.size > 1:
-        return None
-    integers = site.declare(site.emit("Cast", site.input, to=FLOAT), datatype)
-    return scaled(site, shifted(site, integers, -float(zero_point.item())), scale.item())

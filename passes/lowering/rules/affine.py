@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stitchboard.model.ops.ranges import is_nominal
 from stitchboard.passes.lowering.algebra import (
     affine_before,
     aligned,
@@ -83,9 +84,13 @@ def merge_constants(site: Site) -> Outcome:
 
 @rule("Mul", phases=Phase.ALGEBRA, rank=100, finn="MoveAddPastMul")
 def move_add_past_mul(site: Site) -> Outcome:
-    """(x + b)·a becomes x·a + a·b."""
+    """(x + b)·a becomes x·a + a·b. A whole zero point stays with its levels, so that a moves on
+    alone, also past padding."""
     mul = read_affine(site, site.entry)
     add = mul and affine_before(site, mul.source, "Add")
     if mul is None or add is None:
+        return None
+    is_zero_point = site.is_integer(mul.source) and not is_nominal(site.datatype(add.source))
+    if is_zero_point and (mul.constant > 0).all() and site.output not in site.network.pinned:
         return None
     return add.emit(site, mul.emit(site, add.source), add.constant * mul.constant)

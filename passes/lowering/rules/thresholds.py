@@ -145,6 +145,18 @@ def drop_unreachable_zero(site: Site) -> Outcome:
     return ThresholdSteps(table[:, :1], steps.axis, -1, 2).emit(site, site.input, site.entry)
 
 
+@rule("MultiThreshold", phases=Phase.ALGEBRA, rank=345)
+def drop_idle_thresholds(site: Site) -> Outcome:
+    """Thresholds that give back their integer input go, as where it is quantised twice alike."""
+    steps, datatype = read_steps(site, site.entry), site.datatype(site.input)
+    if steps is None or not datatype.is_integer or datatype.bits > steps.datatype.bits:
+        return None
+    inputs = np.arange(datatype.minimum, datatype.maximum + 1)
+    rows = np.unique(np.sort(_least_integers(steps.table)), axis=0)
+    levels = (steps.bias + steps.scale * np.searchsorted(row, inputs, "right") for row in rows)
+    return site.input if all(np.array_equal(found, inputs) for found in levels) else None
+
+
 @rule("MultiThreshold", phases=Phase.ALGEBRA | Phase.FINISH, rank=340)
 def merge_thresholds(site: Site) -> Outcome:
     """Two MultiThresholds in a row become one."""

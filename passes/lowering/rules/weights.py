@@ -7,6 +7,8 @@ import numpy as np
 from stitchboard.model.ir.datatypes import BIPOLAR, DataType
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.qonnx.quantisers import BipolarQuant, IntQuant, Quantiser
+from stitchboard.model.ops.standard.annotations import element_datatype
+from stitchboard.model.ops.standard.linear_quantisers import as_operand
 from stitchboard.passes.lowering.algebra import (
     aligned,
     along,
@@ -24,12 +26,31 @@ from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 QUANTISERS = ("Quant", "IntQuant", "BipolarQuant")
 _ARITHMETIC = {"Mul": np.multiply, "Div": np.divide, "Add": np.add, "Sub": np.subtract}
 _LONGEST_CHAIN = 16
+_LARGEST_RATIO = 2**12  # of two scales in one sum; each bit of it widens the weights
 
 
 class Quantised(NamedTuple):
     levels: Array
     scale: Array  # an operand of the levels
     datatype: DataType
+
+
+def linear_operands(site: Site, entry: NetworkNode) -> tuple[Array, Array] | None:
+    """The scale and zero point of a QuantizeLinear or DequantizeLinear, if they are stored."""
+    source, *names = (*entry.node.inputs, "")[:3]
+    scale, zero_point = (site.values(name) if name else np.zeros(()) for name in names)
+    if scale is None or zero_point is None:
+        return None
+    shape = site.shape(source)
+    scale, zero_point = (as_operand(entry.node, item, shape) for item in (scale, zero_point))
+    return aligned(scale, len(shape)), aligned(zero_point, len(shape))
+
+
+def whole_multiples(scales: Array, axes: tuple[int, ...]) -> tuple[Array, Array] | None:
+    """The scales as whole numbers, and their unit: the smallest along these axes."""
+    unit = np.abs(scales).min(axes, keepdims=True)
+    ratios = np.rint(scales / unit).clip(-_LARGEST_RATIO, _LARGEST_RATIO)
+    return (ratios, unit) if np.allclose(scales / unit, ratios, 1e-7, 0) else None
 
 
 def computed(site: Site, tensor: str, depth: int = 0) -> Array | None:
@@ -45,6 +66,8 @@ def computed(site: Site, tensor: str, depth: int = 0) -> Array | None:
         return None
     if view := read_view(site, entry):
         return view.of(inputs[0])
+    if entry.kind == "DequantizeLinear" and (operands := linear_operands(site, entry)):
+        return np.asarray((inputs[0] - operands[1]) * operands[0], np.float32)
     if entry.kind in _ARITHMETIC:
         return np.asarray(_ARITHMETIC[entry.kind](*inputs))
     return np.asarray(entry.op.run(inputs)[0]) if isinstance(entry.op, Quantiser) else None
@@ -66,6 +89,8 @@ def _quantised(site: Site, tensor: str, depth: int = 0) -> Quantised | None:
         return None
     if entry.kind in QUANTISERS:
         return _levels(site, entry)
+    if entry.kind == "DequantizeLinear":
+        return _stored_levels(site, entry)
     view, inputs = read_view(site, entry), entry.node.inputs
     if view is not None and (inner := _quantised(site, inputs[0], depth + 1)):
         return Quantised(view.of(inner.levels), view.carry(inner.scale), inner.datatype)
@@ -84,15 +109,31 @@ def _levels(site: Site, entry: NetworkNode) -> Quantised | None:
     values, scale = computed(site, entry.node.outputs[0]), computed(site, inputs[1])
     if values is None or scale is None or not isinstance(op, IntQuant | BipolarQuant):
         return None
-    if isinstance(op, IntQuant) and np.any(computed(site, inputs[2])):
+    zero_point = computed(site, inputs[2]) if isinstance(op, IntQuant) else None
+    if zero_point is not None and not is_whole(zero_point):
         raise Blocked(
-            f"its weights have a zero point other than 0, in {site.network.label(entry)}. "
-            "Export them with symmetric quantisation"
+            f"the zero point of its weights, in {site.network.label(entry)}, is not a whole "
+            "number. Round it, or export them with symmetric quantisation"
         )
-    levels = np.rint(values / scale).astype(np.float32) + np.float32(0)  # no -0
+    nominal = op.levels([site.facts(name) for name in inputs]) or BIPOLAR
+    return _typed(np.rint(values / scale), scale, nominal)
+
+
+def _stored_levels(site: Site, entry: NetworkNode) -> Quantised | None:
+    """The levels of a DequantizeLinear, from the integers that it reads."""
+    source = entry.node.inputs[0]
+    stored, operands = site.values(source), linear_operands(site, entry)
+    nominal = element_datatype(site.facts(source).type.element)
+    if stored is None or operands is None or nominal is None:
+        return None
+    nominal = site.datatype(source) if site.is_integer(source) else nominal
+    return _typed(stored - operands[1], operands[0], nominal)
+
+
+def _typed(levels: Array, scale: Array, nominal: DataType) -> Quantised:
     if not is_whole(levels):
         raise Blocked("its weights are too wide to be stored exactly in float32")
-    nominal = op.levels([site.facts(name) for name in inputs]) or BIPOLAR
+    levels = levels.astype(np.float32) + np.float32(0)  # no -0
     return Quantised(levels, aligned(scale, levels.ndim), type_of(levels, nominal))
 
 
@@ -104,16 +145,19 @@ def _levels(site: Site, entry: NetworkNode) -> Quantised | None:
     finn="FoldQuantWeights FoldTransposeIntoQuantInit",
 )
 def integer_weights(site: Site) -> Outcome:
-    """Quantised weights become typed integers, and their scale a Mul after the layer."""
+    """Quantised weights become typed integers, less any zero point, and their scale a Mul after
+    the layer. Scales within one sum may be whole multiples of the smallest."""
     weights = None if site.operand(2) else _quantised(site, site.operand(1))
     if weights is None or (site.entry.kind == "MatMul" and weights.levels.ndim != 2):
         return None
     is_conv = site.entry.kind == "Conv"
-    if varying_axes(weights.scale) - {0 if is_conv else 1}:
-        raise Blocked(
-            "the scale of its weights varies within an output channel. "
-            "Export them with one scale for the tensor, or one for each output channel"
-        )
+    if summed := varying_axes(weights.scale) - {0 if is_conv else 1}:
+        if (found := whole_multiples(weights.scale, tuple(summed))) is None:
+            raise Blocked(
+                "the scales of its weights within an output channel are not whole multiples of the "
+                "smallest. Export them with one scale for each output channel"
+            )
+        weights = _typed(weights.levels * found[0], found[1], weights.datatype)
     sums = site.again(site.entry, site.input, site.constant(weights.levels, weights.datatype))
     return scaled(site, sums, along(weights.scale, 1 if is_conv else -1, len(site.shape(sums))))
 

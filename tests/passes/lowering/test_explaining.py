@@ -48,11 +48,6 @@ OBSTACLES = {
         "MatMul",
         "not quantised",
     ),
-    "falling activation": (
-        lambda n: n.quant(n.op("LeakyRelu", dense(n, vector(n)), alpha=-0.3), 0.7),
-        "MultiThreshold",
-        "negative slope",
-    ),
     "strides that skip the border": (
         lambda n: conv(
             n, n.input(1, 4, 12, 12, datatype="INT4"), auto_pad="SAME_UPPER", strides=[6, 6]
@@ -64,17 +59,6 @@ OBSTACLES = {
         lambda n: dense(n, n.input(1, 6)),
         "MatMul",
         "graph input x0.*merge-input-scaling",
-    ),
-    "zero point": (lambda n: n.quant(dense(n, vector(n)), 0.7, zero=2), "Quant", "zero point is 2"),
-    "zero point above": (
-        lambda n: dense(n, n.quant(vector(n), 0.7, zero=2)),
-        "MatMul",
-        "input is FLOAT32 because Quant_0 .* zero point is 2",
-    ),
-    "weights' zero point": (
-        lambda n: n.op("MatMul", vector(n), n.quant(n.normal(6, 2), 0.3, zero=1)),
-        "MatMul",
-        "weights have a zero point",
     ),
     "too wide": (
         lambda n: n.quant(dense(n, vector(n)), 0.07, 12),

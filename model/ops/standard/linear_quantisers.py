@@ -1,0 +1,43 @@
+"""QuantizeLinear and DequantizeLinear."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stitchboard.model.ir.facts import TensorFacts
+from stitchboard.model.ir.records import Node, canonical_domain
+from stitchboard.model.ir.tensor_data import Array
+
+LINEAR_QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
+
+
+def is_linear_quantiser(node: Node) -> bool:
+    return node.op_type in LINEAR_QUANTISERS and not canonical_domain(node.domain)
+
+
+def as_operand(node: Node, values: Array, shape: Sequence[int]) -> Array:
+    """A scale or zero point, for the tensor, an axis or blocks, as an operand of that shape."""
+    if values.size == 1:
+        return values.reshape(())
+    axis = node.get("axis", 1) % len(shape)
+    if block := node.get("block_size", 0):
+        return values.repeat(block, axis).take(np.arange(shape[axis]), axis)
+    return values.reshape(-1, *(1,) * (len(shape) - 1 - axis))
+
+
+def clip_limits(
+    node: Node, facts: Callable[[str], TensorFacts], low: float, high: float
+) -> tuple[float, float] | None:
+    """What a Clip leaves of levels from `low` to `high`. None unless it is one with fixed ends."""
+    if node.op_type != "Clip" or canonical_domain(node.domain):
+        return None
+    given = zip((*node.inputs[1:], "", ""), (low, high), strict=False)
+    first, last = (facts(name).scalar() if name else end for name, end in given)
+    if first is None or last is None:
+        return None
+    return min(max(low, first), last), min(max(high, first), last)
+
+
+def linear_levels(values: Array, scale: Array, zero_point: Array, low: float, high: float) -> Array:
+    """QuantizeLinear's integers. Unlike Quant, it adds the zero point after it has rounded."""
+    return np.asarray(np.clip(np.rint(values / scale) + zero_point, low, high))
