@@ -16,6 +16,7 @@ from stitchboard.model.ops import ranges
 from stitchboard.model.ops.attribute_text import coerce, guess_kind, value_text
 from stitchboard.model.ops.attributes import Attr, Role
 from stitchboard.model.ops.definition import OpDefinition
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.functions import function_definition
 from stitchboard.model.ops.registry import Registry, uses_old_dialect
@@ -42,13 +43,15 @@ class FoldingChoice(NamedTuple):
     cycles: int | None
 
 
-def folding_choices(definition: OpDefinition, node: Node, name: str) -> list[FoldingChoice] | None:
+def folding_choices(
+    definition: OpDefinition, node: Node, name: str, dialect: Dialect = Dialect.V0_10
+) -> list[FoldingChoice] | None:
     """The legal values of PE or SIMD, with the cycles that each gives. None if it does not fold."""
 
     def trial(value: int) -> tuple[Layer | None, list[Diagnostic]]:
         others = tuple(item for item in node.attributes if item.name != name)
         attributes = (*others, Attribute(name, AttributeKind.INT, value))
-        op, found = read_op(definition, replace(node, attributes=attributes))
+        op, found = read_op(definition, replace(node, attributes=attributes), dialect)
         return op if isinstance(op, Layer) else None, found
 
     layer, _ = trial(1)

@@ -22,14 +22,15 @@ from stitchboard.passes.partitioning.partition import is_hardware
 MODELS_FOLDER = "intermediate_models"
 PARENT = "dataflow_parent"  # saved along the way by the step that partitions
 _PARTITIONING = "create_dataflow_partition"
-# FINN's standard steps. Releases agree on the order of the first six, but not of the rest.
+# FINN's standard steps. Releases agree on the order of the first seven, but not of the rest.
 _STANDARD = (
-    "qonnx_to_finn", "tidy", "streamline", "convert_to_h", _PARTITIONING, "specialize_layers",
-    "target_fps", "folding_config", "minimize_bit_width", "transpose_decomposition",
-    "estimate_reports", "codegen", "ipgen", "fifo_depths", "stitched_ip", "rtlsim_performance",
-    "out_of_context", "bitfile", "driver", "deployment",
+    "qonnx_to_finn", "tidy", "streamline", "convert_to_h", "bit_width_initial", _PARTITIONING,
+    "specialize_layers", "target_fps", "folding_config", "minimize_bit_width",
+    "transpose_decomposition", "estimate_reports", "ddr_weight_offsets", "codegen", "ipgen",
+    "fifo_depths", "generate_hardware", "stitched_ip", "rtlsim_performance", "out_of_context",
+    "prepare_synthesis", "bitfile", "driver", "deployment",
 )  # fmt: skip
-_AGREED = 6
+_AGREED = 7
 _STARTED = re.compile(r"Running step: (\w+)")
 _NUMBERED = re.compile(r"([0-9]{1,4})_")
 
@@ -147,9 +148,10 @@ def _recorded_order(build: Path, names: list[str]) -> list[str]:
     with suppress(UnreadableFile):
         for line in read_lines(build / "build_dataflow.log"):
             started += filter(known.__contains__, _STARTED.findall(line))
-    with suppress(UnreadableFile):
-        if isinstance(timed := read_json(build / "time_per_step.json"), dict):
-            started += filter(known.__contains__, timed)
+    for folder in (build, build / "report"):  # finn-plus keeps it among the reports
+        with suppress(UnreadableFile):
+            if isinstance(timed := read_json(folder / "time_per_step.json"), dict):
+                started += filter(known.__contains__, timed)
     return _as_one_flow(started)
 
 

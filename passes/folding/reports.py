@@ -10,17 +10,22 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from stitchboard.model.formats.arrays import as_cell
+from stitchboard.model.ops.attributes import Values
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.resources import KINDS, Resources
 from stitchboard.model.storage.atomic import atomic_write
 from stitchboard.model.storage.output_folder import write_files
 from stitchboard.model.support.wording import printable
 from stitchboard.passes.folding import columns
 from stitchboard.passes.folding.estimates import Estimate, Row
+from stitchboard.passes.hardware.streams import Stage
 
+_COMPARED_BY_PLUS = {"resType": ("dsp", "lut"), "ram_style": ("block", "distributed", "ultra")}
 _STYLE = """
 body { font: 14px/1.45 system-ui, sans-serif; color: #1c2230; background: #fff; margin: 28px; }
 h1 { font-size: 22px; margin: 0; } h2 { font-size: 16px; margin: 26px 0 8px; }
@@ -94,9 +99,22 @@ def _entry(found: Resources | None) -> dict[str, float]:
     }
 
 
+def _every_setting(stage: Stage) -> list[Values]:
+    """What finn-plus compares: each choice of multipliers with each choice of memory."""
+    known = stage.definition.by_name
+    offered = {
+        name: [value for value in values if known[name].fault(value) is None]
+        for name, values in _COMPARED_BY_PLUS.items()
+        if name in known
+    }
+    return [dict(zip(offered, values, strict=True)) for values in product(*offered.values())]
+
+
 def _alternatives(row: Row, is_versal: bool) -> list[Resources | None]:
-    if row.stage is None or not (settings := row.stage.layer.alternatives):
+    if row.stage is None:
         return [row.resources]
+    is_plus = row.stage.layer.dialect is Dialect.PLUS
+    settings = _every_setting(row.stage) if is_plus else row.stage.layer.alternatives or [{}]
     return [row.stage.trial(changes).resources(is_versal) for changes in settings]
 
 

@@ -80,6 +80,8 @@ class Elementwise(Layer):
     KEEPS_ROWS_APART = True
     INPUTS = ("left operand", "right operand")
     ACCEPTS_ANY_DATATYPE = True
+    misreads_bipolar = True
+
     operation: str
     operands: tuple[Stream, ...]
     constant_ports: frozenset[int]

@@ -394,9 +394,18 @@ class Accumulator(Layer):
         yield from self.check_weight_shape(inputs)
         yield from check_values(inputs[1], self.weight_type, "weights", "weightDataType")
         if self.has_thresholds:
-            yield from self.staircase.check(inputs[2], self.accumulator_type, "accDataType")
+            faults = self.staircase.check(inputs[2], self.accumulator_type, "accDataType")
+            yield from (self._unless_unrounded(fault, inputs[2]) for fault in faults)
         if self.input_type.is_integer and self.weight_type.is_integer:
             yield from self._check_sums(inputs)
+
+    def _unless_unrounded(self, fault: Diagnostic, thresholds: TensorFacts) -> Diagnostic:
+        """The fault, or a warning if it only lacks the rounding that later FINNs put off."""
+        is_put_off = self.dialect is not Dialect.V0_10 and self.input_type.is_integer
+        if fault.code != "values.range" or not is_put_off or whole_numbers(thresholds) is not None:
+            return fault
+        message = "The thresholds are not whole numbers yet. FINN's bit minimising rounds them up."
+        return warning("finn.unrounded", message)
 
     def _check_sums(self, inputs: Inputs) -> Iterator[Diagnostic]:
         given, weights = ranges.arriving(inputs[0], self.input_type), inputs[1].data

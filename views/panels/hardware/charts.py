@@ -155,10 +155,8 @@ def _question(estimate: Estimate, locked: frozenset[int], options: dict[str, Any
     design = estimate.design
     layers = [
         stage.layer
-        if stage.node.id in locked
-        else stage.trial(
-            {"PE": 1, "SIMD": 1, "parallel_window": 0} if stage.has("SIMD") else {"PE": 1}
-        )
+        if stage.node.id in locked or not stage.layer.foldings
+        else stage.trial({"parallel_window": 0} | {f.attribute: 1 for f in stage.layer.foldings})
         for stage in design.layers
     ]
     wires = [[stage.node.id for stage in link.stages] for link in design.links]

@@ -278,7 +278,7 @@ class HardwarePanel(Panel):
         lines = [f"{key}: {text}" for key, text in estimate.network_facts(clock).items()]
         for widget in (self.speed, self.facts):
             widget.setToolTip(tooltip(*lines, *sheet.remarks))
-        warnings = [text for text in (estimate.split, *estimate.obstacles) if text]
+        warnings = estimate.warnings
         show_line(self.obstacles, " ".join(warnings), "warning")
         self.obstacles.setToolTip(tooltip(*warnings))
         for meter, reading in zip(self.meters, sheet.readings, strict=True):
@@ -366,10 +366,13 @@ def _headline(sheet: Sheet, clock: float) -> tuple[str, str]:
     if estimate.split_by:
         speed = "No frame rate"
     elif rate and estimate.is_timed_fully:
+        speed = f"≤ {speed}" if estimate.is_fps_upper_bound else speed
         facts.append(f"estimated latency {duration_text(estimate.critical_path * clock)}")
     elif rate:
         speed = f"≤ {speed}"
         facts.append("without the faulty layers")
+    if rate and estimate.uncertain:
+        speed += ", uncertain"
     if slowest:
         facts.append(f"slowest {slowest.label}")
     return f"{speed}  {change}".strip(), " · ".join(facts)

@@ -10,11 +10,13 @@ from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ir.facts import TensorFacts
 from stitchboard.model.ir.layouts import channel_axis
 from stitchboard.model.ir.tensor_data import Array, computable, is_real
+from stitchboard.model.ops.finn.bodies import FinnLoop
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.staircases import StaircaseSteps, steps_of
 from stitchboard.passes.analysis.tensor_statistics import Statistics, statistics
 from stitchboard.passes.comparison.values import Gap
 from stitchboard.passes.execution.planner import partition_prefix
+from stitchboard.passes.execution.unrolling import turn_prefix
 from stitchboard.views.diagram.cards import input_names
 from stitchboard.views.state import DocumentState
 
@@ -73,6 +75,15 @@ def tensor_choices(state: DocumentState) -> list[TensorChoice]:
             TensorChoice(prefix + name, "inside", facts)
             for name, facts in tensors
             if name not in outputs
+        ]
+    if isinstance(loop := result.evaluation.op, FinnLoop):
+        body = result.node.get("body")
+        prefix, inside = partition_prefix(state.scope, result.node), analysis.graphs[body.id]
+        names = [name for name in body.index.producer if name not in body.index.output_names]
+        listed += [
+            TensorChoice(prefix + turn_prefix(turn) + name, "inside", inside.tensor(name))
+            for turn in range(min(loop.turns, _MOST_OFFERED))
+            for name in names
         ]
     return listed[:_MOST_OFFERED]
 
