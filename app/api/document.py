@@ -31,7 +31,14 @@ from stitchboard.app.api.graph import (
 from stitchboard.app.api.progress import shown_progress
 from stitchboard.app.api.results import DiffResult, Result, ResultList, html_block, html_table
 from stitchboard.app.api.signatures import PathName, as_path, checked_methods
-from stitchboard.app.operations import estimation, execution, extraction, simulation, stitching
+from stitchboard.app.operations import (
+    deployment,
+    estimation,
+    execution,
+    extraction,
+    simulation,
+    stitching,
+)
 from stitchboard.app.operations.arguments import RECIPE, ArgumentError, check_target
 from stitchboard.app.operations.description import info_json, versions_json
 from stitchboard.app.operations.problems import Problem, problems_json, problems_of
@@ -46,6 +53,8 @@ from stitchboard.model.support.wording import plural, printable
 from stitchboard.passes.analysis.versions.report import version_report
 from stitchboard.passes.comparison.values import Tolerance
 from stitchboard.passes.core.subprocesses import cancelled_by_signals
+from stitchboard.passes.deployment.preparation import prepare_deployment
+from stitchboard.passes.deployment.runner import deploy
 from stitchboard.passes.edits.recipes.recipe import record, write_recipe
 from stitchboard.passes.edits.structure.clips import copy_nodes
 from stitchboard.passes.folding.reports import summary
@@ -322,18 +331,45 @@ class Document(Editor):
         script_only: bool = False,
     ) -> Result:
         """Stitches the layers into one Vivado IP in a folder. The document is unchanged."""
-        if isinstance(remap, Mapping):
-            remap = [f"{old}={new}" for old, new in remap.items()]
         settings = stitching.tool_settings(vivado=vivado, vivado_prefix=prefix, finn_root=finn_root)
         request = stitching.request_for(
             self._workspace, as_path(output), part, clock_ns, ip_name, vitis, layers, dialect,
-            _names(remap), script_only, settings,
+            _remaps(remap), script_only, settings,
         )  # fmt: skip
         with shown_progress("Stitching") as progress, cancelled_by_signals(progress):
             prepared = prepare(self._workspace.analyse(progress), request, progress)
             if prepared.errors:
                 raise _preflight_error(prepared)
             return _stitch_result(prepared, stitching.stitch(prepared, settings, progress))
+
+    def deploy(
+        self,
+        output: PathName,
+        *,
+        part: str,
+        clock_ns: float = DEFAULT_CLOCK_NS,
+        script_only: bool = False,
+        no_proof: bool = False,
+        layers: Literal["finn", "builtin"] | None = None,
+        finn_root: PathName | None = None,
+        dialect: str = "v0.10",
+        remap: str | Mapping[PathName, PathName] | Iterable[str] = (),
+        vivado: PathName | None = None,
+        prefix: str | None = None,
+    ) -> Result:
+        """Proves the design in a DMA shell, and writes it with a driver and, if there is a Vivado,
+        a bitfile. The document is unchanged."""
+        settings = stitching.tool_settings(vivado=vivado, vivado_prefix=prefix, finn_root=finn_root)
+        request = deployment.request_for(
+            self._workspace, as_path(output), part, clock_ns, layers, dialect, _remaps(remap),
+            script_only, not no_proof, settings,
+        )  # fmt: skip
+        with shown_progress("Deploying") as progress, cancelled_by_signals(progress):
+            prepared = prepare_deployment(self._workspace.analyse(progress), request, progress)
+            if prepared.errors:
+                raise _preflight_error(prepared)
+            with stitching.naming_layers(prepared):
+                return Result(deployment.deployment_json(deploy(prepared, settings, progress)))
 
     # Other models and files
 
@@ -423,6 +459,12 @@ class Document(Editor):
         return html_block(caption) + html_table(rows, len(ops))
 
 
+def _remaps(remap: str | Mapping[PathName, PathName] | Iterable[str]) -> Iterable[str]:
+    if isinstance(remap, Mapping):
+        return [f"{old}={new}" for old, new in remap.items()]
+    return _names(remap)
+
+
 def _preflight_error(prepared: Preparation) -> ToolError:
     lines = [
         f"The preflight found {plural(len(prepared.errors), 'obstacle')}. Nothing was written."
@@ -436,22 +478,13 @@ def _preflight_error(prepared: Preparation) -> ToolError:
 
 
 def _stitch_result(prepared: Preparation, made: Path | VivadoReport | None) -> Result:
-    folder, nodes = prepared.request.folder, prepared.hardware.model.graph.nodes
-    report = made if isinstance(made, VivadoReport) else VivadoReport()
-    is_stitched, timing = not isinstance(made, Path), report.timing
+    folder, is_stitched = prepared.request.folder, not isinstance(made, Path)
     return Result(
         {
             "script": str(folder / SCRIPT),
             "ip": str(folder / "ip") if is_stitched else None,
             "model": str(folder / MARKED_MODEL) if is_stitched else None,
-            "total": report.total,
-            "slack_ns": timing and timing.slack_ns,
-            "meets_timing": timing and timing.is_met,
-            "nodes": [
-                {"name": node.name, **usage, "slack_ns": report.slack_ns.get(node.id)}
-                for node in nodes
-                if (usage := report.layers.get(node.id, {})) or node.id in report.slack_ns
-            ],
+            **stitching.report_json(prepared, None if isinstance(made, Path) else made),
             **problems_json(problems_of(prepared.hardware, prepared.diagnostics)),
         }
     )

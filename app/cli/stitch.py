@@ -9,9 +9,11 @@ import typer
 
 from stitchboard.app.cli.common import (
     PROBLEMS_FOUND,
+    AsJson,
     File,
     app,
     open_model,
+    print_json,
     warn,
 )
 from stitchboard.app.operations.problems import problems_of
@@ -25,43 +27,47 @@ if TYPE_CHECKING:
     from stitchboard.passes.stitching.reports import VivadoReport
 
 Text = str | None
+Folder = Annotated[
+    Path, typer.Option("-o", "--output", metavar="DIR", help="The project's folder.")
+]
+Clock = Annotated[float, typer.Option(help="The clock period.")]
+Layers = Annotated[
+    Text,
+    typer.Option(
+        metavar="finn|builtin", help="By default builtin, if the model has no generated IP."
+    ),
+]
+FinnRoot = Annotated[Path | None, typer.Option(help="The folder that holds finn-rtllib.")]
+Dialect = Annotated[
+    str, typer.Option(help="v0.10, dev, finn-plus, v0.9 or v0.5, where the IP does not tell.")
+]
+Remaps = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OLD=NEW", help="Look under NEW for paths under OLD. May repeat."),
+]
+Vivado = Annotated[Text, typer.Option(metavar="EXE", help="The vivado program.")]
+Prefix = Annotated[Text, typer.Option(help="A command to run Vivado through, such as srun.")]
 _COLOURS = {Level.STAGE: 36, Level.WARNING: 33, Level.CRITICAL: 35, Level.ERROR: 31}
 
 
 @app.command()
 def stitch(
     file: File,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="The project's folder.")
-    ],
+    output: Folder,
     part: Annotated[str, typer.Option(help="A board such as ZCU104, or a part name.")],
-    clock_ns: Annotated[float, typer.Option(help="The clock period.")],
+    clock_ns: Clock,
     ip_name: Annotated[
         str, typer.Option(help="Name of the block design and the IP.")
     ] = "finn_design",
     vitis: Annotated[
         bool, typer.Option("--vitis", help="Synthesise, and package a Vitis kernel.")
     ] = False,
-    layers: Annotated[
-        Text,
-        typer.Option(
-            metavar="finn|builtin", help="By default builtin, if the model has no generated IP."
-        ),
-    ] = None,
-    finn_root: Annotated[
-        Path | None, typer.Option(help="The folder that holds finn-rtllib.")
-    ] = None,
-    dialect: Annotated[
-        str, typer.Option(help="v0.10, dev, finn-plus, v0.9 or v0.5, where the IP does not tell.")
-    ] = "v0.10",
-    remap: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OLD=NEW", help="Look under NEW for paths under OLD. May repeat."),
-    ] = None,
-    vivado: Annotated[Text, typer.Option(metavar="EXE", help="The vivado program.")] = None,
-    prefix: Annotated[
-        Text, typer.Option(help="A command to run Vivado through, such as srun.")
-    ] = None,
+    layers: Layers = None,
+    finn_root: FinnRoot = None,
+    dialect: Dialect = "v0.10",
+    remap: Remaps = None,
+    vivado: Vivado = None,
+    prefix: Prefix = None,
     script_only: Annotated[
         bool, typer.Option("--script-only", help="Write the script, and stop.")
     ] = False,
@@ -70,6 +76,7 @@ def stitch(
     from stitchboard.app.operations import stitching
     from stitchboard.passes.core.subprocesses import cancelled_by_signals
     from stitchboard.passes.stitching.preparation import prepare
+    from stitchboard.passes.stitching.request import MARKED_MODEL
 
     workspace, progress = open_model(file), _terminal_progress()
     settings = stitching.tool_settings(vivado=vivado, vivado_prefix=prefix, finn_root=finn_root)
@@ -88,7 +95,59 @@ def stitch(
     if isinstance(result, Path):
         print(f"Wrote {result}.")
     else:
-        _print_result(prepared, result)
+        _print_report(prepared, result)
+        ip = prepared.request.folder / "ip"
+        marked = f"The marked model is {MARKED_MODEL} beside it."
+        print(printable(f"Stitched. The IP is in {ip}. {marked}"))
+
+
+@app.command()
+def deploy(
+    file: File,
+    output: Folder,
+    part: Annotated[str, typer.Option(help="A Zynq board such as Pynq-Z2, or a part name.")],
+    clock_ns: Clock = 10.0,
+    script_only: Annotated[
+        bool, typer.Option("--script-only", help="Prove and write the folder, but run no Vivado.")
+    ] = False,
+    no_proof: Annotated[
+        bool, typer.Option("--no-proof", help="Do not run the driver and shell in Verilator.")
+    ] = False,
+    layers: Layers = None,
+    finn_root: FinnRoot = None,
+    dialect: Dialect = "v0.10",
+    remap: Remaps = None,
+    vivado: Vivado = None,
+    prefix: Prefix = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a bitfile and a driver for a PYNQ board, proven in Verilator. FILE is not changed."""
+    from stitchboard.app.operations import deployment, stitching
+    from stitchboard.passes.core.subprocesses import cancelled_by_signals
+    from stitchboard.passes.deployment import runner
+    from stitchboard.passes.deployment.preparation import prepare_deployment
+
+    workspace, progress = open_model(file), Progress() if as_json else _terminal_progress()
+    settings = stitching.tool_settings(vivado=vivado, vivado_prefix=prefix, finn_root=finn_root)
+    request = deployment.request_for(
+        workspace, output, part, clock_ns, layers, dialect, remap or (), script_only, not no_proof,
+        settings,
+    )  # fmt: skip
+    analysis = workspace.analyse()
+    with cancelled_by_signals(progress):
+        prepared = prepare_deployment(analysis, request, progress)
+        _print_preflight(prepared)
+        if prepared.errors:
+            raise typer.Exit(PROBLEMS_FOUND)
+        progress.log.add(prepared.summary)
+        with stitching.naming_layers(prepared):
+            result = runner.deploy(prepared, settings, progress)
+    if as_json:
+        print_json(deployment.deployment_json(result))
+        return
+    _print_report(prepared, result.report)
+    steps = (f"  {number}. {step}" for number, step in enumerate(result.left_to_do, 1))
+    print(*map(printable, (f"{result.outcome} Left to do:", *steps)), sep="\n")
 
 
 def _terminal_progress() -> Progress:
@@ -121,9 +180,8 @@ def _print_preflight(prepared: "Preparation") -> None:
         warn([f"Passes that may help, with `stitchboard apply`: {' '.join(words)}"])
 
 
-def _print_result(prepared: "Preparation", report: "VivadoReport | None") -> None:
+def _print_report(prepared: "Preparation", report: "VivadoReport | None") -> None:
     from stitchboard.passes.stitching.reports import describe_timing, describe_usage
-    from stitchboard.passes.stitching.request import MARKED_MODEL
 
     if report is not None:
         for node in prepared.hardware.model.graph.nodes:
@@ -136,8 +194,6 @@ def _print_result(prepared: "Preparation", report: "VivadoReport | None") -> Non
             print(describe_usage(report))
         if report.timing:
             print(describe_timing(report.timing))
-    ip = prepared.request.folder / "ip"
-    print(printable(f"Stitched. The IP is in {ip}. The marked model is {MARKED_MODEL} beside it."))
 
 
 @app.command()

@@ -1,8 +1,10 @@
 """Stitches a model into a Vivado IP, and keeps the settings of the outside tools."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.ir.edits import RunPass
@@ -73,12 +75,33 @@ def stitch(
         if not (prepared.request.folder / MARKED_MODEL).exists():  # a result keeps its own script
             advice += f" The script is {export_script(prepared, progress)}."
         raise ToolError(fault.message, advice) from fault
-    try:
+    with naming_layers(prepared):
         return runner.stitch(prepared, vivado, progress).report
+
+
+@contextmanager
+def naming_layers(prepared: Preparation) -> Iterator[None]:
+    """Begins a tool's error with the name of the layer that it concerns."""
+    try:
+        yield
     except ToolError as fault:
         if fault.node is None or (place := prepared.hardware.model.find(fault.node)) is None:
             raise
         raise ToolError(f"{place[0].label(place[1])}: {fault.message}", fault.advice) from fault
+
+
+def report_json(prepared: Preparation, report: VivadoReport | None) -> dict[str, Any]:
+    report = report or VivadoReport()
+    return {
+        "total": report.total,
+        "slack_ns": report.timing and report.timing.slack_ns,
+        "meets_timing": report.timing and report.timing.is_met,
+        "nodes": [
+            {"name": node.name, **usage, "slack_ns": report.slack_ns.get(node.id)}
+            for node in prepared.hardware.model.graph.nodes
+            if (usage := report.layers.get(node.id, {})) or node.id in report.slack_ns
+        ],
+    }
 
 
 def tool_settings(**given: object) -> ToolSettings:

@@ -47,7 +47,7 @@ def recorded(folder):
         cells[path] = {"kind": kind, **own[kind]} | (
             {"config": properties[path]} if path in properties else {}
         )
-    clocks = {name: pin for name, pin, kind in events["port"] if kind == "in"}
+    clocks = {name: pin for name, pin, kind in events.get("port", ()) if kind == "in"}
     nets = networkx.Graph([*events.get("net", ()), *clocks.items()])
     return {
         "project": dict(zip(("name", "part"), events["project"][0], strict=True))
@@ -58,9 +58,9 @@ def recorded(folder):
         "interface_connections": {tuple(sorted(pair)) for pair in events.get("interface", ())},
         "clock_reset_nets": {name: networkx.descendants(nets, name) for name in clocks},
         "external_ports": {
-            name: (_KINDS[kind], pin) for name, pin, kind in events["port"] if kind != "in"
+            name: (_KINDS[kind], pin) for name, pin, kind in events.get("port", ()) if kind != "in"
         },
-        "package": dict(events["package"]),
+        "package": dict(events.get("package", ())),
         "properties": properties,
         "commands": [name for (name,) in events["command"]],
         "events": events,

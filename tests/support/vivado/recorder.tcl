@@ -52,7 +52,9 @@ proc dispatch {name options count args} {
   $name $o $rest
 }
 namespace eval ipx {}
-array set S {repos {} files {} cells {} pins {} ports {} joined {} segments {} groups {} packaged {}}
+array set S {repos {} files {} cells {} pins {} ports {} joined {} segments {} groups {} packaged {} zynq {}}
+set here [file dirname [file normalize [info script]]]
+source $here/zynq.tcl
 
 # Project
 command create_project {-part= -force} 2 {
@@ -62,12 +64,15 @@ command create_project {-part= -force} 2 {
   foreach path $old { file delete -force $path }
   file mkdir $S(folder)/$S(project).srcs
   spill $S(folder)/$S(project).xpr [pid]
-  note project $S(project) [dict get $o -part]
+  note project $S(project) [set S(part) [dict get $o -part]]
 }
 command set_msg_config {-id= -suppress -new_severity=} 0 {}
 command current_project {} 0 { return project }
 command current_fileset {} 0 { return fileset }
-command get_runs {} 1 { return run }
+command get_runs {} 1 {
+  if {$rest ni {synth_1 impl_1}} { fail {Vivado 12-821} "No runs matched '$rest'" }
+  return run
+}
 command add_files {-norecurse} 1 {
   foreach path [lindex $rest 0] {
     if {![file isfile $path]} { fail {Vivado 12-172} "File '$path' does not exist" }
@@ -104,12 +109,16 @@ command update_ip_catalog {} 0 {
     dict set ::catalogue xilinx.com:hls:$name:1.0 $pins
   }
 }
-proc module_pins {module} {
+proc module_pins {module cell} {
   foreach path $::S(files) {
     set text [slurp $path]
     if {![regexp -line "^\\s*module\\s+$module\\M" $text]} continue
     if {[file extension $path] ne ".v"} { fail {filemgmt 56-195} "Reference '$module' is SystemVerilog" }
     set pins {}
+    foreach {-> top bus} [regexp -all -inline -nocase {\[(\d+):0\] (\w+)_tdata} $text] {
+      dict set ::S(widths) $cell/$bus [expr {$top + 1}]
+      if {[regexp "put wire ${bus}_tlast" $text]} { lappend ::S(framed) $cell/$bus }
+    }
     foreach {-> way name} [regexp -all -inline -line {^\s*(in|out)put\s+(?:wire\s+)?(?:\[[^]]*\]\s*)?(\w+)} $text] {
       if {[regexp -nocase {(.*)_tdata$} $name -> bus]} { dict set pins $bus [expr {$way eq "in" ? "slave" : "master"}]
       } elseif {[regexp -nocase {(.*)_awaddr$} $name -> bus]} { dict set pins $bus lite
@@ -140,10 +149,11 @@ command create_bd_cell {-type= -vlnv= -reference=} 1 {
   switch [dict get $o -type] {
     ip {
       set reference [dict get $o -vlnv]
-      if {![dict exists $::catalogue $reference]} { fail {BD 5-390} "IP definition not found for VLNV: $reference" }
-      set pins [dict get $::catalogue $reference]
+      if {[set ip [zynq_ip_of $reference]] ne ""} { new_zynq_cell $path $ip
+      } elseif {[dict exists $::catalogue $reference]} { set pins [dict get $::catalogue $reference]
+      } else { fail {BD 5-390} "IP definition not found for VLNV: $reference" }
     }
-    module { set pins [module_pins [set reference [dict get $o -reference]]] }
+    module { set pins [module_pins [set reference [dict get $o -reference]] $path] }
   }
   dict set S(cells) $path [dict get $o -type]
   dict for {pin kind} $pins { dict set S(pins) $path/$pin $kind }
@@ -198,13 +208,21 @@ command connect_bd_intf_net {} 2 {
     fail {BD 41-84} "'/$a' and '/$b' are in different hierarchies"
   }
   set kinds [lsort [list [kind_of $a] [kind_of $b]]]
-  if {$crosses ? [kind_of $a] ne [kind_of $b] : $kinds ne "master slave"} {
+  if {$crosses ? [kind_of $a] ne [kind_of $b] : $kinds ni {{master slave} {axi_master axi_slave}}} {
     fail {BD 41-171} "The modes of '/$a' and '/$b' are incompatible"
   }
   occupy $a $b; occupy $b $a
+  lappend S(links) $a $b
   note interface $a $b
 }
-command connect_bd_net {} 2 { occupy {*}[lreverse $rest]; note net {*}$rest }
+command connect_bd_net {} 2 {
+  lassign $rest source target
+  set is_driver [expr {[kind_of $source] eq "out" || [dict exists $S(ports) $source] || [is_inner $source $target]}]
+  if {!$is_driver || [kind_of $target] ne "in"} { fail {BD 41-84} "'/$source' cannot drive '/$target'" }
+  occupy $target $source
+  dict set S(drivers) $target $source
+  note net {*}$rest
+}
 proc export {pin} {
   occupy $pin port
   for {set n 0} {[dict exists $::S(ports) [set name [file tail $pin]_$n]]} {incr n} {}
@@ -213,6 +231,7 @@ proc export {pin} {
 command make_bd_pins_external {} 1 { export [lindex $rest 0] }
 command make_bd_intf_pins_external {} 1 { export [lindex $rest 0] }
 command assign_bd_address {} 0 {
+  set S(addressed) 1
   dict for {port pin} $S(ports) {
     if {[kind_of $pin] eq "memory"} { dict set S(segments) [file dirname $pin]/Data_[file tail $pin]/SEG_${port}_Reg 1 }
   }
@@ -226,6 +245,13 @@ command set_property {-dict= -name= -value= -objects=} {0 1 3} {
   set object [lindex $rest end]
   if {$object eq ""} { fail {Common 17-55} "'set_property' expects at least one object" }
   foreach {key value} [expr {[dict exists $o -dict] ? [dict get $o -dict] : [lrange $rest 0 1]}] {
+    if {$key eq "board_part"} { choose_board $value }
+    if {$key eq "top"} { set S(top) $value }
+    if {[dict exists $S(zynq) $object]} {
+      if {![regsub {^CONFIG\.} $key {} name]} { fail {Common 17-54} "/$object has no property $key" }
+      configure $object [list $name $value]
+    }
+    if {$key in {CONFIG.INIT_FILE CONFIG.MEM_INIT} && ![file exists $value]} { fail {IP_Flow 19-3461} "No file '$value'" }
     if {$key eq "ip_repo_paths"} {
       foreach repo [set S(repos) $value] { note repository $repo }
     } elseif {$key eq "name"} {
@@ -238,6 +264,7 @@ command set_property {-dict= -name= -value= -objects=} {0 1 3} {
 command get_property {} 2 {
   switch [lindex $rest 0] {
     PROGRESS { return [expr {[info exists S(progress)] ? $S(progress) : "100%"}] }
+    STATS.WNS - STATS.WHS { return [run_statistic [lindex $rest 0]] }
     CONFIG.ADDR_WIDTH { return 13 }
     NAME { return [lindex $rest 1] }
     default { fail {Common 17-54} "The object does not have a property '[lindex $rest 0]'" }
@@ -249,6 +276,7 @@ command validate_bd_design {} 0 {
     set is_optional [expr {$kind in {out lite} || [regexp {wstrm/s_axis_0$|^Thresholding_rtl\w*/in1_V$} $pin]}]
     if {!$is_optional && ![dict exists $S(joined) $pin outside]} { fail {BD 41-758} "'/$pin' is not connected" }
   }
+  if {[info exists S(ps)]} validate_zynq
   dict for {port pin} $S(ports) { note port $port $pin [kind_of $pin] }
 }
 command save_bd_design {} 0 { spill $S(bd) {} }
@@ -260,20 +288,29 @@ command make_wrapper {-files= -top} 0 {
 command generate_target {} 2 {}
 command synth_design {-rtl -top=} 0 {}
 command close_design {} 0 {}
-command launch_runs {-jobs=} 1 {}
+command launch_runs {-jobs= -to_step=} 1 {
+  if {[info exists S(ps)]} { launch $rest [expr {[dict exists $o -to_step] ? [dict get $o -to_step] : {}}] }
+  lappend S(runs) $rest
+}
 command wait_on_run {} 1 {}
-command open_run {-name=} 1 {}
+command open_run {-name=} 1 {
+  if {$rest ni $S(runs)} { fail {Common 17-69} "Run '$rest' has not been launched" }
+  set S(opened) 1
+}
 command create_clock {-period=} 1 {}
 foreach name {write_verilog write_checkpoint write_xdc} { command $name {-force -mode=} 1 { spill [lindex $rest 0] {} } }
-set here [file dirname [file normalize [info script]]]
+proc report {kind file} {
+  if {![info exists ::S(opened)]} { fail {Common 17-53} "No open design" }
+  if {[info exists ::S(ps)]} { spill $file [zynq_$kind] } else { file copy $::here/$kind.rpt $file }
+}
 # STANDIN_OLD makes it a release that lacks an option.
 set small [expr {[info exists env(STANDIN_OLD)] ? {} : {-hierarchical_min_primitive_count=}}]
 command help {} 1 { return "report_utilization \[-hierarchical\] \[$::small\]" }
 command report_utilization "-hierarchical -hierarchical_depth= -file= $small" 0 {
   note utilisation {*}[dict remove $o -file]
-  file copy $::here/utilisation.rpt [dict get $o -file]
+  report utilisation [dict get $o -file]
 }
-command report_timing_summary {-max_paths= -file=} 0 { file copy $::here/timing.rpt [dict get $o -file] }
+command report_timing_summary {-max_paths= -file=} 0 { report timing [dict get $o -file] }
 
 # Packaging
 command ipx::package_project {-root_dir= -vendor= -library= -taxonomy= -module= -import_files} 0 {
