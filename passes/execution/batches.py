@@ -43,13 +43,13 @@ from stitchboard.passes.execution.program import (
 
 _MEAN_BYTES = 600_000  # of a batch's tensors: they stay in the cache, and yet repay a call
 _STAGE_BYTES = 12 << 20  # of all that one step makes of a batch
-_MOST_IN_BATCH = 1024
-# Element by element, and rounded exactly, so a value's place in a vector register has no say.
-_EXACT = {
-    "Abs", "Add", "Cast", "Ceil", "Clip", "Div", "Equal", "Floor", "Greater", "Identity", "Less",
-    "Max", "Min", "Mul", "Neg", "Relu", "Round", "Sign", "Sub", "Where",
+_MOST_IN_BATCH = 256
+_SMALL = 16 << 10  # bytes of a sample's tensor; beyond, a Scan's turn costs next to nothing
+_ELEMENTWISE = {
+    "Abs", "Add", "Cast", "Ceil", "Div", "Equal", "Floor", "Greater", "Identity", "Less", "Max",
+    "Min", "Mul", "Neg", "Relu", "Round", "Sign", "Sub", "Where",
 }  # fmt: skip
-_SMALL = 4096  # bytes; up to here, a Scan's turn costs more than such an op does
+_BY_IMAGE = {"AveragePool", "BatchNormalization", "Clip", "Conv", "GlobalAveragePool", "MaxPool"}
 
 Way = Callable[[Sequence[Array]], Sequence[Array]]  # from the stacks read to those made
 
@@ -320,9 +320,9 @@ def _in_turn(
 def _in_runtime(
     stretch: Stretch, example: Mapping[str, Array], reads: list[str], makes: list[str]
 ) -> Way:
-    """Exact elementwise nodes take whole stacks. All others take their turns in a Scan.
+    """Nodes that compute each row alone take all samples as rows. The rest take turns in a Scan.
 
-    So a product keeps the order of its sums, which depends on the number of rows.
+    A product is of the rest, since the order of its sums depends on the number of rows.
     """
     from stitchboard.passes.execution import runtime
 
@@ -330,21 +330,29 @@ def _in_runtime(
     outside = {n for s in sites for n in s.inputs if n} - {n for s in sites for n in s.outputs}
     is_heavy = runtime.needs_threads(example[name] for name in outside)
 
-    def takes_turns(place: int) -> bool:
+    def takes_rows(place: int) -> bool:
         site = sites[place]
-        result = example.get(site.outputs[0])
-        if site.standard_type not in _EXACT or result is None or result.nbytes > _SMALL or is_heavy:
-            return True
-        is_bounded = site.standard_type == "Clip" and varying.intersection(site.inputs[1:])
-        ranks = {example[name].ndim for name in site.inputs if name in varying}
-        return bool(is_bounded) or ranks != {result.ndim}
+        data = [name for name in site.inputs if name in varying]
+        if (
+            is_heavy
+            or len(site.outputs) > 1
+            or (result := example[site.outputs[0]]).nbytes > _SMALL
+        ):
+            return False
+        starts = {(example[n].ndim, *example[n].shape[:1]) for n in (*data, *site.outputs)}
+        is_by_image = site.standard_type in _BY_IMAGE and data == [site.inputs[0]]
+        is_apart = is_by_image or site.standard_type in _ELEMENTWISE
+        return is_apart and starts == {(result.ndim, 1)}
 
     places = [k for k, site in enumerate(sites) if varying.intersection(site.outputs)]
     parts = []
-    for in_turn, group in groupby(places, takes_turns):
+    for as_rows, group in groupby(places, takes_rows):
         part = stretch.only(group)
         given, made = _ports(part.sites, varying)
-        parts.append((given, made, runtime.over_stacks(part, example, given, in_turn, is_heavy)))
+        session = partial(runtime.over_stacks, part, example, given, is_heavy)
+        way = partial(_as_rows, session(in_turn=False)) if as_rows else None
+        is_alike = way is not None and _rounds_alike(way, [example[name] for name in given])
+        parts.append((given, made, way if way and is_alike else session(in_turn=True)))
 
     def run(stacks: Sequence[Array]) -> list[Array]:
         known = dict(zip(reads, stacks, strict=True))
@@ -353,3 +361,20 @@ def _in_runtime(
         return [known[name] for name in makes]
 
     return run
+
+
+def _as_rows(way: Way, stacks: Sequence[Array]) -> list[Array]:
+    return [rows[:, None] for rows in way([stack[:, 0] for stack in stacks])]
+
+
+def _rounds_alike(way: Way, examples: Sequence[Array]) -> bool:
+    """Tries it on dense random values, in which any other order of arithmetic would show."""
+    random = np.random.default_rng(0)
+    stacks = [
+        random.standard_normal((3, *item.shape)).astype(item.dtype)
+        if item.dtype.kind == "f"
+        else np.stack([item] * 3)
+        for item in examples
+    ]
+    alone = (way([stack[number : number + 1] for stack in stacks]) for number in range(3))
+    return all(map(_is_same, way(stacks), map(np.concatenate, zip(*alone, strict=True))))

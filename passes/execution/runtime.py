@@ -95,8 +95,8 @@ def over_stacks(
     stretch: Stretch,
     example: Mapping[str, Array],
     varying: Sequence[str],
-    in_turn: bool,
     is_heavy: bool,
+    in_turn: bool,
 ) -> Callable[[Sequence[Array]], list[Array]]:
     """A function from the stacks of the `varying` inputs to those of all the nodes' outputs.
 
