@@ -12,7 +12,7 @@ from stitchboard.app.shell.feature import Feature
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.passes.flow.stages import FlowStatus, NextStep, flow_status
-from stitchboard.passes.lowering.reasons import SOFTWARE, software_warnings
+from stitchboard.passes.lowering.reasons import SOFTWARE, Reason, software_warnings
 from stitchboard.passes.lowering.single_rule import RuleMatch, offers
 from stitchboard.views.state import Work
 from stitchboard.views.widgets.controls import tooltip
@@ -26,14 +26,14 @@ class _SoftwareWarnings:
 
     def __init__(self, document: Controller) -> None:
         self._document = document
-        self._reasons: Mapping[int, str] = {}
+        self._reasons: Mapping[int, Reason] = {}
 
     def carry_over(self) -> None:
         workspace = self._document.workspace
         if (found := self._changed_findings()) is not None:
             workspace.note_findings(workspace.model, found)
 
-    def show(self, reasons: Mapping[int, str]) -> None:
+    def show(self, reasons: Mapping[int, Reason]) -> None:
         """Lists the reasons for the current model."""
         self._reasons = reasons
         if (found := self._changed_findings()) is not None:

@@ -18,7 +18,7 @@ from stitchboard.passes.folding.minimize_bits import MinimizeBits
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.stitch_mark import is_marked
 from stitchboard.passes.lowering.network import Network
-from stitchboard.passes.lowering.reasons import pending_pass, software_reasons
+from stitchboard.passes.lowering.reasons import Reason, pending_pass, software_reasons
 
 
 class FlowStage(IntEnum):
@@ -50,7 +50,7 @@ class NextStep(Enum):
 class FlowStatus:
     stage: FlowStage
     move: NextStep | None  # None at the end, and where no pass can take the model further
-    reasons: dict[int, str] = field(default_factory=dict)  # by node id: why it is in software
+    reasons: dict[int, Reason] = field(default_factory=dict)  # by node id: why it is in software
     partition: int | None = None  # the node that NextStep.OPEN enters
 
 

@@ -20,10 +20,21 @@ from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.evaluation import read_op
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 
-NO_LAYERS = "The model has no hardware layers. Lower it to hardware first."
 _WEIGHTS_PORT = 1
 PREFERENCE = "preferred_impl_style"
 _LAYERS = Registry({}, old_dialect=False)
+
+
+def no_layers_text(analysis: Analysis) -> str:
+    """Why there is no design in the model's main graph, and what to do."""
+    inside = ((r.node, r.evaluation.inner) for r in analysis.main.nodes.values())
+    files = [node.get("model", "") for node, inner in inside if inner and inner.main.has_layers]
+    if len(files) < 2:
+        return "The model has no hardware layers. Lower it to hardware first."
+    return (
+        f"The hardware layers are in {len(files)} partitions, and each is a design of its own. "
+        f"Open one by a double-click on its node, or by its file: {listing(files, 4)}."
+    )
 
 
 @dataclass(frozen=True, eq=False)

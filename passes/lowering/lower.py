@@ -18,10 +18,9 @@ from stitchboard.passes.lowering.algebra import VIEWS
 from stitchboard.passes.lowering.driver import Driver
 from stitchboard.passes.lowering.network import Network
 from stitchboard.passes.lowering.pool_sizes import settle_pool_sizes
-from stitchboard.passes.lowering.reasons import software_reasons, software_warnings
+from stitchboard.passes.lowering.reasons import ALL_QUANTISERS, software_reasons, software_warnings
 from stitchboard.passes.lowering.rule import LoweringOptions
 from stitchboard.passes.lowering.rules.activations import MOST_BITS
-from stitchboard.passes.lowering.rules.weights import QUANTISERS
 from stitchboard.passes.lowering.write_back import store
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.transform.clean_up import Sort, Tidy
@@ -132,10 +131,11 @@ class RewritingPass(Pass):
         self._report(context)
 
     def _report(self, context: PassContext) -> None:
-        """Warns at each node that this pass should have replaced, and says why it did not."""
+        """Warns at the root causes of the nodes that this pass should have replaced."""
         graph, makes_layers = context.model.graph, schedule.HARDWARE in self.schedules
-        left = {node.id for node in graph.nodes if makes_layers or node.op_type in QUANTISERS}
+        left = {node.id for node in graph.nodes if makes_layers or node.op_type in ALL_QUANTISERS}
         found = software_reasons(context.analysis, context.progress, self.choices) if left else {}
+        left.update(found[key].cause or key for key in left & found.keys())
         reasons = {key: reason for key, reason in found.items() if key in left}
         context.diagnostics += software_warnings(context.model, reasons)
         if makes_layers:

@@ -1,34 +1,54 @@
-"""Why a node is in software, in terms that the user can act on."""
+"""Why a node is in software, in terms that the user can act on.
 
-from collections.abc import Iterable, Iterator, Mapping
+One obstacle keeps many nodes in software: the scales that wait before it, and the layers after it
+that get no integers. So each node is a root cause, the consequence of one, or usual on the host.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from stitchboard.model.ir.diagnostics import Diagnostic, Severity
 from stitchboard.model.ir.records import Model
-from stitchboard.model.ir.value_types import FLOAT, element_name
 from stitchboard.model.ops.partitions import DATAFLOW
+from stitchboard.model.ops.qonnx.general import MultiThreshold
+from stitchboard.model.ops.standard.linear_quantisers import LINEAR_QUANTISERS
 from stitchboard.model.support.progress import Progress
+from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.lowering import schedule
-from stitchboard.passes.lowering.algebra import VIEWS, is_whole, read_affine
-from stitchboard.passes.lowering.driver import attempt
+from stitchboard.passes.lowering.algebra import VIEWS, read_affine
 from stitchboard.passes.lowering.layers import FloatInput
 from stitchboard.passes.lowering.network import Network, NetworkNode, is_layer
-from stitchboard.passes.lowering.rule import Blocked, LoweringOptions, Rule, Site
-from stitchboard.passes.lowering.rules.matrix_layers import UNQUANTISED
-from stitchboard.passes.lowering.rules.moves import move_past_view
+from stitchboard.passes.lowering.obstacles import (
+    PASSES,
+    applies,
+    no_layer,
+    quantisation_obstacle,
+    why_untouchable,
+)
+from stitchboard.passes.lowering.pointwise import is_elementwise
+from stitchboard.passes.lowering.rule import Blocked, LoweringOptions, Site
 from stitchboard.passes.lowering.rules.weights import QUANTISERS
 
 SOFTWARE = "lower.software"
-_CONVERTING = schedule.rules_of(schedule.HARDWARE)
-_PASSES = {
-    "import-qonnx": schedule.rules_of(schedule.IMPORT),
-    # Without what to-hardware does too: a model that lacks only that counts as streamlined.
-    "streamline": [r for r in schedule.rules_of(schedule.STREAMLINE) if r not in _CONVERTING],
-    "to-hardware": _CONVERTING,
-}
+ALL_QUANTISERS = (*QUANTISERS, "FloatQuant", *LINEAR_QUANTISERS)
 # With integer inputs, the passes would have turned these into something else.
-_NEEDS_INTEGERS = ("Conv", "MaxPool", "GlobalMaxPool", "AveragePool", "GlobalAveragePool")
+_NEEDS_INTEGERS = (
+    "Conv", "ConvTranspose", "MaxPool", "GlobalMaxPool", "AveragePool", "GlobalAveragePool",
+)  # fmt: skip
+_FURTHEST = 64  # nodes to look through for a cause
 _HOST = "which is usual and cheap: the host does it"
+_SCALING = "If it holds integers, such as pixels, set its datatype or run merge-input-scaling"
+
+
+class Reason(NamedTuple):
+    text: str  # a clause
+    cause: int | None = None  # the node that keeps this one in software, if it is another
+    is_usual: bool = False  # host work before the first layer or after the last
+
+    @property
+    def is_root(self) -> bool:
+        return self.cause is None and not self.is_usual
 
 
 def software_reasons(
@@ -36,16 +56,47 @@ def software_reasons(
     progress: Progress,
     choices: LoweringOptions | None = None,
     network: Network | None = None,
-) -> dict[int, str]:
-    """A clause, by node id, for each node of the main graph that is no hardware layer."""
+) -> dict[int, Reason]:
+    """The reason, by node id, for each node of the main graph that is no hardware layer. Each root
+    cause comes before its consequences, and what is usual comes last."""
     if analysis.model.graph.index.cycles:
         return {}
     explainer = _Explainer(analysis, network or Network(analysis), choices or LoweringOptions())
-    return {
-        entry.node.id: explainer.explain(entry)
-        for entry in _visit(explainer.network, progress)
-        if not _is_hardware(entry)
-    }
+    found = explainer.explain(progress)
+    places = {key: at for at, key in enumerate(found)}
+
+    def rank(key: int) -> tuple[bool, int, bool]:
+        _, cause, is_usual = found[key]
+        return is_usual, places[cause or key], cause is not None
+
+    return {key: found[key] for key in sorted(found, key=rank)}
+
+
+def software_warnings(model: Model, reasons: Mapping[int, Reason]) -> list[Diagnostic]:
+    """A warning for each root cause whose node the model has, which names its consequences."""
+    if not any(reason.is_root for reason in reasons.values()):
+        return []
+    graph, following = model.graph, defaultdict[int | None, list[str]](list)
+    label, found = model.scopes[graph.id].label, []
+    nodes = [node for node in graph.nodes if node.id in reasons]
+    for node in nodes:
+        following[reasons[node.id].cause].append(label(node))
+    for node in (node for node in nodes if reasons[node.id].is_root):
+        text = f"{label(node)} stays in software: {reasons[node.id].text}."
+        if others := following[node.id]:
+            text += f" It keeps {listing(others, 6)} there too."
+        found.append(Diagnostic(Severity.WARNING, SOFTWARE, text, graph.id, node.id))
+    return found
+
+
+def pending_pass(network: Network, progress: Progress) -> str | None:
+    """The first of the lowering passes that has something to do."""
+    is_export = any(entry.kind in (*ALL_QUANTISERS, "Gemm") for entry in network.entries.values())
+    for name, rules in list(PASSES.items())[not is_export :]:
+        sites = (Site(network, entry, LoweringOptions()) for entry in _visit(network, progress))
+        if any(applies(rules, site, []) for site in sites):
+            return name
+    return None
 
 
 def _visit(network: Network, progress: Progress) -> Iterator[NetworkNode]:
@@ -54,179 +105,192 @@ def _visit(network: Network, progress: Progress) -> Iterator[NetworkNode]:
         yield entry
 
 
-def software_warnings(model: Model, reasons: Mapping[int, str]) -> list[Diagnostic]:
-    """A warning for each of the reasons whose node the model has."""
-    if not reasons:
-        return []
-    graph = model.graph
-    label = model.scopes[graph.id].label
-    nodes = (node for node in graph.nodes if node.id in reasons)
-    said = {n.id: f"{label(n)} stays in software: {reasons[n.id]}." for n in nodes}
-    return [Diagnostic(Severity.WARNING, SOFTWARE, text, graph.id, k) for k, text in said.items()]
-
-
 def _is_hardware(entry: NetworkNode) -> bool:
     return is_layer(entry) or entry.node.op_type == DATAFLOW
 
 
-def pending_pass(network: Network, progress: Progress) -> str | None:
-    """The first of the lowering passes that has something to do."""
-    is_export = any(entry.kind in (*QUANTISERS, "Gemm") for entry in network.entries.values())
-    for name, rules in list(_PASSES.items())[not is_export :]:
-        sites = (Site(network, entry, LoweringOptions()) for entry in _visit(network, progress))
-        if any(_applies(rules, site, []) for site in sites):
-            return name
-    return None
-
-
-def _applies(rules: Iterable[Rule], site: Site, blocks: list[Blocked]) -> bool:
-    """Whether any of the rules applies. The obstacles met on the way are added to `blocks`."""
-    network, entry, choices = site.network, site.entry, site.choices
-    if not entry.kind:
-        return False
-    # An integer scale, or the last one, may rest on either side of a view: that is no work to do.
-    may_rest = site.output in network.pinned or site.is_integer(site.output)
-    for rule in rules:
-        try:
-            if not (rule is move_past_view and may_rest) and attempt(rule, network, entry, choices):
-                return True
-        except Blocked as block:
-            blocks.append(block)
-    return False
-
-
 class _Explainer:
-    """The reasons for one graph. It must be asked in order, so that causes above are known."""
+    """The reasons for one graph. Nodes that do work are judged first, in order. Light ones, which
+    only scale, lay out or compute constants, then take the cause of the work around them."""
 
     def __init__(self, analysis: Analysis, network: Network, choices: LoweringOptions) -> None:
-        self.network = network
-        self._analysis = analysis
-        self._choices = choices
-        self._causes: dict[str, str] = {}  # by tensor: why it holds no integers
-        self._before_work = self._upstream_of_work()
+        self._analysis, self._network, self._choices = analysis, network, choices
+        self._found: dict[int, Reason] = {}
+        self._light: dict[int, list[Blocked]] = {}  # with what stopped their rules
+        self._first_to_say: dict[str, int] = {}
 
-    def _upstream_of_work(self) -> set[str]:
-        """The tensors from which more than a final scaling or reshaping is computed."""
-        found: set[str] = set()
-        for entry in reversed(self.network.in_order()):
-            is_light = entry.kind in VIEWS or read_affine(self._site(entry), entry)
-            if not is_light or not found.isdisjoint(entry.node.outputs):
-                found.update(entry.node.inputs)
-        return found
+    def explain(self, progress: Progress) -> dict[int, Reason]:
+        software = []
+        for entry in _visit(self._network, progress):
+            if not _is_hardware(entry):
+                software.append(entry)
+                if reason := self._of_work(self._site(entry)):
+                    self._found[entry.node.id] = reason
+        for entry in software:
+            if entry.node.id in self._light:
+                progress.report("Trying the rules", 1)
+                self._found[entry.node.id] = self._of_light(self._site(entry))
+        return {entry.node.id: self._with_root(entry.node.id) for entry in software}
+
+    def _with_root(self, key: int) -> Reason:
+        reason, root, seen = self._found[key], key, {key}
+        while (cause := self._found[root].cause) and cause not in seen:
+            seen.add(root := cause)
+        if reason.cause is None or cause:  # of nodes that blame each other, each speaks for itself
+            return reason._replace(cause=None)
+        label = self._network.label(self._network.entries[root])
+        return Reason(f"{reason.text}, because {label} stays in software", root)
 
     def _site(self, entry: NetworkNode) -> Site:
-        return Site(self.network, entry, self._choices)
+        return Site(self._network, entry, self._choices)
 
-    def explain(self, entry: NetworkNode) -> str:
-        reason, cause = self._reason(entry)
-        cause = cause or f"{self.network.label(entry)} stays in software: {reason}"
-        self._causes.update(dict.fromkeys(entry.node.outputs, cause))
-        return reason
+    def _said_once(self, site: Site, text: str) -> Reason:
+        """A reason that is the whole model's, and so a root cause only at its first node."""
+        first = self._first_to_say.setdefault(text, site.node.id)
+        return Reason(text) if first == site.node.id else Reason("lowering leaves it alone", first)
 
-    def _reason(self, entry: NetworkNode) -> tuple[str, str | None]:
-        """The node's reason, and the cause further up if the node only suffers from that."""
-        site = self._site(entry)
+    def _of_work(self, site: Site) -> Reason | None:
+        """The reason of a node that does work. None for a light one."""
+        entry, blocks = site.entry, list[Blocked]()
+        if all(site.facts(name).constant for name in entry.node.outputs if name):
+            self._light[entry.node.id] = blocks
+            return None
         if not entry.kind:
-            return self._untouchable(entry), None
-        if site.facts(site.output).constant:
-            return self._constant(entry), None
-        blocks: list[Blocked] = []
-        for name, rules in _PASSES.items():
-            if _applies(rules, site, blocks):
-                return f"{name} has not rewritten it yet. Run lower", None
-        stuck = next((b for b in blocks if not isinstance(b, FloatInput)), None)
-        floats = [b.tensor for b in blocks if isinstance(b, FloatInput)]
-        affine = read_affine(site, entry)
-        if entry.kind in _NEEDS_INTEGERS and not site.is_integer(site.input):
-            floats.append(site.input)
-        if affine and site.output not in self._before_work and self._follows_layer(affine.source):
-            return f"it turns the integer results into real values, {_HOST}", None
-        if affine and (blocker := self._blocker(entry)):
-            return blocker, blocker
-        weights = site.values(site.operand(1)) if entry.kind in ("MatMul", "Conv") else None
-        if weights is not None and not is_whole(weights):  # whatever else is in the way
-            return UNQUANTISED, None
-        if stuck is not None:
-            is_cause = floats and " before it " in str(stuck)
-            return f"its input is FLOAT32 because {stuck}" if is_cause else str(stuck), None
-        if entry.kind == "Conv" and not site.is_integer(site.operand(1)):
-            return UNQUANTISED, None
-        if floats:
-            cause = self._cause(floats[0])
-            return f"its input is {site.datatype(floats[0])} because {cause}", cause
-        if entry.kind in VIEWS:
-            return self._view(site), self._cause(site.input)
-        if entry.kind == "Relu":
-            return "no quantiser that became thresholds follows it, so nothing absorbs it", None
-        if entry.kind == "Cast" and site.is_integer(site.output):
-            return f"it only changes how the integers are stored, {_HOST}", None
-        return f"no hardware layer computes this {entry.node.op_type}", None
+            text = why_untouchable(self._analysis, entry)
+            return Reason(text) if text == no_layer(entry) else self._said_once(site, text)
+        for name, rules in PASSES.items():
+            if applies(rules, site, blocks):
+                return self._said_once(site, f"{name} has not rewritten it yet. Run lower")
+            if name == "import-qonnx" and (own := quantisation_obstacle(site) or blocks):
+                return Reason(str(blocks[0] if blocks else own))
+        if entry.kind in (*VIEWS, "Cast", "DequantizeLinear") or read_affine(site, entry):
+            self._light[entry.node.id] = blocks
+            return None
+        computed = [name for name in entry.node.inputs if name and not site.facts(name).constant]
+        floats = [name for name in computed if not site.is_integer(name)]
+        stuck = [str(block) for block in blocks if not isinstance(block, FloatInput)]
+        is_pointwise = is_elementwise(site, entry)
+        if is_pointwise and len(set(computed)) == 1:
+            return self._of_function(site, floats)
+        follows = is_pointwise and any(map(self._float_maker, floats))
+        if not floats or not (blocks or follows or entry.kind in _NEEDS_INTEGERS):
+            return Reason(stuck[0] if stuck else no_layer(entry))
+        return self._of_float_input(site, floats, stuck)
 
-    def _follows_layer(self, tensor: str) -> bool:
-        while (entry := self.network.producer(tensor)) and not _is_hardware(entry):
-            affine = read_affine(self._site(entry), entry)
-            if affine is None and entry.kind not in VIEWS:
-                return False
-            tensor = affine.source if affine else entry.node.inputs[0]
-        return entry is not None
+    def _of_function(self, site: Site, floats: list[str]) -> Reason:
+        """The reason of an activation function, which only thresholds can take in."""
 
-    def _blocker(self, entry: NetworkNode) -> str | None:
-        """The reason why a Mul or Add cannot move on, from the reader that stops it."""
-        for reader in self.network.readers(entry.node.outputs[0]):
-            blocks: list[Blocked] = []
-            _applies(_PASSES["streamline"], self._site(reader), blocks)
-            if blocks:
-                return f"{self.network.label(reader)} stops a scale or bias: {blocks[0]}"
-            if entry.kind == "Mul" and reader.kind == "Add" and (blocker := self._blocker(reader)):
-                return blocker
-        return None
+        def passes(entry: NetworkNode) -> bool:
+            is_pointwise = entry.kind != "QuantizeLinear" and is_elementwise(site, entry)
+            return entry.kind in VIEWS or is_pointwise
 
-    def _cause(self, tensor: str) -> str:
-        return self._causes.get(tensor) or (
-            f"the graph input {tensor} has no integer datatype. If it holds integers, such as "
-            "pixels, set its datatype or run merge-input-scaling"
-        )
-
-    def _view(self, site: Site) -> str:
-        if site.output not in self._before_work:
-            return f"it only lays out the results, {_HOST}"
-        source = self.network.producer(site.input)
-        if not self._follows_layer(site.input):
-            return f"it only lays out the data for what follows, {_HOST}"
-        readers = [self.network.label(item) for item in self.network.readers(site.output)]
-        return (
-            f"{readers[0]} needs the values of {self.network.label(source or site.entry)} in "
-            "another shape or order, and no hardware layer rearranges a stream"
-        )
-
-    def _constant(self, entry: NetworkNode) -> str:
-        readers = self.network.readers(entry.node.outputs[0])
-        blocks: list[Blocked] = []
-        if not readers:
-            return "it computes a constant"
-        label = self.network.label(readers[0])
-        _applies(_PASSES["import-qonnx"], self._site(readers[0]), blocks)
-        why = f": {blocks[0]}" if blocks else ""
-        return f"it computes a constant for {label}, which is in software{why}"
-
-    def _untouchable(self, entry: NetworkNode) -> str:
-        result = self._analysis.main.nodes[entry.node.id]
-        errors = [item for item in self._analysis.by_node.get(entry.node.id, ()) if item.is_error]
-        if errors:
-            return f"it has an error to mend first: {errors[0].message.rstrip('.')}"
-        tensors = [t for name, t in zip(entry.node.inputs, result.inputs, strict=True) if name]
-        if result.definition is not None and not entry.node.subgraphs and tensors:
-            if not all(tensor.size for tensor in (*tensors, *result.outputs)):
-                return self._shapeless()
-            if (element := tensors[0].type.element) != FLOAT:
-                return f"it computes in {element_name(element)}, and lowering needs float32"
-        return f"no hardware layer computes this {entry.node.op_type}"
-
-    def _shapeless(self) -> str:
-        fed = self._analysis.model.graph.index.fed_inputs
-        if all(self._analysis.main.tensor(name).size for name in fed):
-            return (
-                "its shapes do not follow from those of the graph's inputs. "
-                "Give the first tensor without a shape one, in the inspector"
+        below = self._beyond(site.entry, self._readers, passes)
+        quantisers = [e for e in below if e.kind in (*ALL_QUANTISERS, "MultiThreshold")]
+        for entry in quantisers:
+            blocks, there = list[Blocked](), self._site(entry)
+            if (
+                applies(PASSES["import-qonnx"], there, blocks)
+                or blocks
+                or entry.kind == "FloatQuant"
+            ):
+                return Reason("no thresholds take it in", entry.node.id)
+        if quantisers:
+            return Reason(
+                "its result meets another tensor before any quantiser, so it cannot become "
+                "thresholds. Put a quantiser right after it"
             )
-        return "its shapes are not fixed. Give the inputs sizes with set-input-shape"
+        cause = next(filter(None, map(self._float_maker, floats)), None)
+        if cause and is_elementwise(site, self._network.entries[cause]):
+            return Reason("no thresholds take it in", cause)
+        return Reason("no quantiser follows it, so it cannot become thresholds. Add one after it")
+
+    def _of_float_input(self, site: Site, floats: list[str], stuck: list[str]) -> Reason:
+        clause = f"its input is {site.datatype(floats[0])}"
+        if cause := next(filter(None, map(self._float_maker, floats)), None):
+            return Reason(clause, cause)
+        for source in map(self._before_light, floats):
+            if self._network.producer(source) is None and not site.is_integer(source):
+                if isinstance(site.entry.op, MultiThreshold):
+                    text = f"it quantises the input {source}, {_HOST}. {_SCALING}"
+                    return Reason(text, is_usual=True)
+                return Reason(
+                    f"{clause}, as the graph input {source} has no integer datatype. {_SCALING}. "
+                    "If not, put a quantiser after it"
+                )
+        if stuck:
+            return Reason(stuck[0])
+        return Reason(f"{clause}, as a scale or bias cannot pass it. Put a quantiser before it")
+
+    def _before_light(self, tensor: str) -> str:
+        while (entry := self._network.producer(tensor)) and entry.node.id in self._light:
+            affine = read_affine(self._site(entry), entry)
+            if not entry.node.inputs or self._network.facts[tensor].datatype.is_integer:
+                break
+            tensor = affine.source if affine else entry.node.inputs[0]
+        return tensor
+
+    def _float_maker(self, tensor: str) -> int | None:
+        """The node in software that is to blame if the tensor is not even a scaled integer."""
+        source = self._before_light(tensor)
+        entry = self._network.producer(source)
+        if entry is None or entry.node.id not in self._found:
+            return None
+        return None if self._network.facts[source].datatype.is_integer else entry.node.id
+
+    def _of_light(self, site: Site) -> Reason:
+        entry, affine = site.entry, read_affine(site, site.entry)
+        is_constant = all(site.facts(name).constant for name in entry.node.outputs if name)
+        above, below = (
+            list(self._beyond(entry, side, self._is_open)) for side in (self._makers, self._readers)
+        )
+        work = "lays out the data" if entry.kind in VIEWS else "changes how integers are stored"
+        work = "computes a constant" if is_constant else "scales or shifts" if affine else work
+        blamed = self._float_maker(entry.node.inputs[0]) if entry.node.inputs else None
+        suspects = (other.node.id for other in (*below, *above) if other.node.id in self._found)
+        if cause := blamed or next((k for k in suspects if not self._found[k].is_usual), None):
+            return Reason(f"it {work} on the host", cause)
+        makers, readers = ([e for e in side if _is_hardware(e)] for side in (above, below))
+        if makers and readers:
+            return Reason(self._between_layers(site, makers[0], readers[0]))
+        if affine and not readers:
+            return Reason(f"it turns the integer results into real values, {_HOST}", is_usual=True)
+        return Reason(f"it only {work}, {_HOST}", is_usual=True)
+
+    def _between_layers(self, site: Site, maker: NetworkNode, reader: NetworkNode) -> str:
+        if blocks := self._light[site.node.id]:
+            return str(blocks[0])
+        if site.entry.kind not in VIEWS:
+            return no_layer(site.entry)
+        return (
+            f"{self._network.label(reader)} needs the values of {self._network.label(maker)} in "
+            "another shape or order, and no hardware layer rearranges a stream like that"
+        )
+
+    def _is_open(self, entry: NetworkNode) -> bool:
+        """Whether it is light, and not known to have a cause or to be one."""
+        known = self._found.get(entry.node.id)
+        return entry.node.id in self._light and (known is None or known.is_usual)
+
+    def _makers(self, entry: NetworkNode) -> Iterable[NetworkNode]:
+        computed = (n for n in entry.node.inputs if n and not self._site(entry).facts(n).constant)
+        return filter(None, map(self._network.producer, computed))
+
+    def _readers(self, entry: NetworkNode) -> Iterable[NetworkNode]:
+        return (reader for name in entry.node.outputs for reader in self._network.readers(name))
+
+    @staticmethod
+    def _beyond(
+        entry: NetworkNode,
+        side: Callable[[NetworkNode], Iterable[NetworkNode]],
+        passes: Callable[[NetworkNode], bool],
+    ) -> Iterator[NetworkNode]:
+        """The nearest nodes on one side, past those that it `passes`, up to `_FURTHEST` of them."""
+        pending, seen = list(side(entry)), set[int]()
+        while pending and len(seen) < _FURTHEST:
+            other = pending.pop(0)
+            if other.node.id not in seen:
+                seen.add(other.node.id)
+                if passes(other):
+                    pending += side(other)
+                else:
+                    yield other

@@ -17,7 +17,7 @@ from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.builtin.contract import LayerRtl, NoRtl
 from stitchboard.passes.builtin.packing import WIDEST_ELEMENT
 from stitchboard.passes.builtin.registry import rtl_of
-from stitchboard.passes.hardware.streams import NO_LAYERS, Design
+from stitchboard.passes.hardware.streams import Design, no_layers_text
 from stitchboard.passes.partitioning.partition import is_hardware
 from stitchboard.passes.rtl.modules import constant_ports, plugin_errors
 from stitchboard.passes.rtl.stream_orders import order_read, stream_orders
@@ -131,7 +131,7 @@ def _check_types(rtl: LayerRtl[Any]) -> Iterator[Diagnostic]:
 
 def _check_streams(design: Design) -> Iterator[Diagnostic]:
     if not design.stages:
-        yield error("builtin.no-layers", NO_LAYERS)
+        yield error("builtin.no-layers", no_layers_text(design.analysis))
     elif not design.outputs:
         yield error("builtin.no-output", "Nothing reads what the hardware layers compute.")
     readers = Counter([*design.sources.values(), *design.outputs])

@@ -12,7 +12,7 @@ from stitchboard.model.storage.output_folder import digests_under, locked_folder
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.hardware.streams import NO_LAYERS, Design
+from stitchboard.passes.hardware.streams import Design, no_layers_text
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.rtl.preflight import preflight
 from stitchboard.passes.rtl.sources import RtlSources, outline_design, with_memories
@@ -112,9 +112,8 @@ def check_hardware(
     """
     hardware, found = design.analysis, list(check_request(request))
     if not design.stages:
-        reasons = hardware.errors or [
-            error("stitch.no-layers", NO_LAYERS, fix=Fix("Lower", RunPass("lower")))
-        ]
+        fix = None if hardware.main.has_partitions else Fix("Lower", RunPass("lower"))
+        reasons = hardware.errors or [error("stitch.no-layers", no_layers_text(hardware), fix=fix)]
         return Preparation(request, hardware, ()).including([*found, *reasons])
     has_ip = any(stage.value("ip_path") for stage in design.stages.values())
     layers = request.layers or (FINN_LAYERS if has_ip else BUILTIN_LAYERS)

@@ -9,6 +9,7 @@ from stitchboard.resources.examples import quantised_cnn, quantised_export
 from stitchboard.views.dialogs.palette import matching
 from stitchboard.views.widgets.controls import Elided
 from support.builders import branching
+from support.quantised_networks import with_final
 from support.transforms import applied
 
 
@@ -85,21 +86,21 @@ def software_warnings(user):
 
 
 def test_the_reasons_stay_on_their_nodes_through_edits_and_reopening(user):
-    host = ["Add_0", "Mul_0", "MultiThreshold_0", "Transpose_0"]
-    user.open(quantised_cnn())
+    host = ["Hardmax_0"]
+    user.open(with_final(quantised_cnn(), "Hardmax"))
     user.run_from_palette("lower")
     assert software_warnings(user) == host
     scenes = []
     user.document.state.scene_changed.connect(lambda: scenes.append(software_warnings(user)))
     user.click(user.button("Specialise"))
     assert scenes == [host]  # drawn once, and never without them
-    user.document.edit(RenameNode(user.node("Mul_0").id, "Scale"))
+    user.document.edit(RenameNode(user.node("Hardmax_0").id, "Choice"))
     user.settle()
-    assert software_warnings(user) == ["Add_0", "MultiThreshold_0", "Scale", "Transpose_0"]
+    assert software_warnings(user) == ["Choice"]
     for _ in range(3):
         user.press("Ctrl+Z")
     assert software_warnings(user) == []
-    user.open(applied(quantised_cnn(), "lower")[0])
+    user.open(applied(with_final(quantised_cnn(), "Hardmax"), "lower")[0])
     assert software_warnings(user) == host
 
 

@@ -14,6 +14,7 @@ from stitchboard.resources.examples import quantised_export
 from stitchboard.views.diagram.overlay import Measure
 from stitchboard.views.dialogs.compare import CompareRequest
 from support.builders import graph, ints, model, node, workspace
+from support.quantised_networks import with_final
 
 MINILM = os.environ.get("STITCHBOARD_MINILM")
 FLOAT, INT64, BOOL = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProto.BOOL
@@ -126,9 +127,11 @@ def test_lowering_again_leaves_no_values_or_errors_on_the_new_nodes(user):
 
 
 def test_warnings_of_nodes_that_later_steps_replaced_are_gone(cli, tmp_path):
+    export = with_final(quantised_export(), "Hardmax")
+
     def warnings(*names):
         recipe = Recipe("r", tuple({"pass": name} for name in names))
-        step = workspace(quantised_export()).do(recipe, verify=False)
+        step = workspace(export).do(recipe, verify=False)
         assert all(step.model.find(item.node) for item in step.diagnostics)
         return [item.message for item in step.diagnostics]
 
@@ -137,7 +140,7 @@ def test_warnings_of_nodes_that_later_steps_replaced_are_gone(cli, tmp_path):
     assert len(warnings(*early)) > len(expected) > 0
     flow = (*early, "streamline", "to-hardware")
     assert warnings(*flow) == expected
-    onnx.save(quantised_export(), tmp_path / "m.onnx")
+    onnx.save(export, tmp_path / "m.onnx")
     report = cli("apply", tmp_path / "m.onnx", "-o", tmp_path / "o.onnx", *flow, "--json")[1]
     said = [item["message"] for item in json.loads(report)["diagnostics"]]
     assert [text for text in said if "stays in software" in text] == expected

@@ -161,6 +161,27 @@ def software(proto):
     return [item.op_type for item in proto.graph.node if not item.domain.startswith(LAYERS)]
 
 
+def with_final(proto, op_type):
+    """The model with one more op on its output."""
+    output = proto.graph.output[0].name
+    proto.graph.node[-1].output[0] = "scores"
+    proto.graph.node.append(node(op_type, "scores", output, op_type))
+    return proto
+
+
+def islands(proto):
+    """The software nodes that lie between hardware layers."""
+    after, found = {}, set()
+    for item in proto.graph.node:
+        passed = [after[name] for name in item.input if name in after]
+        if item.domain.startswith(LAYERS):
+            found.update(*passed)
+            after.update(dict.fromkeys(item.output, frozenset()))
+        elif passed:
+            after.update(dict.fromkeys(item.output, frozenset([item.name]).union(*passed)))
+    return found
+
+
 class RandomNet(Net):
     """A network that must lower completely, but for its ends. Every second one has scales that
     are powers of two, as from QKeras, so its sums are exact and often lie on ties."""

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 from stitchboard.model.support.wording import capitalised, printable
 from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.flow.stages import FlowStage, FlowStatus, NextStep
+from stitchboard.passes.lowering.reasons import Reason
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets import theme
 from stitchboard.views.widgets.controls import (
@@ -26,6 +27,7 @@ from stitchboard.views.widgets.controls import (
     tooltip,
 )
 
+_INDENT = 18  # of a consequence, under its cause
 _MOVES = {
     NextStep.IMPORT: ("Import", "Turns weights into integers and quantisers into thresholds."),
     NextStep.STREAMLINE: ("Streamline", "Absorbs scales and batch norms, and lowers convolutions."),
@@ -163,9 +165,11 @@ class FlowStrip(QWidget):
             self.move_requested.emit(self.standing.move)
 
     def show_reasons(self, only: int | None = None, place: QPoint | None = None) -> None:
-        """Opens a pop-up that says why nodes are in software: all of them, or node `only`."""
+        """Opens a pop-up that says why nodes are in software: all, or `only` and its cause."""
         if self.standing is not None:
-            reasons = {k: v for k, v in self.standing.reasons.items() if only in (None, k)}
+            reasons = self.standing.reasons
+            if only in reasons:
+                reasons = {key: reasons[key] for key in (reasons[only].cause, only) if key}
             popup = ReasonsPopup(self, self._state, reasons)
             popup.open_at(
                 place or self.mapToGlobal(self.rect().bottomRight() - QPoint(popup.width(), 0))
@@ -173,17 +177,28 @@ class FlowStrip(QWidget):
 
 
 class ReasonsPopup(QFrame):
-    def __init__(self, parent: QWidget, state: DocumentState, reasons: Mapping[int, str]) -> None:
+    def __init__(
+        self, parent: QWidget, state: DocumentState, reasons: Mapping[int, Reason]
+    ) -> None:
         super().__init__(parent, Qt.WindowType.Popup)
         configured(self, objectName="palette", accessibleName="Nodes in software")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._state = state
         model = state.history.model
         scope, rows = model.scopes[model.graph.id], column(gap=10, margins=(12, 12, 12, 12))
-        for key, reason in islice(reasons.items(), _MOST_ROWS):
+        shown = list(islice(reasons.items(), _MOST_ROWS))
+        first_usual = next((key for key, reason in shown if reason.is_usual), None)
+        for key, reason in shown:
+            if key == first_usual and key != shown[0][0]:
+                rows.addWidget(label("Usual on the host", "muted"))
             name = scope.label(model.graph.nodes[model.graph.index.position[key]])
-            sentence = label(printable(f"{capitalised(reason)}."), wrap=True)
-            rows.addLayout(column(Elided(name, action=partial(self._go_to, key)), sentence, gap=2))
+            link, style = (
+                Elided(name, action=partial(self._go_to, key)),
+                "muted" * bool(reason.cause),
+            )
+            sentence = label(printable(f"{capitalised(reason.text)}."), style, wrap=True)
+            indent = _INDENT if reason.cause else 0
+            rows.addLayout(column(link, sentence, gap=2, margins=(indent, 0, 0, 0)))
         if len(reasons) > _MOST_ROWS:
             more = f"{len(reasons) - _MOST_ROWS:,} more. Right-click a node to see its reason."
             rows.addWidget(label(more, "muted"))

@@ -78,7 +78,7 @@ def move_scale_past_join(site: Site) -> Outcome:
                for r in ratios):  # fmt: skip
         raise Blocked(
             "its two inputs have different scales, which cannot pass it. "
-            "Give both branches one shared quantiser"
+            "Give both branches one shared quantiser, or quantise each branch and the sum"
         )
     if (common == 1).all():
         return None

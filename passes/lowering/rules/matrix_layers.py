@@ -8,7 +8,7 @@ from stitchboard.model.ir.datatypes import BINARY, BIPOLAR, INT32, DataType
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.ranges import dot_product_bounds, narrowest, padded
-from stitchboard.passes.lowering.algebra import RESHAPES, type_of
+from stitchboard.passes.lowering.algebra import RESHAPES, is_whole, type_of
 from stitchboard.passes.lowering.layers import layer, stream_type, vector_attributes
 from stitchboard.passes.lowering.network import NetworkNode, is_layer
 from stitchboard.passes.lowering.ranges import value_range
@@ -24,7 +24,9 @@ def integer_matrix(site: Site, entry: NetworkNode) -> Array:
     weights = site.values(name)
     if not site.facts(name).constant:
         raise Blocked("its second input is not a constant, and hardware stores its weights")
-    if weights is None or not site.is_integer(name):
+    if weights is None or (not site.is_integer(name) and is_whole(weights)):
+        raise Blocked("its weights are not stored as typed integers")
+    if not site.is_integer(name):
         raise Blocked(UNQUANTISED)
     if weights.ndim != 2:
         raise Blocked("its weights are not one matrix")
@@ -150,8 +152,8 @@ def remove_flatten(site: Site) -> Outcome:
         if flatten is None or flatten.kind not in RESHAPES:
             return None
         source = flatten.node.inputs[0]
-        is_whole = site.shape(site.input)[-1] % (site.shape(source) or (1,))[-1] == 0
-        if not is_whole or not is_layer(site.network.producer(source)):
+        keeps_vectors = site.shape(site.input)[-1] % (site.shape(source) or (1,))[-1] == 0
+        if not keeps_vectors or not is_layer(site.network.producer(source)):
             return None
         site.take(site.input)
         return site.again(site.entry, source)

@@ -40,7 +40,7 @@ def _per_channel(site: Site, affine: Affine, axis: int) -> Array:
 
 
 def _channel_scale(site: Site, affine: Affine) -> Blocked:
-    advice = "Quantise that activation with one scale for the whole tensor"
+    advice = "Put a quantiser with one scale for the whole tensor right before this layer"
     return stuck(site, affine, "has a scale for each channel", advice)
 
 

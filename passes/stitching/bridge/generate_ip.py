@@ -13,7 +13,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import Pass, PassContext, option, required_option
-from stitchboard.passes.hardware.streams import NO_LAYERS, Design
+from stitchboard.passes.hardware.streams import Design, no_layers_text
 from stitchboard.passes.partitioning.hardware import in_hardware
 from stitchboard.passes.stitching import preflight
 from stitchboard.passes.stitching.blocks import IpForm, form_of
@@ -57,7 +57,7 @@ def generate_ip(
 ) -> Generated:
     design = Design(hardware, as_written=True)
     if not design.stages:
-        raise PassError(NO_LAYERS)
+        raise PassError(no_layers_text(hardware))
     faults = [
         *hardware.errors,
         *preflight.check_layers(design, request),

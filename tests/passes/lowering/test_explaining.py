@@ -1,7 +1,5 @@
 """What cannot be lowered stays correct, and says why."""
 
-import re
-
 import numpy as np
 import pytest
 from onnx import TensorProto
@@ -34,82 +32,6 @@ def vector(n):
 
 def image(n, batch=1):
     return n.input(batch, 4, 5, 5, datatype="INT4")
-
-
-OBSTACLES = {
-    "float weights": (
-        lambda n: n.op("MatMul", vector(n), n.normal(6, 2)),
-        "MatMul",
-        "not quantised",
-    ),
-    "float conv": (lambda n: n.op("Conv", image(n), n.normal(2, 4, 3, 3)), "Conv", "not quantised"),
-    "float weights after channel scales": (
-        lambda n: n.op("MatMul", n.quant(vector(n), n.positive(6)), n.normal(6, 2)),
-        "MatMul",
-        "not quantised",
-    ),
-    "strides that skip the border": (
-        lambda n: conv(
-            n, n.input(1, 4, 12, 12, datatype="INT4"), auto_pad="SAME_UPPER", strides=[6, 6]
-        ),
-        "Conv",
-        "pads in place of auto_pad",
-    ),
-    "float input": (
-        lambda n: dense(n, n.input(1, 6)),
-        "MatMul",
-        "graph input x0.*merge-input-scaling",
-    ),
-    "too wide": (
-        lambda n: n.quant(dense(n, vector(n)), 0.07, 12),
-        "Quant",
-        "12 bits wide.*max_bits",
-    ),
-    "channel scales": (
-        lambda n: dense(n, n.quant(vector(n), n.positive(6))),
-        "MatMul",
-        "its input is FLOAT32 because the Mul before it has a scale for each channel and cannot "
-        "pass this MatMul",
-    ),
-    "add before padding": (
-        lambda n: conv(n, n.op("Add", image(n), 0.3), pads=[1] * 4),
-        "Im2Col",
-        "shift the padding",
-    ),
-    "unlike branches": (
-        lambda n: n.op("Add", n.quant(vector(n), 0.7), n.quant(vector(n), 1.1)),
-        "Add",
-        "different scales.*shared quantiser",
-    ),
-    "unsupported op": (
-        lambda n: n.op("Softmax", dense(n, vector(n))),
-        "Softmax",
-        "no hardware layer",
-    ),
-    "bare relu": (
-        lambda n: n.op("Relu", dense(n, dense(n, vector(n)))),
-        "Relu",
-        "no quantiser follows",
-    ),
-    "batch": (lambda n: conv(n, image(n, 2)), "Conv", "batch size is 2.*set-batch-size"),
-}
-
-
-@pytest.mark.parametrize("name", OBSTACLES)
-def test_an_obstacle_is_left_correct_and_explained(name):
-    build, op_type, words = OBSTACLES[name]
-    net = Net()
-    build(net)
-    export = net.finish()
-    document, feeds = stitchboard.open(export), feeds_for(export)
-    document.apply("lower")
-    lowered = document.to_onnx()
-    assert agree(outputs_of(lowered, feeds), outputs_of(export, feeds))
-    said = {item.node: item.message for item in document.check() if item.code == "lower.software"}
-    assert len(said) == len(software(lowered))
-    assert not any("has not rewritten" in message for message in said.values())
-    last = [item.name for item in lowered.graph.node if item.op_type == op_type][-1]
-    assert re.search(words, said[last]), said[last]
 
 
 def test_a_leaky_relu_without_a_slope_goes_into_thresholds():
@@ -223,7 +145,7 @@ def test_the_standing_follows_the_flow():
         space.do(edit or RunPass(move.value))
     found = flow_status(space.analyse())
     assert (found.stage, found.move, len(found.reasons)) == (FlowStage.FOLDED, NextStep.STITCH, 4)
-    assert "into real values" in list(found.reasons.values())[-1]
+    assert "into real values" in list(found.reasons.values())[-1].text
 
 
 def test_stitched_and_foreign_models_have_their_standing():

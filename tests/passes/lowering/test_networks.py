@@ -9,13 +9,14 @@ import pytest
 import stitchboard
 from stitchboard.passes.flow.stages import FlowStage, flow_status
 from stitchboard.resources.examples import quantised_cnn, quantised_export
-from support.builders import LAYERS, REFERENCE, needs_reference, problems, workspace
+from support.builders import REFERENCE, needs_reference, problems, workspace
 from support.quantised_networks import (
     Jumble,
     RandomNet,
     agree,
     feeds_for,
     is_near_tie,
+    islands,
     outputs_of,
     software,
 )
@@ -83,19 +84,6 @@ def test_standalone_thresholds_give_finns_residual_network():
     export = onnx.load(CORPUS / "resnet_w4a4.qonnx.onnx")
     lowered = applied(export, "lower", standalone_thresholds=True)[0]
     assert sorted(op_types(lowered)) == sorted(op_types(onnx.load(CORPUS / "resnet_w4a4.hw.onnx")))
-
-
-def islands(proto):
-    """The software nodes that lie between hardware layers."""
-    after, found = {}, set()
-    for item in proto.graph.node:
-        passed = [after[name] for name in item.input if name in after]
-        if item.domain.startswith(LAYERS):
-            found.update(*passed)
-            after.update(dict.fromkeys(item.output, frozenset()))
-        elif passed:
-            after.update(dict.fromkeys(item.output, frozenset([item.name]).union(*passed)))
-    return found
 
 
 @pytest.mark.parametrize("seed", range(RANDOM_NETWORKS))
