@@ -28,12 +28,12 @@ from stitchboard.app.api.graph import (
     nodes_of,
     with_partitions,
 )
-from stitchboard.app.api.progress import shown_progress
 from stitchboard.app.api.results import DiffResult, Result, ResultList, html_block, html_table
 from stitchboard.app.api.signatures import PathName, as_path, checked_methods
 from stitchboard.app.operations import (
     deployment,
     estimation,
+    evaluation,
     execution,
     extraction,
     simulation,
@@ -42,6 +42,8 @@ from stitchboard.app.operations import (
 from stitchboard.app.operations.arguments import RECIPE, ArgumentError, check_target
 from stitchboard.app.operations.description import info_json, versions_json
 from stitchboard.app.operations.problems import Problem, problems_json, problems_of
+from stitchboard.app.operations.samples import Names, samples_of
+from stitchboard.app.shown_progress import shown_progress
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.ir.edits import Paste, UpdateVersions
@@ -57,6 +59,7 @@ from stitchboard.passes.deployment.preparation import prepare_deployment
 from stitchboard.passes.deployment.runner import deploy
 from stitchboard.passes.edits.recipes.recipe import record, write_recipe
 from stitchboard.passes.edits.structure.clips import copy_nodes
+from stitchboard.passes.evaluation.evaluate import Reference
 from stitchboard.passes.folding.reports import summary
 from stitchboard.passes.simulation.simulate import MOST_STALL_PERCENT, SimulationSettings
 from stitchboard.passes.stitching.preparation import Preparation, prepare
@@ -66,6 +69,7 @@ from stitchboard.passes.stitching.request import MARKED_MODEL, SCRIPT
 _MOST_DRAWN_NODES = 300  # in a notebook, whose file keeps the picture
 Seed = Annotated[int, 0, inf]
 Tolerated = Annotated[float, 0, inf]
+Typed = Mapping[str, Any] | None
 
 
 def open_workspace(source: object, outside_data: bool = False) -> Workspace:
@@ -188,7 +192,7 @@ class Document(Editor):
 
     # Running and comparing
 
-    def _feeds(self, given: Any) -> Any:
+    def _data(self, given: Any) -> Any:
         """A path, or arrays by name, which the run checks."""
         if isinstance(given, np.ndarray) and len(self.inputs) == 1:
             return {self.inputs[0]: given}
@@ -203,18 +207,26 @@ class Document(Editor):
         output: PathName | None = None,
         input: Any = None,
         all: bool = False,
+        feed: Typed = None,
+        array: Names = (),
+        labels: str | int | None = None,
+        scaling: str | None = None,
+        layout: str | None = None,
+        bgr: bool = False,
     ) -> dict[str, Any]:
         """The outputs by name, or every tensor. `output` is a .npz file to write them to.
 
         `inputs` is a dict of arrays, their file or a lone input's array, and by default random.
-        `input` and `all`, the command's flags, mean `inputs` and `all_tensors`.
+        `input` and `all`, the command's flags, mean `inputs` and `all_tensors`. The keywords
+        from `feed` on say how to read the inputs, as for `evaluate`.
         """
         if inputs is not None and input is not None:
             raise ArgumentError("give either it or `inputs`, not both.", "input")
-        feeds, path = self._feeds(input if inputs is None else inputs), as_path(output)
+        data, path = self._data(input if inputs is None else inputs), as_path(output)
+        samples = samples_of(data, array, labels, scaling, layout, bgr, feed)
         with shown_progress("Running") as progress:
             _, values = execution.run(
-                self._workspace, path, feeds, all_tensors or all, seed, progress
+                self._workspace, path, samples, all_tensors or all, seed, progress
             )
         return {name: _own(value) for name, value in values.items()}
 
@@ -227,11 +239,18 @@ class Document(Editor):
         seed: Seed = 0,
         atol: Tolerated = 1e-5,
         rtol: Tolerated = 1e-5,
+        feed: Typed = None,
+        array: Names = (),
+        labels: str | int | None = None,
+        scaling: str | None = None,
+        layout: str | None = None,
+        bgr: bool = False,
     ) -> DiffResult:
         """The nodes that differ, and with `values` the first tensor that does. True if any does.
 
         `other` is a Document, anything that `open` takes, or expected tensors as a dict or a file.
         """
+        samples = samples_of(self._data(input), array, labels, scaling, layout, bgr, feed)
         if isinstance(other, Document | str | os.PathLike | Mapping):
             source = other
         else:
@@ -248,13 +267,53 @@ class Document(Editor):
                 counterpart = execution.read_counterpart(as_path(source), progress, outside_data)
             analysis, tolerance = self._workspace.analyse(progress), Tolerance(atol, rtol)
             found = execution.diff(
-                analysis, counterpart, values, self._feeds(input), seed, tolerance, progress
+                analysis, counterpart, values, samples, seed, tolerance, progress
             )
         message = found.comparison.verdict if found.comparison else None
         doubts = list(found.comparison.doubts) if found.comparison else []
         return DiffResult(
             execution.diff_json(*found), differs=found.differs, message=message, doubts=doubts
         )
+
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        reference: Any = None,
+        rtl: bool = False,
+        sensitivity: bool = False,
+        feed: Typed = None,
+        array: Names = (),
+        labels: Any = None,
+        scaling: str | None = None,
+        layout: str | None = None,
+        bgr: bool = False,
+        classes: Names = (),
+        score: str | None = None,
+    ) -> Result:
+        """Scores the model on a test set: a file, a folder of pictures, or a dict of arrays.
+
+        `reference` is a Document or anything that `open` takes. `labels` may be the labels
+        themselves, beside data that is in memory. `wrong` has the indices of the wrong samples,
+        and `confusion` counts the answers (columns) for each label (rows).
+        """
+        data = self._data(data)
+        if isinstance(labels, os.PathLike):
+            labels = os.fsdecode(labels)
+        elif not isinstance(labels, str | int | None):
+            if not isinstance(data, Mapping):
+                raise ArgumentError("beside a file, give their name or their file.", "labels")
+            data, labels = {**data, "labels": labels}, "labels"
+        samples = samples_of(data, array, labels, scaling, layout, bgr, feed, classes, score)
+        theirs = reference._workspace if isinstance(reference, Document) else None
+        if theirs is None and reference is not None:
+            theirs = open_workspace(reference, self._workspace.analyser.files.outside_data)
+        with shown_progress("Evaluating") as progress:
+            other = theirs and Reference(theirs.name, theirs.analyse(progress))
+            analysis = self._workspace.analyse(progress)
+            found = evaluation.evaluate_on(analysis, samples, other, rtl, sensitivity, progress)
+        wrong, confusion = np.sort(found.score.wrong), found.score.confusion
+        return Result(evaluation.accuracy_json(found), wrong=wrong, confusion=confusion)
 
     # Hardware
 
@@ -287,15 +346,22 @@ class Document(Editor):
         stalls: Annotated[int, 0, MOST_STALL_PERCENT] = 0,
         max_cycles: Annotated[int, 1, 2**62] | None = None,
         waveform: PathName | None = None,
+        feed: Typed = None,
+        array: Names = (),
+        labels: str | int | None = None,
+        scaling: str | None = None,
+        layout: str | None = None,
+        bgr: bool = False,
     ) -> Result:
         """Simulates the built-in layers with Verilator. `exact` says whether software agrees.
 
         `outputs` has the arrays by name. If the run finishes, the .npz file `output` gets them.
         """
         settings = SimulationSettings(seed, stalls, max_cycles, as_path(waveform))
+        samples = samples_of(self._data(input), array, labels, scaling, layout, bgr, feed)
         with shown_progress("Simulating") as progress:
             result = simulation.simulate_to(
-                self._workspace, as_path(output), self._feeds(input), settings, progress
+                self._workspace, as_path(output), samples, settings, progress
             )
         return Result(simulation.simulation_json(result), outputs=deepcopy(result.outputs))
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from stitchboard.app.api.graph import NodeName, NodeView, find_node, find_tensor
-from stitchboard.app.api.progress import shown_progress
 from stitchboard.app.api.results import ResultList
 from stitchboard.app.api.signatures import as_path, checked_methods
 from stitchboard.app.operations.arguments import ArgumentError
 from stitchboard.app.operations.problems import messages_of, steps_json
+from stitchboard.app.shown_progress import shown_progress
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.ir import edits
 from stitchboard.model.ir.history import History

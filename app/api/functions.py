@@ -6,11 +6,11 @@ from typing import Any
 
 from stitchboard.app import desktop_entry
 from stitchboard.app.api.document import Document, open_workspace
-from stitchboard.app.api.progress import shown_progress
 from stitchboard.app.api.results import Result, ResultList
 from stitchboard.app.api.signatures import PathName, as_path, checked
 from stitchboard.app.operations.description import passes_json
 from stitchboard.app.operations.stitching import store_tool_settings, try_tools
+from stitchboard.app.shown_progress import shown_progress
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.formats.loading import blank_model
 from stitchboard.model.support.errors import Error

@@ -15,25 +15,25 @@ from stitchboard.app.cli.common import (
     reads_outside_data,
     warn,
 )
+from stitchboard.app.cli.samples import takes_inputs
 from stitchboard.app.operations.problems import problems_of
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import plural, printable
 
 if TYPE_CHECKING:
     from stitchboard.app.operations.execution import Diff
+    from stitchboard.app.operations.samples import Samples
 
-Inputs = Annotated[
-    Path | None, typer.Option("--input", help="A .npz, .npy or .pb file. Random values otherwise.")
-]
 Seed = Annotated[int, typer.Option(min=0, help="Of the random input values.")]
 _LONGEST_LINE = 100  # beyond it, each of a node's differences gets a line of its own
 
 
 @app.command()
+@takes_inputs
 def run(
     file: File,
     output: Annotated[Path, typer.Option("-o", "--output", help="The .npz file to write.")],
-    inputs: Inputs = None,
+    samples: "Samples",
     every: Annotated[bool, typer.Option("--all", help="Write every tensor.")] = False,
     seed: Seed = 0,
 ) -> None:
@@ -41,7 +41,7 @@ def run(
     from stitchboard.app.operations import execution
     from stitchboard.model.ir.value_types import shape_text
 
-    result, values = execution.run(open_model(file), output, inputs, every, seed, Progress())
+    result, values = execution.run(open_model(file), output, samples, every, seed, Progress())
     arrays = execution.arrays_among(values)
     warn(problems_of(result.analysis, result.diagnostics))
     warn(f"{name} is not one array, so it was left out." for name in values.keys() - arrays.keys())
@@ -52,11 +52,12 @@ def run(
 
 
 @app.command()
+@takes_inputs
 def diff(
     first: Annotated[Path, typer.Argument(metavar="A", help="An ONNX model.")],
     second: Annotated[Path, typer.Argument(metavar="B", help="Another, or a .npz of tensors.")],
+    samples: "Samples",
     values: Annotated[bool, typer.Option("--values", help="Run both and compare tensors.")] = False,
-    inputs: Inputs = None,
     seed: Seed = 0,
     atol: Annotated[float, typer.Option(min=0, help="Absolute tolerance.")] = 1e-5,
     rtol: Annotated[float, typer.Option(min=0, help="Tolerance relative to B.")] = 1e-5,
@@ -68,7 +69,7 @@ def diff(
 
     analysis, progress = open_model(first).analyse(), Progress()
     other = execution.read_counterpart(second, progress, reads_outside_data.get())
-    found = execution.diff(analysis, other, values, inputs, seed, Tolerance(atol, rtol), progress)
+    found = execution.diff(analysis, other, values, samples, seed, Tolerance(atol, rtol), progress)
     if as_json:
         print_json(execution.diff_json(*found))
     else:

@@ -15,7 +15,8 @@ from stitchboard.app.cli.common import (
     print_trimmed,
     warn,
 )
-from stitchboard.app.cli.run import Inputs, Seed
+from stitchboard.app.cli.run import Seed
+from stitchboard.app.cli.samples import takes_inputs
 from stitchboard.model.support.log import Level
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import printable
@@ -23,14 +24,16 @@ from stitchboard.model.support.wording import printable
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from stitchboard.app.operations.samples import Samples
     from stitchboard.passes.simulation.results import ResultTable, Simulation
     from stitchboard.passes.simulation.synthesis import Synthesis
 
 
 @app.command("simulate")
+@takes_inputs
 def simulate_design(
     file: File,
-    inputs: Inputs = None,
+    samples: "Samples",
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="A .npz file for the outputs.")
     ] = None,
@@ -49,7 +52,7 @@ def simulate_design(
     from stitchboard.passes.simulation.simulate import SimulationSettings
 
     settings = SimulationSettings(seed, stalls, max_cycles, waveform)
-    result = simulate_to(open_model(file), output, inputs, settings, _announcing())
+    result = simulate_to(open_model(file), output, samples, settings, _announcing())
     if output is not None and not result.outputs:
         warn([f"{output} was not written, because the run did not finish."])
     if as_json:

@@ -1,21 +1,17 @@
 """An open FINN build folder: its steps in the Build panel, and one tab that steps through them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from stitchboard.app.features.model_diff import Candidate, ModelDiffFeature
-from stitchboard.app.features.picture_inputs import read_picture
 from stitchboard.app.shell.commands import Command, Group
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.documents import Then
 from stitchboard.app.shell.feature import Feature, FeatureContext
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.execution.inputs import fed_inputs
-from stitchboard.passes.execution.request import RunRequest, gather
 from stitchboard.passes.flow.build_outputs import (
     StepCheck,
     StepVerdict,
@@ -25,6 +21,7 @@ from stitchboard.passes.flow.build_outputs import (
     verdict,
 )
 from stitchboard.passes.flow.finn_build import Build, is_build
+from stitchboard.passes.samples.request import RunRequest, gather
 from stitchboard.views.panels.build import BuildPanel, StepRow
 from stitchboard.views.state import Work
 
@@ -193,14 +190,7 @@ class FinnBuildFeature(Feature):
 
 
 def _samples(request: RunRequest, analysis: Analysis) -> list[Mapping[str, Any]]:
-    """The inputs chosen under Run, or random ones. They go by position if FINN renamed them."""
+    """The inputs chosen under Run, or random ones."""
     if not request.sources:
         return random_samples(analysis, request.seed, request.sizes)
-    names = fed_inputs(analysis)
-    if not request.sources.keys() <= names.keys():
-        sources = {
-            new: replace(source, array=source.array or old)
-            for new, (old, source) in zip(names, request.sources.items(), strict=False)
-        }
-        request = replace(request, sources=sources)
-    return [gather(analysis, request, read_picture)]
+    return [gather(analysis, request, Progress()).values]

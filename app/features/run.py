@@ -1,12 +1,12 @@
 """Running and comparing the document in front, and exporting its tensors."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from stitchboard.app.features.picture_inputs import read_picture
+from stitchboard.app.features.questions import ask_about_inputs
 from stitchboard.app.operations.execution import compare_values, read_counterpart
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
@@ -16,8 +16,9 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.values import Comparison, compare_models
-from stitchboard.passes.execution.request import gather
 from stitchboard.passes.execution.run import Run, run_model
+from stitchboard.passes.samples.reading import Question
+from stitchboard.passes.samples.request import gather
 from stitchboard.views.diagram.overlay import Measure
 from stitchboard.views.dialogs.compare import CompareDialog
 from stitchboard.views.dialogs.messages import tell
@@ -28,6 +29,7 @@ from stitchboard.views.panels.tensors.panel import TensorsPanel
 from stitchboard.views.state import Work
 
 T = TypeVar("T")
+Reader = Callable[[], Mapping[str, Any]]  # of the inputs that were chosen under Run
 _ARRAY_FILES = "numpy array (*.npy);;Comma-separated values (*.csv)"
 
 
@@ -70,17 +72,32 @@ class RunFeature(Feature):
         self,
         document: Controller,
         title: str,
-        compute: Callable[[Analysis, Progress], T],
-        show: Callable[[Controller, T], object],
+        compute: Callable[[Analysis, Reader, Progress], T],
+        show: Callable[[Controller, T, list[str]], object],
     ) -> None:
         """Starts a run once the queued edits have ended. It replaces the document's last one."""
 
         def start() -> None:
-            analyse, done = document.snapshot(), partial(show, document)
-            failed = partial(self.messages.report_unfinished, title)
+            analyse, request = document.snapshot(), document.run_request
+            notes: list[str] = []
+
+            def read(analysis: Analysis, progress: Progress) -> Mapping[str, Any]:
+                values, notes[:] = gather(analysis, request, progress)
+                return values
 
             def work(progress: Progress) -> T:
-                return compute(analyse(progress), progress)
+                analysis = analyse(progress)
+                return compute(analysis, partial(read, analysis, progress), progress)
+
+            def done(result: T) -> None:
+                show(document, result, notes)
+
+            def failed(fault: Exception) -> None:
+                if isinstance(fault, Question):
+                    again = partial(document.after_pending, start)
+                    ask_about_inputs(self.parent, document, fault, again)
+                else:
+                    self.messages.report_unfinished(title, fault)
 
             document.request(Work(self, title, work, done, failed=failed, can_cancel=True))
 
@@ -110,11 +127,10 @@ class RunFeature(Feature):
         dialog.open()
 
     def run(self, document: Controller, targets: tuple[str, ...] = ()) -> None:
-        request, budget = document.run_request, self._budget
+        budget = self._budget
 
-        def work(analysis: Analysis, progress: Progress) -> Run:
-            inputs = gather(analysis, request, read_picture)
-            return run_model(analysis, inputs, progress, budget, targets)
+        def work(analysis: Analysis, inputs: Reader, progress: Progress) -> Run:
+            return run_model(analysis, inputs(), progress, budget, targets)
 
         self._start(document, "Run", work, self._show_run)
 
@@ -125,7 +141,7 @@ class RunFeature(Feature):
         )
         self.run(document, tuple(name for names in made for name in names if name))
 
-    def _show_run(self, document: Controller, run: Run) -> None:
+    def _show_run(self, document: Controller, run: Run, notes: list[str]) -> None:
         document.take_results(run, None)
         if run.failure is not None and run.failure.node is None:
             tell(self.parent, "The run stopped", run.failure.message)
@@ -134,7 +150,7 @@ class RunFeature(Feature):
             _go_to(document, run.failure.node)
             self.docks.bring_forward(ProblemsPanel.title)
         else:
-            parts = [f"Ran {plural(run.samples, 'sample')} ({document.run_request.text})."]
+            parts = [f"Ran {plural(run.samples, 'sample')} ({document.run_request.text}).", *notes]
             if run.diagnostics:
                 parts.append(f"It found {plural(len(run.diagnostics), 'problem')}.")
             if run.dropped:
@@ -160,11 +176,10 @@ class RunFeature(Feature):
 
     def compare(self, document: Controller) -> None:
         reference, tolerance = document.compare_request
-        request, budget = document.run_request, self._budget
+        budget = self._budget
         if isinstance(reference, Path):
 
-            def work(analysis: Analysis, progress: Progress) -> Comparison:
-                inputs = partial(gather, analysis, request, read_picture)
+            def work(analysis: Analysis, inputs: Reader, progress: Progress) -> Comparison:
                 other = read_counterpart(reference, progress)
                 return compare_values(analysis, other, inputs, tolerance, progress, budget)
 
@@ -180,16 +195,18 @@ class RunFeature(Feature):
         self, document: Controller, title: str, reference: Callable[[Analysis, Progress], Analysis]
     ) -> None:
         """Compares with the model that `reference` gives, on a thread, for our analysis."""
-        request, budget = document.run_request, self._budget
+        budget = self._budget
         tolerance = document.compare_request.tolerance
 
-        def work(analysis: Analysis, progress: Progress) -> Comparison:
-            other, inputs = reference(analysis, progress), gather(analysis, request, read_picture)
-            return compare_models(analysis, other, inputs, title, tolerance, progress, budget)
+        def work(analysis: Analysis, inputs: Reader, progress: Progress) -> Comparison:
+            other = reference(analysis, progress)
+            return compare_models(analysis, other, inputs(), title, tolerance, progress, budget)
 
         self._start(document, "Compare", work, self._show_comparison)
 
-    def _show_comparison(self, document: Controller, comparison: Comparison) -> None:
+    def _show_comparison(
+        self, document: Controller, comparison: Comparison, notes: list[str]
+    ) -> None:
         state, graph = document.state, comparison.run.analysis.model.graph
         maker = graph.index.producer.get(comparison.first or "")
         structure = comparison.structure if comparison.first is None else None
@@ -200,6 +217,8 @@ class RunFeature(Feature):
             _go_to(document, suspect.id)
         document.take_results(comparison.run, comparison)
         state.colour_by(Measure.ERROR)
+        if notes:
+            self.messages.say(" ".join(notes))
 
     def _export_tensor(self, subject: MeasuredTensor) -> None:
         name = re.sub(r"[^\w.-]+", "_", subject.name).strip("_.") or "tensor"

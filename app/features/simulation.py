@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from stitchboard.app.features.picture_inputs import read_picture
+from stitchboard.app.features.questions import ask_about_inputs
 from stitchboard.app.operations.simulation import export_verilog
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
@@ -17,10 +17,11 @@ from stitchboard.model.ir.records import Model
 from stitchboard.model.support.errors import Error
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.execution.request import gather
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.rtl.names import top_name_for
 from stitchboard.passes.rtl.preflight import NotBuildable, require_buildable
+from stitchboard.passes.samples.reading import Question
+from stitchboard.passes.samples.request import gather
 from stitchboard.passes.simulation.harness import Ending
 from stitchboard.passes.simulation.results import Simulation
 from stitchboard.passes.simulation.simulate import simulate
@@ -83,11 +84,15 @@ class SimulationFeature(Feature):
         title: str,
         work: Callable[[Analysis, Progress], T],
         done: Callable[[T], None],
+        again: Callable[[], None] | None = None,  # once a question about the inputs is answered
     ) -> None:
         """Starts work after the queued edits. The panel shows its progress and errors."""
         panel, found = self.panel, self.panel.state_of(document.state)
 
         def refused(fault: Error) -> None:
+            if isinstance(fault, Question) and again is not None:
+                ask_about_inputs(self.parent, document, fault, again)
+                return
             found.fault = Failure(f"{title} did not finish", str(fault))
             self._show(document)
             if isinstance(fault, NotBuildable) and document is self.documents.front:
@@ -109,7 +114,7 @@ class SimulationFeature(Feature):
             task = document.request(
                 Work((self, title), title, compute, done, refused, failed, can_cancel=True)
             )
-            task.again = partial(self._start, document, title, work, done)
+            task.again = partial(self._start, document, title, work, done, again)
             found.fault = None
             found.running.append(task.progress)
             self.tasks.changed.connect(follow_tasks)
@@ -129,7 +134,7 @@ class SimulationFeature(Feature):
         settings = replace(found.settings, seed=request.seed, waveform=waveform)
 
         def work(analysis: Analysis, progress: Progress) -> Simulation:
-            inputs = gather(analysis, request, read_picture) if request.sources else None
+            inputs = gather(analysis, request, progress).values if request.sources else None
             return simulate(analysis, inputs, settings, progress)
 
         def done(result: Simulation) -> None:
@@ -146,7 +151,7 @@ class SimulationFeature(Feature):
             if waveform is not None:
                 self.messages.say(f"Saved the waveforms to {waveform.name}.")
 
-        self._start(document, "Simulate", work, done)
+        self._start(document, "Simulate", work, done, partial(self.simulate, document, waveform))
 
     def _ask(self, document: Controller) -> None:
         found, analysis = self.panel.state_of(document.state), document.state.analysis

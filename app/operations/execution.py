@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stitchboard.app.operations.arguments import check_target
+from stitchboard.app.operations.samples import Samples
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.formats.arrays import read_arrays, refuse_data_set, write_npz
 from stitchboard.model.ir.tensor_data import Array
@@ -21,36 +22,27 @@ from stitchboard.passes.comparison.values import (
     compare_models,
     compare_with_arrays,
 )
-from stitchboard.passes.execution.inputs import random_inputs, read_inputs
 from stitchboard.passes.execution.run import Run, run_model
 
-Inputs = Mapping[str, Any] | Path | None  # arrays by name, their file, or None for random ones
 
-
-def check_archive(workspace: Workspace, output: Path | None, inputs: Inputs) -> None:
+def check_archive(workspace: Workspace, output: Path | None, samples: Samples) -> None:
     """Refuses an `output` for arrays that would replace the inputs or another data set."""
     if output is not None:
-        check_target(output, "output", ".npz", reads=[inputs] if isinstance(inputs, Path) else [])
+        check_target(output, "output", ".npz", reads=samples.files)
         refuse_data_set(output, workspace.model.graph.index.fed_inputs)
-
-
-def input_arrays(analysis: Analysis, inputs: Inputs, seed: int) -> Mapping[str, Any]:
-    if inputs is None:
-        return random_inputs(analysis, seed)
-    return read_inputs(analysis, inputs) if isinstance(inputs, Path) else inputs
 
 
 def run(
     workspace: Workspace,
     output: Path | None,
-    inputs: Inputs,
+    samples: Samples,
     keep_all: bool,
     seed: int,
     progress: Progress,
 ) -> tuple[Run, dict[str, Any]]:
     """The run, with its outputs or all its tensors. Those that are arrays go to `output`."""
-    check_archive(workspace, output, inputs)
-    feeds = input_arrays(workspace.analyse(progress), inputs, seed)
+    check_archive(workspace, output, samples)
+    feeds = samples.read(workspace.analyse(progress), seed, progress)
     result = workspace.run(feeds, keep_all, progress).succeeded()
     values = result.everything() if keep_all else result.outputs
     if output is not None:
@@ -106,14 +98,14 @@ def diff(
     analysis: Analysis,
     other: Counterpart,
     values: bool,
-    inputs: Inputs,
+    samples: Samples,
     seed: int,
     tolerance: Tolerance,
     progress: Progress,
 ) -> Diff:
-    if isinstance(other.content, Analysis) and not values and inputs is None:
+    if isinstance(other.content, Analysis) and not values and samples.is_random:
         return Diff(compare_structure(analysis, other.content), None)
-    feeds = partial(input_arrays, analysis, inputs, seed)
+    feeds = partial(samples.read, analysis, seed, progress)
     comparison = compare_values(analysis, other, feeds, tolerance, progress)
     return Diff(comparison.structure, comparison)
 

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from stitchboard.app.operations.arguments import check_target
-from stitchboard.app.operations.execution import Inputs, check_archive, input_arrays
+from stitchboard.app.operations.execution import check_archive
+from stitchboard.app.operations.samples import Samples
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.formats.arrays import write_npz
 from stitchboard.model.parts import DEFAULT_BOARD, find_part
@@ -20,15 +21,15 @@ from stitchboard.passes.simulation.synthesis import Synthesis, synthesise
 def simulate_to(
     workspace: Workspace,
     output: Path | None,
-    inputs: Inputs,
+    samples: Samples,
     settings: SimulationSettings,
     progress: Progress,
 ) -> Simulation:
     """Simulates, and writes the outputs if the run finished."""
-    check_archive(workspace, output, inputs)
+    check_archive(workspace, output, samples)
     check_target(settings.waveform, "waveform", ".vcd")
     analysis = workspace.analyse(progress)
-    feeds = None if inputs is None else input_arrays(analysis, inputs, settings.seed)
+    feeds = None if samples.is_random else samples.read(analysis, settings.seed, progress)
     result = simulate(analysis, feeds, settings, progress)
     if output is not None and result.outputs:
         write_npz(output, result.outputs)

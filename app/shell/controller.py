@@ -23,8 +23,8 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.edits.perform import Request, TaskResult
 from stitchboard.passes.edits.recipes.recipe import Recipe
-from stitchboard.passes.execution.request import RunRequest
 from stitchboard.passes.execution.run import Run
+from stitchboard.passes.samples.request import RunRequest
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.diagram.scene import Scene, build_scene
 from stitchboard.views.dialogs.compare import CompareRequest

@@ -14,7 +14,7 @@ import numpy as np
 from stitchboard.app.features.run import RunFeature
 from stitchboard.model.ir import edits
 from stitchboard.model.ir.edits import Assignment, RunPass, SetAttributes
-from stitchboard.passes.execution.request import RunRequest, Source
+from stitchboard.passes.samples.request import RunRequest, Source
 from stitchboard.views.diagram.groups import all_groups
 from stitchboard.views.diagram.ports import all_ends
 from table import subjects

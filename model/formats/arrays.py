@@ -1,10 +1,12 @@
 """Array files: .npy, .npz, ONNX's .pb and CSV. Pickled data is never loaded or written."""
 
 import io
+import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 from typing import IO
@@ -32,6 +34,7 @@ _DAMAGE = (
 )  # fmt: skip
 _FIRST_UNNAMED = "arr_0"
 _RESULT_MARK = b"stitchboard-result 1"  # as the archive's comment, which numpy passes over
+_DATA_SET = re.compile(r"(?i)^(inputs|labels|images|targets)$|(^|_)(test|train|val)(_|$)")
 _CSV_BLOCK = 200_000  # values
 MAGIC = b"\x93NUMPY"
 MOST_EXPANSION = 100  # of a compressed archive, once it unpacks to more than ALWAYS_UNPACKED
@@ -104,7 +107,8 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
 
 def refuse_data_set(path: Path, inputs: Iterable[str]) -> None:
     """Raises UsageError if `path` holds samples for a model with these inputs, and is no result."""
-    if {*inputs, "inputs", "labels", _FIRST_UNNAMED}.isdisjoint(array_names(path)):
+    names = array_names(path)
+    if {*inputs, _FIRST_UNNAMED}.isdisjoint(names) and not any(map(_DATA_SET.search, names)):
         return
     with zipfile.ZipFile(path) as archive:
         if archive.comment != _RESULT_MARK:
@@ -153,6 +157,24 @@ def array_names(path: Path) -> list[str]:
             return list(members(archive))
     except (UnreadableFile, *_DAMAGE):
         return []
+
+
+def array_shapes(path: Path) -> dict[str, tuple[int, ...] | None]:
+    """The shapes in a .npz file by name, from their headers alone. An unreadable one is None."""
+    shapes: dict[str, tuple[int, ...] | None] = {}
+    with suppress(UnreadableFile, *_DAMAGE), checked_file(path), zipfile.ZipFile(path) as archive:
+        for name, item in members(archive).items():
+            shapes[name] = None
+            if _is_plain(item):
+                with suppress(_RefusedArray, *_DAMAGE), archive.open(item) as stream:
+                    shapes[name] = _header(io.BytesIO(stream.read(_HEADER_BYTES)))[0]
+    return shapes
+
+
+def _is_plain(item: zipfile.ZipInfo) -> bool:
+    """Whether it is packed as numpy does it. zipfile does not bound what other methods unpack."""
+    is_encrypted = item.flag_bits & 1
+    return item.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) and not is_encrypted
 
 
 class _RefusedArray(Exception):
@@ -230,9 +252,7 @@ def read_members(
         )
     arrays = {}
     for name, item in chosen.items():
-        # zipfile does not bound what the other methods unpack at a time.
-        is_plain = item.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        if not is_plain or item.flag_bits & 1:
+        if not _is_plain(item):
             raise _RefusedArray(
                 "is encrypted, or not packed as numpy does it. Save it with np.savez."
             )

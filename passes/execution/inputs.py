@@ -1,13 +1,11 @@
-"""A model's inputs: checked, converted where that is exact, split into samples, or made up."""
+"""A model's inputs: checked, converted to their types, split into samples, or made up."""
 
 from collections.abc import Container, Mapping
 from math import prod
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stitchboard.model.formats.arrays import UNNAMED, array_names, read_arrays
 from stitchboard.model.formats.onnx.tensors import numpy_type
 from stitchboard.model.ir.datatypes import FLOAT32, Kind
 from stitchboard.model.ir.facts import TensorFacts
@@ -42,43 +40,20 @@ def fed_inputs(analysis: Analysis) -> dict[str, TensorFacts]:
     return {name: analysis.main.tensor(name) for name in analysis.model.graph.index.fed_inputs}
 
 
-def _expected(analysis: Analysis) -> str:
+def expected_inputs(analysis: Analysis) -> str:
     inputs = (f"{name} ({facts.summary})" for name, facts in fed_inputs(analysis).items())
     return f"The model takes {listing(inputs) or 'no input'}."
 
 
-def read_inputs(
-    analysis: Analysis, path: Path, wanted: Mapping[str, str] | None = None
-) -> dict[str, Array]:
-    """Reads inputs from a file. `wanted` names each one's array; by default, it has their names.
-
-    An array without a name serves if the file is for one input. A file may hold a whole earlier
-    run; its other tensors are passed over.
-    """
-    wanted = {name: name for name in fed_inputs(analysis)} if wanted is None else wanted
-    arrays = read_arrays(path, set(wanted.values()))
-    if UNNAMED in arrays:
-        if len(wanted) != 1:
-            message = f"{path.name} holds one array without a name. Give a .npz file with names."
-            raise InputError(f"{message} {_expected(analysis)}")
-        return dict.fromkeys(wanted, arrays[UNNAMED])
-    if missing := [key for key in wanted.values() if key not in arrays]:
-        raise InputError(
-            f"{path.name} has no array called {listing(missing)}. "
-            f"It has {listing(array_names(path))}. {_expected(analysis)}"
-        )
-    return {name: arrays[key] for name, key in wanted.items()}
-
-
 def prepare(analysis: Analysis, given: Mapping[str, Any]) -> Batch:
     if not isinstance(given, Mapping):
-        raise InputError(f"Give the inputs as a dict of name to array. {_expected(analysis)}")
+        raise InputError(f"Give the inputs as a dict of name to array. {expected_inputs(analysis)}")
     wanted = fed_inputs(analysis)
     for name in given.keys() - analysis.model.graph.index.input_names:
         hint = nearest(str(name), wanted, "The inputs are")
-        raise InputError(f"The model has no input {name}. {hint} {_expected(analysis)}")
+        raise InputError(f"The model has no input {name}. {hint} {expected_inputs(analysis)}")
     if missing := [name for name in wanted if name not in given]:
-        raise InputError(f"No value is given for {listing(missing)}. {_expected(analysis)}")
+        raise InputError(f"No value is given for {listing(missing)}. {expected_inputs(analysis)}")
     parts: dict[str, Array | list[Value]] = {}
     is_stacked = False
     for name, value in given.items():
@@ -112,8 +87,12 @@ def _converted(name: str, value: Any, facts: TensorFacts) -> Array:
             converted = values.astype(dtype)
             same_sign = np.array_equal(computable(converted) < 0, computable(values) < 0)
             back = computable(converted.astype(values.dtype))
-        is_literal = not hasattr(value, "dtype") and dtype.kind == "f"  # 0.1 in a Python list
-        if is_literal or (same_sign and np.array_equal(back, computable(values), equal_nan=True)):
+        # Floats are rounded, as any framework does it, unless they would overflow.
+        is_rounded = values.dtype.kind == "f" and not is_integer_element(facts.type.element)
+        is_rounded = is_rounded and facts.type.element != BOOL
+        if is_rounded and np.array_equal(np.isfinite(back), np.isfinite(values)):
+            return converted
+        if same_sign and np.array_equal(back, computable(values), equal_nan=True):
             return converted
     raise InputError(
         f"The input {name} is {values.dtype}, but the model takes {wanted}, and converting would "

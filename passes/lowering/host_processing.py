@@ -7,6 +7,7 @@ import numpy as np
 
 from stitchboard.model.formats.onnx.tensors import tensor_from_array
 from stitchboard.model.ir.datatypes import DataType, parse_datatype
+from stitchboard.model.ir.encodings import ENCODING_KEY, Encoding
 from stitchboard.model.ir.layouts import channel_axis
 from stitchboard.model.ir.names import fresh_name, node_names, tensor_names
 from stitchboard.model.ir.records import DATATYPE_KEY, Attribute, AttributeKind, Node, new_id
@@ -41,11 +42,8 @@ class MergeInputScaling(Pass):
 
     def explain(self, analysis: Analysis) -> str:
         name, datatype = self._input(analysis), self._datatype()
-        ends = [self._real(analysis, np.float32(e)) for e in (datatype.minimum, datatype.maximum)]
-        return (
-            f"{name} takes {datatype}, which the model sees as "
-            f"{number(float(np.min(ends)))} to {number(float(np.max(ends)))}."
-        )
+        low, high = map(number, self._encoding(analysis).real_range)
+        return f"{name} takes {datatype}, which the model sees as {low} to {high}."
 
     def run(self, context: PassContext) -> None:
         context.notes.append(self.explain(context.analysis))
@@ -64,18 +62,23 @@ class MergeInputScaling(Pass):
                 last = output
         editor.redirect({name: last})
         editor.splice({}, nodes)
-        editor.annotate(DATATYPE_KEY, {name: self._datatype().name})
+        encoding = self._encoding(context.analysis).text
+        editor.annotate_all({name: {DATATYPE_KEY: self._datatype().name, ENCODING_KEY: encoding}})
 
     def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
         name, datatype = self._input(before), self._datatype()
         spread = np.argsort(feeds[name], axis=None).reshape(feeds[name].shape) / feeds[name].size
         integers = np.rint(datatype.minimum + spread * (datatype.maximum - datatype.minimum))
         integers = np.where(datatype.holds(integers), integers, datatype.maximum).astype(np.float32)
-        return {**feeds, name: self._real(before, integers)}, {**feeds, name: integers}
+        return {**feeds, name: self._encoding(before).real(integers)}, {**feeds, name: integers}
 
-    def _real(self, analysis: Analysis, integers: Array | np.float32) -> Array:
-        (_, _, divisor), (_, _, mean), (_, _, std) = self._steps(analysis)
-        return np.asarray((integers / divisor - mean) / std)
+    def _encoding(self, analysis: Analysis) -> Encoding:
+        datatype = self._datatype()
+        steps = tuple(
+            (op_type, values if values.size > 1 else values.reshape(()))
+            for _, op_type, values in self._steps(analysis)
+        )
+        return Encoding(int(datatype.minimum), int(datatype.maximum), steps)
 
     def _datatype(self) -> DataType:
         datatype = parse_datatype(self.datatype.upper())

@@ -10,6 +10,7 @@ from stitchboard.model.formats.tflite.records import read_only_reason
 from stitchboard.model.ir import reach
 from stitchboard.model.ir.datatypes import FLOAT32
 from stitchboard.model.ir.editor import ModelEditor
+from stitchboard.model.ir.encodings import ENCODING_KEY
 from stitchboard.model.ir.facts import TensorFacts
 from stitchboard.model.ir.layouts import stored_layout
 from stitchboard.model.ir.records import (
@@ -29,6 +30,7 @@ from stitchboard.model.ops.finn.dialects import keeping_dialect
 from stitchboard.model.support.errors import EditError
 from stitchboard.model.support.wording import listing, nearest
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.samples.stages import encoding_at
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,12 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
             own[DATATYPE_KEY] = tensor.datatype.name
         if tensor.layout and name in inputs:
             own[LAYOUT_KEY] = stored_layout(tensor.layout)
+        if (
+            name in inputs
+            and scope.graph is model.graph
+            and (stands := encoding_at(analysis, name))
+        ):
+            own[ENCODING_KEY] = stands.text
     editor.graph(graph).annotate_all(annotations)
     return keeping_dialect(analysis.dialect, editor.commit())
 

@@ -9,6 +9,7 @@ from stitchboard.model.children import partition_nodes, partition_of, with_child
 from stitchboard.model.ir.diagnostics import Fix
 from stitchboard.model.ir.editor import ModelEditor
 from stitchboard.model.ir.edits import RunPass
+from stitchboard.model.ir.encodings import ENCODING_KEY
 from stitchboard.model.ir.names import fresh_name, node_names, tensor_names
 from stitchboard.model.ir.records import (
     Attribute,
@@ -177,7 +178,7 @@ def _inline(context: PassContext, scope: Scope, node: Node) -> None:
     editor.set_types({name: t for name, t in index.declared.items() if name not in recorded})
     editor.annotate_all(
         {
-            name: {**entries, **known.annotations.get(name, {})}
+            name: {**entries, ENCODING_KEY: None, **known.annotations.get(name, {})}
             for name, entries in index.annotations.items()
             if name not in node.inputs or known.defines(name)
         }

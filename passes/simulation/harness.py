@@ -61,9 +61,14 @@ def _work_cycles(netlist: Netlist, block: Block) -> int:
     return max(*beats, beats[-1] * block.module.cycles_per_beat)
 
 
+def frame_cycles(netlist: Netlist) -> int:
+    """The cycles that the slowest block needs for a frame."""
+    return max(_work_cycles(netlist, block) for block in netlist.blocks)
+
+
 def frames_to_settle(netlist: Netlist) -> int:
     """The frames to run. Short ones need more, since pipelines and FIFOs hold several."""
-    slowest = max(_work_cycles(netlist, block) for block in netlist.blocks)
+    slowest = frame_cycles(netlist)
     return 4 if slowest > _LONG_FRAME else 2 * min(max(20_000 // slowest, 3), 64)
 
 
@@ -83,6 +88,7 @@ class Harness:
     netlist: Netlist
     folder: Path  # holds the memory files and the inputs, and gets the results
     progress: Progress
+    sees_only_ports: bool = False  # at which nothing may move for as long as a frame takes
 
     def run(
         self,
@@ -104,7 +110,8 @@ class Harness:
             elif frame_done:
                 frame_done(*map(int, line.split()[1:]))
 
-        idle_limit = _idle_limit(self.netlist)
+        netlist = self.netlist
+        idle_limit = generous_limit(netlist, 1) if self.sees_only_ports else _idle_limit(netlist)
         settings = (frames, warm_up, cycle_limit, idle_limit, stall_percent, int(waves))
         command = [str(self.simulator), *map(str, settings)]
         command += [f"+depth{number}={depth}" for number, depth in (depths or {}).items()]

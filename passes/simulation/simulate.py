@@ -73,7 +73,7 @@ class Reference:
         return values
 
 
-def _outer_names(analysis: Analysis) -> tuple[dict[str, str], str]:
+def outer_names(analysis: Analysis) -> tuple[dict[str, str], str]:
     partition = hardware_partition(analysis)
     if partition is None:
         return {}, ""
@@ -106,7 +106,7 @@ def compute_reference(
     seed: int,
     progress: Progress,
 ) -> Reference:
-    names, prefix = _outer_names(analysis)
+    names, prefix = outer_names(analysis)
     feeds = _random_samples(analysis, netlist, names, seed) if inputs is None else inputs
     reference = Reference(run_model(analysis, feeds, progress), names, prefix)
     # Software that fails after the hardware is no reason not to simulate.

@@ -6,7 +6,7 @@ Its testbench is a Verilog module and a C++ table that expose every wire.
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
@@ -38,10 +38,12 @@ _OLDEST_VERILATOR = 5
 _VERILATOR_FLAGS = (
     *("--cc", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style", "--Mdir", "made"),
     "-Werror-USERERROR",  # a failed parameter check is otherwise only a warning
-    # Long loops stay loops, so that compiling takes no longer for a layer with more lanes.
-    *("--unroll-count", "4096", "--unroll-stmts", "600"),
     *("--output-split", "0", "--output-split-cfuncs", "2000", "--top-module", BENCH),
 )
+# Verilator's and the compiler's. In the first, long loops stay loops, so that compiling takes no
+# longer for a layer with more lanes. The second takes several times as long, and runs faster.
+_QUICK_TO_BUILD = ("--unroll-count", "4096", "--unroll-stmts", "600"), ("-O1",)
+_QUICK_TO_RUN = ("--unroll-count", "4096", "--unroll-stmts", "30000", "-O3"), ("-O2",)
 # Without VL_TIME_CONTEXT, sc_time_stamp is a weak undefined symbol, which Apple's linker refuses.
 _COMPILER_FLAGS = ("-std=gnu++17", "-w", "-pthread", "-faligned-new", "-DVL_TIME_CONTEXT")
 _RUNTIME = '#include "verilated.cpp"\n#include "verilated_threads.cpp"\n'
@@ -49,10 +51,22 @@ _RUNTIME = '#include "verilated.cpp"\n#include "verilated_threads.cpp"\n'
 
 def bench_sources(design: RtlSources, with_data: bool = True) -> dict[str, str]:
     """The sources of a simulator. Memory files are read only when it runs."""
+    netlist = design.netlist
+    return _sources(design, range(len(netlist.wires)), netlist.fifos, with_data)
+
+
+def port_sources(design: RtlSources) -> dict[str, str]:
+    """The sources of a simulator that watches only the ports. It numbers them, inputs first."""
+    return _sources(design, [*design.netlist.inputs, *design.netlist.outputs], (), True)
+
+
+def _sources(
+    design: RtlSources, watched: Sequence[int], fifos: Sequence[Block], with_data: bool
+) -> dict[str, str]:
     return {
         **{name: design.files[name] for name in design.sources},
-        f"{BENCH}.sv": _bench_module(design, with_data),
-        "wiring.h": _wiring(design.netlist, with_data),
+        f"{BENCH}.sv": _bench_module(design, watched, with_data),
+        "wiring.h": _wiring(design.netlist, watched, fifos, with_data),
         HARNESS: library_text(f"bench/{HARNESS}"),
     }
 
@@ -76,13 +90,13 @@ def _trial_fifo(fifo: Block, number: int) -> Module:
     return Module(_TRIAL_FIFO, {"WIDTH": fifo.module.parameters["WIDTH"], "INDEX": number})
 
 
-def _bench_module(design: RtlSources, with_data: bool) -> str:
-    """The module that brings out the design's ports, and taps its other wires."""
+def _bench_module(design: RtlSources, watched: Sequence[int], with_data: bool) -> str:
+    """The module that brings out the design's ports, and taps the other watched wires."""
     ports, taps = ["input clk", "input rst_n"], []
     pins = [".ap_clk(clk)", ".ap_rst_n(rst_n)"]
     outer = {port.wire: port for port in (*design.inputs, *design.outputs)}
-    for number, wire in enumerate(design.netlist.wires):
-        port = outer.get(number)
+    for number in watched:
+        port, wire = outer.get(number), design.netlist.wires[number]
         along = "input" if port in design.inputs else "output"
         ports += [
             f"{along} valid{number}",
@@ -100,19 +114,23 @@ def _bench_module(design: RtlSources, with_data: bool) -> str:
     return "\n".join([head, instance, *taps, "endmodule", ""])
 
 
-def _wiring(netlist: Netlist, with_data: bool) -> str:
+def _wiring(
+    netlist: Netlist, watched: Sequence[int], fifos: Sequence[Block], with_data: bool
+) -> str:
     roles = {number: "LAYER" for block in netlist.layers for number in block.outputs}
     roles |= dict.fromkeys(netlist.inputs, "SOURCE") | dict.fromkeys(netlist.outputs, "SINK")
     wires = " ".join(
         f"{{&top.valid{n}, &top.ready{n}, {f'&top.data{n}' if with_data else 'nullptr'}, "
         f"{wire.stream.width}, {wire.stream.beats}, {roles.get(n, 'PLUMBING')}}}, \\\n"
-        for n, wire in enumerate(netlist.wires)
+        for n, wire in ((n, netlist.wires[n]) for n in watched)
     )
-    fifos = " ".join(f"{{{fifo.inputs[0]}, {fifo.outputs[0]}}}," for fifo in netlist.fifos)
-    return f"#define WIRES {wires}\n#define FIFOS {fifos}\n"
+    ends = " ".join(f"{{{fifo.inputs[0]}, {fifo.outputs[0]}}}," for fifo in fifos)
+    return f"#define WIRES {wires}\n#define FIFOS {ends}\n"
 
 
-def build_simulator(sources: Mapping[str, str], progress: Progress) -> Path:
+def build_simulator(sources: Mapping[str, str], progress: Progress, is_fast: bool = False) -> Path:
+    """`is_fast` is for long runs, which repay a longer build."""
+    unrolling, optimising = _QUICK_TO_RUN if is_fast else _QUICK_TO_BUILD
     verilator, compiler = find_verilator(), find_compiler()
     with scratch_folder(sources) as folder:
         version = answer_of([verilator, "--version"], folder, progress)
@@ -121,7 +139,7 @@ def build_simulator(sources: Mapping[str, str], progress: Progress) -> Path:
                 f"{version} is too old. Install Verilator {_OLDEST_VERILATOR} or later."
             )
         tools = (version, answer_of([compiler, "-dumpversion"], folder, progress), compiler)
-        simulator = _cached("simulator", tools, _VERILATOR_FLAGS, sources)
+        simulator = _cached("simulator", tools, _VERILATOR_FLAGS, unrolling, optimising, sources)
         if _reuse(simulator):
             progress.log.add("This design was compiled before, so its simulator is used again.")
             return simulator
@@ -129,7 +147,7 @@ def build_simulator(sources: Mapping[str, str], progress: Progress) -> Path:
         begin(progress, "Running Verilator", 0.1)
         progress.log.add(version)
         verilog = [name for name in sources if name.endswith((".sv", ".v"))]
-        run_checked([verilator, *_VERILATOR_FLAGS, *verilog], folder, progress)
+        run_checked([verilator, *_VERILATOR_FLAGS, *unrolling, *verilog], folder, progress)
         root = Path(answer_of([verilator, "--getenv", "VERILATOR_ROOT"], folder, progress))
         compile_with = [compiler, *_COMPILER_FLAGS, "-Imade"]
         compile_with += [f"-I{root / part}" for part in ("include", "include/vltstd")]
@@ -145,7 +163,7 @@ def build_simulator(sources: Mapping[str, str], progress: Progress) -> Path:
         # As one unit, since each further one would read Verilator's headers again.
         parts = [HARNESS, *sorted(path.name for path in (folder / "made").glob("*.cpp"))]
         (folder / "whole.cpp").write_text("".join(f'#include "{name}"\n' for name in parts))
-        command = [*compile_with, "-O1", "whole.cpp", str(runtime), "-o", "simulator"]
+        command = [*compile_with, *optimising, "whole.cpp", str(runtime), "-o", "simulator"]
         run_checked(command, folder, progress)
         _keep(folder / "simulator", simulator)
         _drop_oldest(simulator.parent)

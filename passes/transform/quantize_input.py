@@ -7,6 +7,7 @@ import numpy as np
 
 from stitchboard.model.formats.onnx.tensors import element_of, tensor_from_array
 from stitchboard.model.ir.datatypes import parse_datatype
+from stitchboard.model.ir.encodings import ENCODING_KEY, Encoding, encoding_of
 from stitchboard.model.ir.names import fresh_name, node_names, tensor_names
 from stitchboard.model.ir.records import DATATYPE_KEY, Model, Node, new_id
 from stitchboard.model.ir.tensor_data import Array
@@ -162,5 +163,13 @@ class QuantizeInput(Pass):
         if datatype and not datatype.holds(levels).all():
             del inherited[DATATYPE_KEY]
             context.notes.append(f"{real} is not {datatype}, as {name} was: its values do not fit.")
-        editor.annotate_all({real: inherited, name: {DATATYPE_KEY: self.type.upper()}})
+        earlier = inherited.pop(ENCODING_KEY, None) and encoding_of(context.model.graph, name)
+        steps = (
+            ("Sub", zero.astype(np.float32)),
+            ("Mul", step),
+            *(earlier.steps if earlier else ()),
+        )
+        record = Encoding(int(encoding.lowest), int(encoding.highest), steps).text
+        own = {DATATYPE_KEY: self.type.upper(), ENCODING_KEY: record}
+        editor.annotate_all({real: inherited, name: own})
         return Node(new_id(), label, "DequantizeLinear", "", (name, scale, zero_point), (real,))

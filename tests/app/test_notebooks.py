@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 import stitchboard
-from stitchboard.app.api import progress
+from stitchboard.app import shown_progress as progress
 from support.builders import model, node
 
 MARKUP = "<script>&$x$"

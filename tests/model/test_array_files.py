@@ -11,8 +11,10 @@ from onnx import TensorProto
 
 import stitchboard
 from stitchboard.model.formats.arrays import array_names, read_arrays
-from stitchboard.passes.execution.inputs import random_inputs, read_inputs
-from stitchboard.passes.execution.request import RunRequest, Source, gather
+from stitchboard.model.support.progress import Progress
+from stitchboard.passes.execution.inputs import random_inputs
+from stitchboard.passes.samples.reading import Reading
+from stitchboard.passes.samples.request import RunRequest, Source, gather, read_inputs
 from support.builders import model, node, workspace
 
 X = np.float32([[0, 1, 1], [1, 0, 0]])
@@ -37,6 +39,10 @@ def analysed(**inputs):
     return workspace(model([node("Neg", "x", "y")], inputs, {"y": None})).analyse()
 
 
+def inputs_in(analysis, path):
+    return read_inputs(analysis, path, Reading(), Progress()).values
+
+
 def saved(path, write, values):
     with path.open("wb") as stream:
         write(stream, values)
@@ -47,7 +53,7 @@ def saved(path, write, values):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_values(tmp_path, form, name):
     path = saved(tmp_path / name, WRITERS[name], FORMS[form])
-    values = read_inputs(analysed(x=[2, 3]), path)["x"]
+    values = inputs_in(analysed(x=[2, 3]), path)["x"]
     assert values.tolist() == X.tolist() and values.dtype.isnative and values.flags.c_contiguous
 
 
@@ -109,28 +115,26 @@ def test_a_changed_byte_in_an_archive_is_noticed(tmp_path):
 def test_which_array_an_input_gets(tmp_path):
     two = analysed(x=[2, 3], k=[2, 3])
     np.save(unnamed := tmp_path / "a.npy", X)
-    np.savez(named := tmp_path / "a.npz", other=X)
-    assert list(read_inputs(two, unnamed, {"k": "k"})) == ["k"]
-    assert list(read_inputs(two, named, {"k": "other"})) == ["k"]
+    np.savez(named := tmp_path / "a.npz", other=X, short=X[0, :2])
+    assert inputs_in(analysed(x=[2, 3]), named)["x"].tolist() == X.tolist()
     with pytest.raises(stitchboard.InputError, match="without a name"):
-        read_inputs(two, unnamed)
-    with pytest.raises(stitchboard.InputError, match=r"no array called x\. It has other"):
-        read_inputs(analysed(x=[2, 3]), named)
+        inputs_in(two, unnamed)
+    with pytest.raises(stitchboard.InputError, match=r"no array called x, .* It has other"):
+        inputs_in(analysed(x=[2, 5]), named)
 
 
-def test_the_window_chooses_by_the_same_rule(tmp_path):
-    np.savez(path := tmp_path / "a.npz", other=X)
-    chosen = RunRequest({"x": Source(path, array="other")})
-    assert gather(analysed(x=[2, 3]), chosen, None)["x"].tolist() == X.tolist()
-    with pytest.raises(stitchboard.InputError, match=r"no array called x\. It has other"):
-        gather(analysed(x=[2, 3]), RunRequest({"x": Source(path)}), None)
+def test_the_window_gives_each_input_its_own_source(tmp_path):
+    np.savez(path := tmp_path / "a.npz", one=X, other=-X)
+    chosen = RunRequest({"x": Source(path, Reading(array=("other",))), "k": Source("1 2 3; 4 5 6")})
+    found = gather(analysed(x=[2, 3], k=[2, 3]), chosen, Progress()).values
+    assert (found["x"].tolist(), found["k"].tolist()) == ((-X).tolist(), [[1, 2, 3], [4, 5, 6]])
 
 
 @pytest.mark.parametrize("side", [0, 100_000])
 def test_no_picture_for_an_absurd_shape(tmp_path, side):
     request = RunRequest({"x": Source(tmp_path / "a.png")})
     with pytest.raises(stitchboard.InputError, match="pixels"):
-        gather(analysed(x=[1, 3, side, side]), request, None)
+        gather(analysed(x=[1, 3, side, side]), request, Progress())
 
 
 def test_random_inputs_are_those_of_one_draw():

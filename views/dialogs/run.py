@@ -2,25 +2,21 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from PySide6.QtWidgets import QCheckBox, QScrollArea, QSpinBox, QWidget
+from PySide6.QtWidgets import QScrollArea, QSpinBox, QWidget
 
 from stitchboard.model.formats.arrays import array_names
-from stitchboard.model.ir.facts import TensorFacts
+from stitchboard.model.formats.pictures import is_picture
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.execution.inputs import fed_inputs, open_sizes
-from stitchboard.passes.execution.request import (
-    PICTURE_LAYOUTS,
-    PICTURE_SUFFIXES,
-    RunRequest,
-    Scaling,
-    Source,
-    is_picture,
-    likely_source,
-)
+from stitchboard.passes.execution.inputs import open_sizes
+from stitchboard.passes.samples.ports import Port, ports_of
+from stitchboard.passes.samples.reading import Reading, Scaling
+from stitchboard.passes.samples.request import RunRequest, Source, is_typed
 from stitchboard.passes.simulation.simulate import MOST_STALL_PERCENT, SimulationSettings
-from stitchboard.views.dialogs.form import FormDialog, PathField
+from stitchboard.views.dialogs.form import FormDialog
+from stitchboard.views.dialogs.samples import DataField, PixelOptions
 from stitchboard.views.widgets.controls import (
     Elided,
     column,
@@ -31,58 +27,50 @@ from stitchboard.views.widgets.controls import (
     row,
 )
 
-_FILTERS = f"Arrays and pictures (*.npy *.npz *.pb *{' *'.join(PICTURE_SUFFIXES)});;All files (*)"
 _MOST_UNSCROLLED = 4
+_AUTOMATIC = "Automatic"
 
 
 class InputRow(QWidget):
-    def __init__(
-        self, name: str, facts: TensorFacts, source: Source | None, folder: Callable[[], Path]
-    ) -> None:
+    def __init__(self, port: Port, source: Source | None, folder: Callable[[], Path]) -> None:
         super().__init__()
-        self._name, self._facts = name, facts
-        self.file = PathField(name, "Random values; or an array or picture file", _FILTERS, folder)
-        self.axes = dropdown("Layout", PICTURE_LAYOUTS)
-        self.scaling = dropdown("Scaling", Scaling, minimumWidth=200)
-        self.is_bgr = QCheckBox("BGR")
-        layout, scale = label("Layout", "muted"), label("Scale to", "muted")
-        self._picture = container(row(layout, self.axes, scale, self.scaling, self.is_bgr))
-        self._picture.hide()
+        self._port = port
+        self.file = DataField(port.name, "Random values; or a file, or numbers: 1, 2, 3", folder)
+        self.options = PixelOptions()
         self.array = dropdown("Array", (), minimumWidth=260)
         self._archive = container(row(label("Array", "muted"), self.array, None))
-        self._archive.hide()
-        title = row(Elided(name, "strong"), Elided(facts.summary, "muted"), None, gap=10)
-        self.setLayout(column(title, self.file.with_button(), self._picture, self._archive))
+        title = row(Elided(port.name, "strong"), Elided(port.facts.summary, "muted"), None, gap=10)
+        self.setLayout(column(title, self.file.with_button(), self.options, self._archive))
+        self._reading = Reading()  # it keeps the answers that have no control here
+        self._follow_file()
         self.file.textChanged.connect(self._follow_file)
         if source is not None:
-            self.file.setText(str(source.path))
-            self._show(source)
+            self.file.setText(str(source.origin))
+            self._reading = source.reading
+            self.options.show_reading(source.reading)
+            self.array.setCurrentText("".join(source.reading.array[:1]))
+
+    @property
+    def path(self) -> Path | None:
+        return None if is_typed(self.file.text()) else self.file.path
 
     def _follow_file(self) -> None:
-        path = self.file.path
-        wanted = path is not None and is_picture(path)
-        if path is not None and wanted and self._picture.isHidden():
-            self._show(likely_source(path, self._facts))
-        self._picture.setVisible(wanted)
+        path, port, self._reading = self.path, self._port, Reading()
+        if path is not None and is_picture(path) and port.integers is None and port.span is None:
+            self._reading = Reading(scaling=Scaling.UNIT)  # the commonest, and in plain sight
+        self.options.show_reading(self._reading)
+        self.options.setVisible(path is not None)
         names = array_names(path) if path else []
         self.array.clear()
-        self.array.addItems(names)
-        self.array.setCurrentText(self._name)
-        self._archive.setVisible(names not in ([], [self._name], ["arr_0"]))
-
-    def _show(self, source: Source) -> None:
-        self.axes.setCurrentText(source.layout)
-        self.scaling.setCurrentText(source.scaling)
-        self.is_bgr.setChecked(source.is_bgr)
-        self.array.setCurrentText(source.array)
+        self.array.addItems([_AUTOMATIC, *names])
+        self._archive.setVisible(len(names) > 1)
 
     @property
     def source(self) -> Source | None:
-        path, scaling = self.file.path, Scaling(self.scaling.currentText())
-        if path is None:
-            return None
-        layout, array = self.axes.currentText(), self.array.currentText()
-        return Source(path, layout, scaling, self.is_bgr.isChecked(), array)
+        if self.path is None:
+            return Source(self.file.text()) if is_typed(self.file.text()) else None
+        array = (self.array.currentText(),) if self.array.currentIndex() > 0 else ()
+        return Source(self.path, replace(self.options.added_to(self._reading), array=array))
 
 
 def _whole_number(
@@ -102,10 +90,13 @@ class RunDialog(FormDialog):
         folder: Callable[[], Path],
     ) -> None:
         super().__init__(parent, "Run the model", "Run")
+        last = last.following(analysis)
         self.inputs = {
-            name: InputRow(name, facts, last.sources.get(name), folder)
-            for name, facts in fed_inputs(analysis).items()
+            port.name: InputRow(port, last.sources.get(port.name), folder)
+            for port in ports_of(analysis)
         }
+        for item in self.inputs.values():
+            item.file.textChanged.connect(lambda _, item=item: self._share_archive(item))
         listed = container(column(*self.inputs.values(), gap=12))
         if len(self.inputs) > _MOST_UNSCROLLED:
             scroller = QScrollArea(widgetResizable=True)
@@ -125,16 +116,23 @@ class RunDialog(FormDialog):
         if self.inputs:
             next(iter(self.inputs.values())).file.setFocus()
 
+    def _share_archive(self, chosen: InputRow) -> None:
+        """Gives a .npz to the other empty inputs for which it has arrays."""
+        names = array_names(chosen.path) if chosen.path else []
+        is_for_all = len(names) >= len(self.inputs) and self.inputs.keys().isdisjoint(names)
+        for name, item in self.inputs.items():
+            if not item.file.text() and (is_for_all or name in names):
+                item.file.setText(chosen.file.text())
+
     @property
     def request(self) -> RunRequest:
         sources = {name: item.source for name, item in self.inputs.items() if item.source}
-        return RunRequest(
-            sources, self.seed.value(), {name: box.value() for name, box in self.sizes.items()}
-        )
+        sizes = {name: box.value() for name, box in self.sizes.items()}
+        return RunRequest(sources, self.seed.value(), sizes, tuple(self.inputs))
 
     def accept(self) -> None:
-        missing = [s.path for s in self.request.sources.values() if not os.path.isfile(s.path)]
-        if missing:
+        paths = filter(None, (item.path for item in self.inputs.values()))
+        if missing := [path for path in paths if not os.path.exists(path)]:
             self.refuse(f"{missing[0]} is not a file. Correct it, or empty it for random values.")
         else:
             super().accept()

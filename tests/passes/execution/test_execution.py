@@ -154,7 +154,7 @@ def test_a_batch_runs_one_sample_at_a_time(given, result):
         ({"X": X}, "Did you mean x"),
         ({}, r"No value is given for x.*x \(1×3 float32\)"),
         ({"x": np.zeros((1, 4), np.float32)}, "1×4, but the model takes 1×3"),
-        ({"x": np.full((1, 3), 0.1)}, "float64, but the model takes float32"),
+        ({"x": np.full((1, 3), 1e60)}, "float64, but the model takes float32"),
         ({"x": np.array([["a"] * 3])}, "takes float32"),
         (X.tolist(), "as a dict"),
     ],

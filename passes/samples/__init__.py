@@ -1,0 +1,1 @@
+"""Test sets as people keep them, brought into the form that a model takes."""
