@@ -15,7 +15,16 @@ from stitchboard.app.launch import open_window
 from stitchboard.app.shell.settings import Settings
 
 ROOT = Path(__file__).absolute().parents[1]
-SETS = ("tour", "editing", "comparing", "lowering", "folding", "simulation", "stitching")
+SETS = (
+    "tour",
+    "editing",
+    "comparing",
+    "lowering",
+    "folding",
+    "simulation",
+    "stitching",
+    "deploying",
+)
 
 
 def draw_set(name: str, target: Path) -> None:

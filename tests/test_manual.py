@@ -35,6 +35,7 @@ NOT_RUN = {
     r"stitchboard apply .* generate-ip": "it needs FINN; test_bridge.py runs it on a stand-in",
 }
 NEEDS = {"simulate": ("verilator", "g++"), "synthesize": ("yosys",), "stitch": ("tclsh",)}
+NEEDS["deploy"] = (*NEEDS["simulate"], "tclsh")
 
 
 def applied(proto, *passes):

@@ -20,7 +20,7 @@ from stitchboard.app.operations.problems import problems_of
 from stitchboard.model.support.errors import Error
 from stitchboard.model.support.log import Level, LogLine
 from stitchboard.model.support.progress import Progress
-from stitchboard.model.support.wording import plural, printable
+from stitchboard.model.support.wording import listing, plural, printable
 
 if TYPE_CHECKING:
     from stitchboard.passes.stitching.preparation import Preparation
@@ -140,6 +140,8 @@ def deploy(
         if prepared.errors:
             raise typer.Exit(PROBLEMS_FOUND)
         progress.log.add(prepared.summary)
+        if prepared.host and prepared.host.nodes:
+            progress.log.add(f"The driver computes {listing(prepared.host.nodes)}.")
         with stitching.naming_layers(prepared):
             result = runner.deploy(prepared, settings, progress)
     if as_json:

@@ -17,7 +17,11 @@ from stitchboard.passes.lowering.single_rule import RuleMatch, offers
 from stitchboard.views.state import Work
 from stitchboard.views.widgets.controls import tooltip
 
-_COMMANDS = {NextStep.FOLD: "hardware.fold", NextStep.STITCH: "hardware.stitch"}
+_COMMANDS = {
+    NextStep.FOLD: "hardware.fold",
+    NextStep.STITCH: "hardware.stitch",
+    NextStep.DEPLOY: "hardware.deploy",
+}
 
 
 class _SoftwareWarnings:

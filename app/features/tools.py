@@ -8,6 +8,7 @@ from pathlib import Path
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.stitching import StitchingFeature
 from stitchboard.app.features.task_list import TaskListFeature
+from stitchboard.app.features.vivado_runs import VivadoFeature
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
@@ -43,9 +44,11 @@ class ToolsFeature(Feature):
         passes: PassesFeature,
         stitching: StitchingFeature,
         task_list: TaskListFeature,
+        *others: VivadoFeature,
     ) -> None:
         super().__init__(context)
         self._passes, self._stitching, self._task_list = passes, stitching, task_list
+        self._users = (stitching, *others)
         passes.launchers[GenerateIp.name] = self.generate
 
     def command_groups(self) -> Iterable[Group]:
@@ -66,7 +69,8 @@ class ToolsFeature(Feature):
             dialog = ToolsDialog(self.parent, ToolSettings())
             dialog.refuse(f"{fault} Saving replaces it.")
         dialog.test_wanted.connect(partial(self._test, dialog))
-        dialog.accepted.connect(self._stitching.outdate_dialogs)
+        for feature in self._users:
+            dialog.accepted.connect(feature.outdate_dialogs)
         dialog.open()
 
     def _test(self, dialog: ToolsDialog, tool: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from stitchboard.model.ir.diagnostics import Diagnostic, error, warning
 from stitchboard.model.storage.output_folder import OutputFolder
 from stitchboard.model.support.progress import Progress
-from stitchboard.model.support.wording import listing, plural
+from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.builtin.packing import WIDEST_ELEMENT
 from stitchboard.passes.deployment.bus import Bus, plan_bus
@@ -151,9 +151,7 @@ def _planned(prepared: Deployment, design: Design, progress: Progress) -> Deploy
         found.append(_about_stand_ins(obstacles))
     elif f"{TOP}.v" in builtin.files:
         found.append(error("deploy.layer", f"A plug-in's Verilog is called {TOP}.v. Rename it."))
-    nodes = f"The driver computes {listing(host.nodes, 4)}." if host.nodes else ""
-    speed = f"About {speed_text(bus.cycles, request.clock_ns)}."
-    summary = " ".join(filter(None, (prepared.summary, speed, nodes)))
+    summary = f"{prepared.summary} About {speed_text(bus.cycles, request.clock_ns)}."
     return replace(
         prepared, summary=summary, plan=plan, builtin=builtin, bus=bus, host=host,
         finn_files=finn_files,

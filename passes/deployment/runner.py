@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
+from stitchboard.model.ir.records import Model
 from stitchboard.model.storage.output_folder import locked_folder
 from stitchboard.model.storage.tool_settings import ToolSettings
 from stitchboard.model.support.errors import ToolError
@@ -34,9 +35,11 @@ _SLOWER = 1.1  # than the estimate, from where it is worth saying
 class MissedTiming(ToolError):
     """The error for a design that was built, and is too slow for its clock."""
 
-    def __init__(self, message: str, advice: str, node: int | None, report: VivadoReport) -> None:
+    def __init__(
+        self, message: str, advice: str, node: int | None, report: VivadoReport, hardware: Model
+    ) -> None:
         super().__init__(message, advice, node)
-        self.report = report
+        self.report, self.hardware = report, hardware
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,8 @@ class Deployed:
 
     @property
     def left_to_do(self) -> list[str]:
-        folder = self.prepared.request.folder
-        build = f"In {folder}, on a machine with Vivado: vivado -mode batch -source {SCRIPT}"
-        copy = f"Copy {folder / DRIVER} to the board, and there: python3 score.py TEST_SET.npz"
+        build = f"Build the bitfile, in that folder: vivado -mode batch -source {SCRIPT}"
+        copy = f"Copy {DRIVER}/ to the board, and run there: python3 score.py TEST_SET.npz"
         return [copy] if self.has_bitfile else [build, copy]
 
 
@@ -166,4 +168,5 @@ def _missed_timing(prepared: Deployment, report: VivadoReport) -> MissedTiming:
     failed = prepared.request.folder / FAILED
     report.files = [failed / file.name for file in report.files]
     way_out = "Choose a longer clock period" + ", or lower that layer's SIMD or PE" * bool(node)
-    return MissedTiming(message, f"{way_out}. The reports are in {failed}.", node, report)
+    advice = f"{way_out}. The reports are in {failed}."
+    return MissedTiming(message, advice, node, report, prepared.hardware.model)

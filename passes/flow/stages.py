@@ -28,6 +28,7 @@ class FlowStage(IntEnum):
     SPECIALISED = auto()
     FOLDED = auto()
     STITCHED = auto()
+    DEPLOYED = auto()  # no file shows it: only the window that built the bitfile knows
 
 
 class NextStep(Enum):
@@ -44,12 +45,13 @@ class NextStep(Enum):
     PARTITION = "partition"
     OPEN = "open"
     STITCH = "stitch"
+    DEPLOY = "deploy"
 
 
 @dataclass(frozen=True)
 class FlowStatus:
     stage: FlowStage
-    move: NextStep | None  # None at the end, and where no pass can take the model further
+    move: NextStep | None  # None where no pass can take the model further
     reasons: dict[int, Reason] = field(default_factory=dict)  # by node id: why it is in software
     partition: int | None = None  # the node that NextStep.OPEN enters
 
@@ -91,7 +93,7 @@ def _with_layers(
     analysis: Analysis, layers: list[Layer], is_mixed: bool, progress: Progress
 ) -> tuple[FlowStage, NextStep | None]:
     if is_marked(analysis.model):  # the built-in layers stitch without being specialised
-        return FlowStage.STITCHED, None
+        return FlowStage.STITCHED, NextStep.DEPLOY
     if any(layer.style is Style.ABSTRACT for layer in layers):
         return FlowStage.HARDWARE, NextStep.SPECIALISE
     if not any(layer.shows_folding for layer in layers):

@@ -18,6 +18,7 @@ from support.tflite_samples import content
 
 SEEDS = range(int(os.environ.get("STITCHBOARD_PLANTINGS", "1")))
 STITCH = f"stitch m.onnx -o out --part ZCU104 --clock-ns 5 --vivado {VIVADO}"
+DEPLOY = f"deploy m.onnx -o out --part KV260 --no-proof --vivado {VIVADO}"
 ESTIMATE = "estimate m.onnx --part ZCU104"
 # By command: each way in which it writes.
 WRITING = {
@@ -33,6 +34,7 @@ WRITING = {
     "simulate": ["simulate m.onnx -o out/r.npz --waveform out/r.vcd"],
     "export-verilog": ["export-verilog m.onnx -o out --top top"],
     "stitch": [STITCH, f"{STITCH} --vitis", f"{STITCH} --script-only"],
+    "deploy": [DEPLOY, f"{DEPLOY} --script-only"],
     "render": ["render m.onnx -o out/r.svg"],
     "examples": ["examples out"],
     "desktop": ["desktop"],
@@ -43,13 +45,14 @@ INPUTS = {"--input", "--recipe", "--finn-root", "file", "files", "first", "secon
 MARKS = {
     "simulate": [needs_verilator],
     "stitch": [needs_tcl],
+    "deploy": [needs_tcl],
     "desktop": [pytest.mark.skipif(sys.platform != "linux", reason="it is for Linux")],
 }
 # Names that a command might take for its own.
 LIKELY = (
     "top_u1_boot.mem", "rtl/bench.sv", "ip/core/core.xci", "ip/src/mine.v", "failed_run/notes.txt",
     "finn_vivado_stitch_proj.srcs/pins.xdc", "vivado.log", "r.onnx.data", "r.data", "r.onnx.bak",
-    "estimate_mine.json", "mine.onnx", "sb_mine.sv", "r.partition_0.onnx",
+    "estimate_mine.json", "mine.onnx", "sb_mine.sv", "r.partition_0.onnx", "driver/mine.py",
 )  # fmt: skip
 
 
@@ -117,11 +120,11 @@ def test_no_planted_file_changes(cli, tmp_path, monkeypatch, line, seed):
         patch.setattr(os, "fsync", full_disk)
         assert run(*words)[0] != 0
     assert written() == result
-    if words[0] == "stitch" and "--script-only" not in words:
+    if words[0] in ("stitch", "deploy") and "--script-only" not in words:
         with monkeypatch.context() as patch:
-            misbehave(patch, "ipx::save_core", "exit 1")
+            misbehave(patch, "make_wrapper", "exit 1")
             assert run(*words)[0] == 1
-        del result[out / "stitch.log"]
+        del result[out / f"{words[0]}.log"]
         assert result.items() <= written().items()
 
     # A file that the command was not given by name becomes the user's once they edit it.

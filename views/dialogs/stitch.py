@@ -1,257 +1,43 @@
-"""The Stitch dialog: the choices, what stands in the way, and the script."""
+"""The Stitch dialog."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QTimer, Signal
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QFileDialog,
-    QFormLayout,
-    QPlainTextEdit,
-    QTabWidget,
-    QWidget,
-)
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QWidget
 
-from stitchboard.model.ir.diagnostics import Diagnostic
-from stitchboard.model.support.errors import UsageError
-from stitchboard.model.support.wording import plural, printable
-from stitchboard.passes.stitching.dialects import DIALECTS
-from stitchboard.passes.stitching.preparation import Preparation
-from stitchboard.passes.stitching.request import (
-    BUILTIN_LAYERS,
-    FINN_LAYERS,
-    StitchRequest,
-    parse_remaps,
-)
-from stitchboard.views.dialogs.form import MARGINS, Dialog, PathField
-from stitchboard.views.widgets.controls import (
-    Field,
-    button,
-    column,
-    configured,
-    container,
-    dropdown,
-    label,
-    row,
-    show_line,
-)
-from stitchboard.views.widgets.panel import hint
-from stitchboard.views.widgets.problem_rows import ProblemRows
-from stitchboard.views.widgets.target import ClockBox, PartBox, Target, resources_text
-from stitchboard.views.widgets.theme import fixed_font
-
-_LAYERS = {"": "Automatic", FINN_LAYERS: "FINN's generated IP", BUILTIN_LAYERS: "Built-in layers"}
-_SIDE_WIDTH = 390
+from stitchboard.passes.stitching.request import StitchRequest
+from stitchboard.views.dialogs.vivado_run import VivadoDialog
+from stitchboard.views.widgets.controls import Field, button, configured
 
 
-class StitchDialog(Dialog):
-    """A dialog that is not modal, so that an obstacle can be mended while its list follows."""
+class StitchDialog(VivadoDialog):
+    ACTION = "Stitch"
+    EXPORT = ("Export script", "Write the script into the output folder, to run it yourself")
+    WITHOUT_VIVADO = (
+        "Set its place under Tools, or export the script and run it elsewhere.",
+        "The script is ready to export.",
+    )
 
-    changed = Signal()
-    problem_chosen = Signal(object)
-    fix_wanted = Signal(object)  # an Edit
-    command_wanted = Signal(str)  # a command's id
-    export_wanted = Signal()
+    @property
+    def stitch_button(self) -> QWidget:
+        return self.start_button
 
-    def __init__(self, parent: QWidget, name: str, target: Target, request: StitchRequest) -> None:
-        super().__init__(parent, f"Stitch {printable(name)}")
-        self._target = target
-        self._has_vivado = False
-        self._refusal = ""  # of the part that was last typed
-        self.prepared: Preparation | None = None
-        self._typing = QTimer(self, singleShot=True, interval=250)
-        self._typing.timeout.connect(self.changed)
-        self.vivado = label(wrap=True)
-        self._without_vivado = [
-            button("Export Verilog…", self._command("hardware.export-verilog"), "small"),
-            button("Simulate", self._command("hardware.simulate"), "small"),
+    def offers_without_vivado(self) -> list[QWidget]:
+        return [
+            button("Export Verilog…", self.command("hardware.export-verilog"), "small"),
+            button("Simulate", self.command("hardware.simulate"), "small"),
         ]
-        tools = button("Tools…", self._command("hardware.tools"), "small")
-        tool_buttons = row(tools, *self._without_vivado, None)
-        choices = column(self._form(request), self.vivado, tool_buttons, None, gap=10)
-        side = container(choices, "dialog-page")
-        side.setFixedWidth(_SIDE_WIDTH)
-        self.verdict = label(wrap=True)
-        self.export_button = button("Export script", self._export)
-        self.export_button.setToolTip("Write the script into the output folder, to run it yourself")
-        self.stitch_button = button("Stitch", self._stitch, "primary")
-        buttons = (self.export_button, button("Close", self.reject), self.stitch_button)
-        bottom = row(self.verdict, *buttons, stretch=self.verdict)
-        self.setLayout(column(row(side, self._tabs(), gap=14), bottom, gap=12, margins=MARGINS))
-        self.resize(min(1140, parent.width() - 60), min(560, parent.height() - 60))
-        target.changed.connect(self.outdate)
-        target.refused.connect(self._refuse_part)
-        self.outdate()
 
-    def _form(self, request: StitchRequest) -> QFormLayout:
-        self.part, self.clock = PartBox(self._target), ClockBox(self._target)
-        self._resources = label(style="help")
-        self._resources.setMinimumWidth(40)
+    def add_choices(self, form: QFormLayout, request: StitchRequest) -> None:
         self.ip_name = configured(Field(request.ip_name), accessibleName="IP name")
-        self.folder = PathField("Output folder", "", None, lambda: request.folder.parent)
-        self.folder.setText(str(request.folder))
         self.vitis = configured(QCheckBox("Package as a Vitis kernel"), checked=request.vitis)
         self.vitis.setToolTip("Also synthesises the design, which gives reports and takes longer")
-        self.layers = dropdown("Layers", _LAYERS.values(), _LAYERS[request.layers])
-        self.dialect = dropdown("Dialect", DIALECTS, request.dialect)
-        self.dialect.setToolTip("The FINN that generated the IP, for where its files do not tell")
-        self.remaps = Field("; ".join(f"{old}={new}" for old, new in request.remaps))
-        configured(
-            self.remaps, accessibleName="Remap paths", placeholderText="/tmp/finn_dev=/data/build"
-        )
-        self.remaps.setToolTip("For IP from a container or another machine: OLD=NEW; OLD=NEW")
-        form = QFormLayout(horizontalSpacing=10, verticalSpacing=7)
-        self._locate = configured(button("Locate…", self._locate_build), enabled=False)
-        self._locate.setToolTip("Show where the missing build folder is on this machine")
-        self._megahertz = label(style="muted")
-        own_parts = button("My parts…", self._command("hardware.parts"))
-        form.addRow("Board or part", row(self.part, own_parts, stretch=self.part))
-        form.addRow(self._resources)
-        form.addRow("Clock period", row(self.clock, self._megahertz))
         form.addRow("IP name", self.ip_name)
-        form.addRow("Output folder", self.folder.with_button())
+        super().add_choices(form, request)
         form.addRow("", self.vitis)
-        form.addRow("Layers", self.layers)
-        form.addRow("FINN dialect", self.dialect)
-        form.addRow("Remap paths", row(self.remaps, self._locate))
-        for field in (self.ip_name, self.folder, self.remaps):
-            field.textChanged.connect(self.outdate)
-        for box in (self.layers, self.dialect):
-            box.activated.connect(self.outdate)
+        self.ip_name.textChanged.connect(self.outdate)
         self.vitis.toggled.connect(self.outdate)
-        self.clock.lineEdit().textChanged.connect(self.outdate)
-        return form
-
-    def _missing_build(self) -> str | None:
-        found = self.prepared.errors if self.prepared else ()
-        return next(
-            (str(d.suggestion) for d in found if d.code == "stitch.missing" and d.suggestion), None
-        )
-
-    def _locate_build(self) -> None:
-        old = self._missing_build()
-        if old and (new := QFileDialog.getExistingDirectory(self, f"Where is {old} here?")):
-            others = [part.strip() for part in self.remaps.text().split(";") if part.strip()]
-            kept = (part for part in others if not part.startswith(f"{old}="))
-            self.remaps.setText("; ".join((*kept, f"{old}={new}")))
-
-    def _command(self, name: str) -> Callable[[], object]:
-        return lambda: self.command_wanted.emit(name)
-
-    def _tabs(self) -> QTabWidget:
-        self.rows = ProblemRows("Preflight", self._where)
-        self.rows.chosen_problem.connect(self.problem_chosen)
-        self.rows.fix_wanted.connect(self.fix_wanted)
-        self._empty = hint()
-        preflight = container(column(self.rows, self._empty), "panel")
-        self.rows.hide()
-        self.script = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
-        configured(
-            self.script,
-            accessibleName="Script",
-            placeholderText="There is a script once no obstacle is left.",
-        )
-        self.script.setFont(fixed_font())
-        self.tabs = QTabWidget(documentMode=True)
-        self.tabs.tabBar().setExpanding(False)
-        self.tabs.addTab(preflight, "Preflight")
-        self.tabs.addTab(self.script, "Script")
-        return self.tabs
-
-    def _where(self, problem: Diagnostic) -> str:
-        return (self.prepared and self.prepared.hardware.label(problem)) or ""
 
     def request(self, finn_root: Path | None) -> StitchRequest:
-        """The request that the form describes. Raises UsageError if it is incomplete."""
-        if self.folder.path is None:
-            raise UsageError("Choose an output folder.")
-        return StitchRequest(
-            self.folder.path.absolute(),
-            self._target.part,
-            self._target.clock_ns,
-            self.ip_name.text().strip(),
-            self.vitis.isChecked(),
-            list(_LAYERS)[self.layers.currentIndex()],
-            self.dialect.currentText(),
-            finn_root,
-            parse_remaps(self.remaps.text()),
-        )
-
-    def outdate(self) -> None:
-        """Disables Stitch and Export until the current choices have been checked."""
-        part = self._target.part
-        self._resources.setText(f"{part.name}\n{resources_text(part)}")
-        self._megahertz.setText(f"{1000 / self._target.clock_ns:,.4g} MHz")
-        self._refusal = ""
-        self.hold("Checking…", "muted")
-        self._typing.start()
-
-    def changeEvent(self, event: QEvent) -> None:
-        """Checks again on activation, since another program may have mended an obstacle."""
-        super().changeEvent(event)
-        is_back = event.type() == QEvent.Type.ActivationChange and self.isActiveWindow()
-        if is_back and self.prepared is not None and self.prepared.errors:
-            self.outdate()
-
-    def _refuse_part(self, reason: str) -> None:
-        """Keeps the click that left the part field from starting anything for the old part."""
-        self.outdate()
-        self._refusal = reason
-
-    def _commit_typing(self, pressed: QWidget) -> bool:
-        """Commits what is being typed, which a click does not do on macOS."""
-        pressed.setFocus()
-        return pressed.isEnabled()
-
-    def _stitch(self) -> None:
-        if self._commit_typing(self.stitch_button):
-            self.accept()
-
-    def _export(self) -> None:
-        if self._commit_typing(self.export_button):
-            self.export_wanted.emit()
-
-    def hold(self, reason: str, style: str = "error") -> None:
-        self.export_button.setEnabled(False)
-        self.stitch_button.setEnabled(False)
-        show_line(self.verdict, reason, style)
-
-    def show_vivado(self, found: str, fault: str) -> None:
-        self._has_vivado = not fault
-        advice = f"{fault} Set its place under Tools, or export the script and run it elsewhere."
-        text, style = (advice, "warning") if fault else (f"Vivado: {found}", "muted")
-        show_line(self.vivado, text, style)
-        for offer in self._without_vivado:
-            offer.setVisible(bool(fault))
-
-    def show_preparation(self, prepared: Preparation) -> None:
-        if self._typing.isActive():
-            return
-        self.prepared, errors = prepared, len(prepared.errors)
-        problems = prepared.diagnostics
-        self.rows.show_problems(problems)
-        self._empty.setVisible(not problems)
-        self._empty.setText("The design passes every check.")
-        self.tabs.setTabText(0, f"Preflight ({len(problems):,})" if problems else "Preflight")
-        if (text := prepared.script.text if prepared.script else "") != self.script.toPlainText():
-            self.script.setPlainText(text)
-        self._locate.setEnabled(self._missing_build() is not None)
-        for control in (self.dialect, self.remaps):
-            control.setEnabled(prepared.request.layers != BUILTIN_LAYERS)
-        if errors:
-            self.hold(f"{plural(errors, 'obstacle')}. {prepared.summary}")
-            return
-        if not self.clock.hasAcceptableInput():
-            self.hold(
-                f"The clock must be from {self.clock.minimum():g} to {self.clock.maximum():,g} ns."
-            )
-            return
-        self.export_button.setEnabled(True)
-        self.stitch_button.setEnabled(self._has_vivado)
-        lead = "Ready." if self._has_vivado else "The script is ready to export."
-        if self._refusal:
-            kept = f"The part is still {self._target.part.title}."
-            show_line(self.verdict, f"{self._refusal} {kept}", "warning")
-        else:
-            show_line(self.verdict, f"{lead} {prepared.summary}", "success")
+        name, vitis = self.ip_name.text().strip(), self.vitis.isChecked()
+        return replace(super().request(finn_root), ip_name=name, vitis=vitis)

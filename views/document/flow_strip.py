@@ -8,6 +8,7 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
+from stitchboard.model.ir.records import Model
 from stitchboard.model.support.wording import capitalised, printable
 from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.flow.stages import FlowStage, FlowStatus, NextStep
@@ -40,6 +41,7 @@ _MOVES = {
     NextStep.PARTITION: ("Partition", "Moves the hardware layers into a model of their own."),
     NextStep.OPEN: ("Open partition", "The next steps work on the hardware inside the partition."),
     NextStep.STITCH: ("Stitch…", "Joins the layers into one IP block in Vivado."),
+    NextStep.DEPLOY: ("Deploy…", "Makes a bitfile and a driver for a Zynq board."),
 }
 _DOT, _GAP, _LINK = 14, 5, 18  # a stage's mark, the room after it, and the line to the next
 _WIDTH, _TALLEST = 440, 420
@@ -127,9 +129,12 @@ class FlowStrip(QWidget):
         self._software = button("", self.show_reasons, "link")
         self._simulate = button("Simulate", self.simulation_requested.emit, "link")
         self._simulate.setToolTip("Check the design in Verilator before Vivado runs")
+        self._deploy = button("Deploy…", lambda: self.move_requested.emit(NextStep.DEPLOY), "link")
+        self._deploy.setToolTip("Go straight to a bitfile and a driver for a Zynq board")
+        self._deployed: Model | None = None
         self._next = button("", self._request, "primary")
         self._next.setStyleSheet("padding: 3px 12px;")
-        buttons = (self._software, self._simulate, self._next)
+        buttons = (self._software, self._simulate, self._deploy, self._next)
         self.setLayout(row(self._stages, *buttons, gap=10, margins=(12, 4, 8, 5)))
         self.setMinimumHeight(self._next.sizeHint().height() + 9)
         self.hide()
@@ -142,7 +147,8 @@ class FlowStrip(QWidget):
         self.setVisible(standing is not None)
         if standing is None:
             return
-        self._stages.show_stage(standing.stage)
+        is_deployed = self._model is self._deployed
+        self._stages.show_stage(FlowStage.DEPLOYED if is_deployed else standing.stage)
         analysis = self._state.analysis
         split = split_text(splitting_nodes(analysis)) if analysis else ""
         count = f"{len(standing.reasons):,} in software"
@@ -150,11 +156,18 @@ class FlowStrip(QWidget):
         self._software.setToolTip(tooltip(split, "Why each of these nodes is no hardware layer"))
         self._software.setVisible(bool(standing.reasons))
         self._simulate.setVisible(standing.move is NextStep.STITCH)
+        self._deploy.setVisible(standing.move is NextStep.STITCH)
         self._next.setVisible(standing.move is not None)
         if standing.move is not None:
             title, help = _MOVES[standing.move]
             self._next.setText(title)
             self._next.setToolTip(tooltip(f"Next step. {help}"))
+
+    def note_deployed(self, model: Model) -> None:
+        """Shows the last stage for as long as this snapshot is the current one."""
+        self._deployed = model
+        if self.standing is not None:
+            self.show_standing(self.standing)
 
     def _follow_history(self) -> None:
         if self._state.history.model is not self._model:

@@ -152,7 +152,7 @@ def test_stitched_and_foreign_models_have_their_standing():
     stitched = dense_pair()
     stitched.metadata_props.add(key="vivado_stitch_proj", value="project")
     found = flow_status(workspace(stitched).analyse())
-    assert (found.stage, found.move) == (FlowStage.STITCHED, None)
+    assert (found.stage, found.move) == (FlowStage.STITCHED, NextStep.DEPLOY)
     abstract = applied(quantised_cnn(), "lower")[0]
     abstract.metadata_props.add(key="vivado_stitch_proj", value="project")
     assert flow_status(workspace(abstract).analyse()).stage is FlowStage.STITCHED

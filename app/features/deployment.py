@@ -1,0 +1,78 @@
+"""Deploying in the window: its dialog and its task."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from stitchboard.app.features.vivado_runs import VivadoFeature, names_in
+from stitchboard.app.shell.commands import Command, Group, is_editable
+from stitchboard.app.shell.controller import Controller
+from stitchboard.model.storage.tool_settings import ToolSettings
+from stitchboard.model.support.progress import Progress
+from stitchboard.model.support.task import Task
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.deployment.preparation import Deployment, prepare_deployment
+from stitchboard.passes.deployment.request import DeployRequest
+from stitchboard.passes.deployment.runner import Deployed, MissedTiming, deploy
+from stitchboard.passes.stitching.preparation import Preparation
+from stitchboard.passes.stitching.reports import describe_timing
+from stitchboard.passes.stitching.request import StitchRequest
+from stitchboard.views.dialogs.deploy import DeployDialog
+from stitchboard.views.dialogs.vivado_run import VivadoDialog
+
+
+def _deploy(
+    prepared: Preparation, _: Analysis, settings: ToolSettings, progress: Progress
+) -> Deployed:
+    assert isinstance(prepared, Deployment)
+    return deploy(prepared, settings, progress)
+
+
+class DeploymentFeature(VivadoFeature):
+    DIALOG, REQUEST, SUFFIX = DeployDialog, DeployRequest, "deployed"
+
+    def command_groups(self) -> Iterable[Group]:
+        yield [
+            Command(
+                "hardware.deploy", "Deploy…", self.ask, ("Ctrl+Shift+B",), icon="chip",
+                when=is_editable, alias="deploy",
+                also_known_as=("ZynqBuild", "bitfile", "driver", "PYNQ", "board"),
+            )
+        ]  # fmt: skip
+
+    def prepare(
+        self, analysis: Analysis, request: StitchRequest, progress: Progress
+    ) -> Preparation:
+        assert isinstance(request, DeployRequest)
+        return prepare_deployment(analysis, request, progress)
+
+    def begin(self, document: Controller, script_only: bool = False) -> None:
+        finish, again = (
+            partial(self._finish, document),
+            partial(self.begin, script_only=script_only),
+        )
+        document.after_pending(
+            partial(self.run_task, document, _deploy, finish, again, script_only)
+        )
+
+    def export(self, document: Controller, dialog: VivadoDialog) -> None:
+        dialog.reject()  # or it would cover the proof's log
+        self.begin(document, script_only=True)
+
+    def note_failure(self, task: Task, fault: Exception) -> None:
+        if isinstance(fault, MissedTiming):
+            task.offers["Reports"] = partial(
+                self.show_report, fault.report, names_in(fault.hardware)
+            )
+
+    def _finish(self, document: Controller, task: Task, result: Deployed) -> None:
+        report, prepared = result.report, result.prepared
+        timing = describe_timing(report.timing) if report and report.timing else ""
+        task.outcome = " ".join(filter(None, (result.proof_text, result.outcome, timing)))
+        task.advice = "\n".join(result.left_to_do)
+        task.has_warning = result.proof is None or bool(result.no_vivado)
+        if report is not None:
+            names = names_in(prepared.hardware.model)
+            task.offers["Reports"] = partial(self.show_report, report, names)
+        if result.has_bitfile and document in self.documents.controllers:
+            document.view.flow.note_deployed(prepared.analysis.model)
+        self.announce(document, task)

@@ -1,0 +1,18 @@
+"""The picture of docs/deploying.md."""
+
+from scripts.pictures.studio import open_example, save, settle
+from stitchboard.app.features.deployment import DeploymentFeature
+from stitchboard.app.shell.window import MainWindow
+from stitchboard.views.dialogs.deploy import DeployDialog
+
+
+def draw(window: MainWindow) -> None:
+    window.resize(1100, 500)
+    window.settings.theme = "light"
+    feature = window.feature(DeploymentFeature)
+    feature.target.choose_part("KV260")
+    feature.ask(open_example(window, 1, "MVAU_hls_1"))
+    dialog = window.findChild(DeployDialog)
+    assert dialog is not None
+    settle(window, 0.6)
+    save(dialog, "deploy-dialog")

@@ -1,0 +1,52 @@
+"""The Deploy dialog."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QCheckBox, QFormLayout
+
+from stitchboard.model.support.wording import listing, plural, printable
+from stitchboard.passes.deployment.preparation import Deployment
+from stitchboard.passes.deployment.request import DESIGN, DeployRequest
+from stitchboard.passes.stitching.preparation import Preparation
+from stitchboard.passes.stitching.request import FINN_LAYERS, StitchRequest
+from stitchboard.views.dialogs.vivado_run import VivadoDialog
+from stitchboard.views.widgets.controls import configured
+
+
+class DeployDialog(VivadoDialog):
+    ACTION = "Deploy"
+    EXPORT = ("Write folder only", "Prove the design and write the folder, to build it elsewhere")
+    WITHOUT_VIVADO = (
+        "Deploy proves the design and writes a folder, which any machine with Vivado can build.",
+        "The folder is ready to write.",
+    )
+    NEEDS_VIVADO = False
+
+    def add_choices(self, form: QFormLayout, request: StitchRequest) -> None:
+        proves = not isinstance(request, DeployRequest) or request.proves
+        self.proof = configured(QCheckBox("Prove it in Verilator first"), checked=proves)
+        self.proof.setToolTip("Runs the driver against the shell, and compares with software")
+        super().add_choices(form, request)
+        form.addRow("", self.proof)
+        self.proof.toggled.connect(self.outdate)
+
+    def request(self, finn_root: Path | None) -> DeployRequest:
+        choices = vars(super().request(finn_root)) | {"ip_name": DESIGN}
+        return DeployRequest(**choices, proves=self.proof.isChecked())
+
+    def show_preparation(self, prepared: Preparation) -> None:
+        for place in self.finn_rows:
+            self.form.setRowVisible(place, prepared.request.layers == FINN_LAYERS)
+        super().show_preparation(prepared)
+
+    def all_clear(self, prepared: Preparation) -> str:
+        if not isinstance(prepared, Deployment) or prepared.bus is None or prepared.host is None:
+            return super().all_clear(prepared)
+        bus, nodes = prepared.bus, prepared.host.nodes
+        lines = (
+            super().all_clear(prepared),
+            f"On the {bus.bits}-bit bus, a frame is {plural(bus.request_words, 'word')} in "
+            f"and {plural(bus.reply_words, 'word')} out.",
+            f"The driver computes {listing(nodes, 6)}." if nodes else "The host has no nodes.",
+        )
+        return "\n".join(map(printable, lines))
