@@ -31,6 +31,7 @@ from stitchboard.passes.deployment.request import (
     clock_mhz,
     processor_of,
 )
+from stitchboard.passes.deployment.scoring import scoring_data
 from stitchboard.passes.deployment.shell import LAYERS, TOP, shell_files
 from stitchboard.passes.deployment.system import CELLS, plan_system, render_system
 from stitchboard.passes.folding.estimates import frame_rate, rate_text, speed_text
@@ -213,6 +214,7 @@ def folder_files(prepared: Deployment, progress: Progress) -> dict[str, bytes]:
         "most_cycles_per_frame": bus.most_cycles,
         **host.parts,
         "constants": keys,
+        "scoring": scoring_data(prepared.analysis, host),
     }
     driver = {n: (files("stitchboard.resources.driver") / n).read_bytes() for n in _PROGRAMS}
     driver[DESCRIPTION] = f"{json.dumps(description, indent=1)}\n".encode()

@@ -7,6 +7,7 @@ python3 score.py             # only the speed
 from __future__ import annotations
 
 import argparse
+import math
 import sys
 import time
 import zipfile
@@ -20,7 +21,8 @@ Entry = Any  # a part of design.json
 
 _INPUT_NAMES = ("inputs", "x_test", "test_x", "test_images", "images", "x", "input", "data")
 _LABEL_NAMES = ("labels", "y_test", "test_y", "test_labels", "targets", "y", "label", "target")
-_UNDO = {"Add": np.subtract, "Sub": np.add, "Mul": np.divide, "Div": np.multiply}
+_UNDO = {"Sub": np.add, "Mul": np.divide, "Div": np.multiply}
+_FAR = 4  # times the range that an input tells apart: values beyond it are on another scale
 _SPEED_VALUES = 1 << 20  # in the batch that is made up when there is no test set
 
 
@@ -51,88 +53,107 @@ def read_test_set(options: argparse.Namespace, inputs: list[Entry]) -> tuple[lis
     return arrays, labels
 
 
-def in_model_form(samples: Array, item: Entry, is_real: bool) -> Array:
-    """Samples in the shape that the input takes, and as its integers if they are real values."""
+def shaped(samples: Array, item: Entry) -> Array:
+    """Samples in the shape that the input takes. They may be flat, or have channels elsewhere."""
     shape = item["shape"][1:]
     ours, theirs = ([size for size in s if size != 1] for s in (shape, samples.shape[1:]))
-    if ours != theirs and len(ours) == len(theirs) == 3:  # channels at the other end
-        samples = samples.reshape(len(samples), *theirs)
-        if ours == [theirs[2], *theirs[:2]]:
-            samples, theirs = np.moveaxis(samples, 3, 1), ours
-        elif ours == [*theirs[1:], theirs[0]]:
-            samples, theirs = np.moveaxis(samples, 1, 3), ours
-    if np.prod(ours) != np.prod(theirs) or (ours != theirs and min(len(ours), len(theirs)) > 1):
-        raise ValueError(f"A sample has the shape {theirs}, but {item['name']} takes {shape}.")
-    samples = samples.reshape(len(samples), *shape)
-    if not is_real:
+    samples = samples.reshape(len(samples), *theirs)
+    is_flat = min(len(ours), len(theirs)) <= 1 and math.prod(ours) == math.prod(theirs)
+    if ours == theirs or is_flat:
+        return samples.reshape(len(samples), *shape)
+    for source, target in ((-1, 1), (1, -1)) if len(theirs) == 3 else ():
+        if list((moved := np.moveaxis(samples, source, target)).shape[1:]) == ours:
+            return moved.reshape(len(samples), *shape)
+    raise ValueError(f"A sample has the shape {theirs}, but {item['name']} takes {shape}.")
+
+
+def divisor_for(samples: Array, name: str, form: Entry, options: argparse.Namespace) -> Any:
+    """What makes the samples the export's real values, or None if they go in as they are."""
+    if samples.dtype.kind not in "biuf":
+        raise ValueError(f"The samples for {name} must be numbers, not {samples.dtype}.")
+    if options.as_is or options.divide:
+        return options.divide
+    low, high = float(samples.min()), float(samples.max())
+    reach = max(map(abs, form["real_range"] or [0]))
+    if not reach or max(-low, high) <= _FAR * reach:
+        return 1 if "steps" in form else None
+    if "steps" in form and form["steps"][0][0] == "Div":  # its integers are the pixels
+        return None
+    raise ValueError(
+        f"The samples run from {low:g} to {high:g}, but {name} tells apart only values up to "
+        f"{reach:.3g}. Give --divide 255 for pixels, or --as-is."
+    )
+
+
+def scaled(samples: Array, form: Entry, divisor: Any) -> Array:
+    if divisor is None:
         return samples
-    encoding = item["encoding"]
-    for op, operand in reversed(encoding["steps"]):
-        samples = _UNDO[op](samples, np.array(operand))
-    return np.clip(np.rint(samples), encoding["lowest"], encoding["highest"])
+    samples = samples.astype(np.float32) / np.float32(divisor)
+    if "steps" not in form:
+        return samples
+    for op, operand in reversed(form["steps"]):
+        samples = _UNDO[op](samples.astype(np.float64), np.array(operand))
+    return np.clip(np.rint(samples), *form["integers"])
 
 
-def holds_real_values(samples: Array, item: Entry) -> bool:
-    """Whether the samples are those of the export, for an input that now takes integers."""
-    if "encoding" not in item or samples.dtype.kind != "f":
-        return False
-    low, high = item["encoding"]["real_range"]
-    is_inside = low - 1e-3 <= samples.min() and samples.max() <= high + 1e-3
-    return bool(is_inside or not np.array_equal(samples, np.rint(samples)))
-
-
-def count_right(output: Array, labels: Array, item: Entry) -> tuple[int, int]:
-    """How many labels the best class matches, and how many labels there are."""
-    axis = item["class_axis"]
-    if item["holds_classes"]:
-        best = output.take(0, axis)
-    elif output.shape[axis] == 1:  # one score for two classes
-        best, labels = output > item["boundary"], labels > 0
+def count_right(output: Array, labels: Array, classes: Entry) -> int:
+    """How many labels the best class matches. `output` is samples x places x values x places."""
+    if classes["kind"] == "ranked":
+        best = output[:, :, 0]
+    elif classes["kind"] == "single":  # a probability, or else a logit, of the class 1
+        is_probability = output.min() >= 0 and output.max() <= 1
+        best, labels = output[:, :, 0] > 0.5 * is_probability, labels > 0
     else:
-        best = output.argmax(axis)
-        if labels.shape == output.shape:  # one-hot
-            labels = labels.argmax(axis)
-    if best.size != labels.size:
-        raise ValueError(f"There are {labels.size:,} labels for {best.size:,} answers.")
-    return int((best.ravel() == labels.ravel()).sum()), labels.size
+        best = output.argmax(2)
+        if labels.size == output.size:  # one-hot
+            labels = labels.reshape(output.shape).argmax(2)
+    if best.size != labels.size or labels.dtype.kind not in "biuf":
+        found = f"{labels.size:,} labels of {labels.dtype}"
+        raise ValueError(f"There are {found} for {best.size:,} answers. Give a number for each.")
+    return int((best.ravel() == labels.ravel()).sum())
 
 
-def made_up(design: Entry) -> list[Array]:
-    count = max(2, min(1000, _SPEED_VALUES // max(np.prod(i["shape"]) for i in design["inputs"])))
-    return [np.ones((count * i["shape"][0], *i["shape"][1:]), i["dtype"]) for i in design["inputs"]]
+def made_up(inputs: list[Entry]) -> list[Array]:
+    count = max(2, min(1000, _SPEED_VALUES // max(math.prod(item["shape"]) for item in inputs)))
+    return [np.ones((count * i["shape"][0], *i["shape"][1:]), i["dtype"]) for i in inputs]
 
 
 def score(accelerator: Any, options: argparse.Namespace) -> None:
     design = accelerator.design
-    inputs, first = design["inputs"], design["outputs"][0]
-    arrays, labels = read_test_set(options, inputs) if options.data else (made_up(design), None)
-    are_real = [holds_real_values(x, item) for x, item in zip(arrays, inputs)]
-    count, together = len(arrays[0]), inputs[0]["shape"][0]
-    step = max(options.batch // together, 1) * together
-    right = total = 0
-    seconds, before = 0.0, accelerator.transfer_seconds
+    inputs, forms = design["inputs"], design["scoring"]["inputs"]
+    classes, together = design["scoring"]["classes"], inputs[0]["shape"][0]
+    arrays, labels = read_test_set(options, inputs) if options.data else (made_up(inputs), None)
+    divisors = [
+        divisor_for(x, item["name"], form, options) if options.data else None
+        for x, item, form in zip(arrays, inputs, forms)
+    ]
+    if labels is not None and classes is None:
+        raise ValueError("The model's first output holds no classes to score.")
+    count, step = len(arrays[0]), max(options.batch // together, 1) * together
+    right, seconds, before = 0, 0.0, accelerator.transfer_seconds
     for start in range(0, count, step):
         size = min(step, count - start)
         chosen = start + np.arange(size + -size % together) % size  # a whole number of batches
-        batch = [in_model_form(x[chosen], *form) for x, *form in zip(arrays, inputs, are_real)]
+        batch = [
+            scaled(shaped(x[chosen], item), form, divisor)
+            for x, item, form, divisor in zip(arrays, inputs, forms, divisors)
+        ]
         started = time.perf_counter()
         result = accelerator.run(*batch)
         seconds += time.perf_counter() - started
         if labels is not None:
             output = result[0] if isinstance(result, tuple) else result
-            output = output.reshape(len(chosen), *first["shape"][1:])[:size]
-            found = count_right(output, labels[start : start + size], first)
-            right, total = right + found[0], total + found[1]
+            output = output.reshape(-1, *classes["sizes"])[:size]
+            right += count_right(output, labels[start : start + size], classes)
     if labels is not None:
+        total = count * classes["sizes"][0] * classes["sizes"][2]
         print(f"Top-1 accuracy: {right / total:.2%} ({right:,} of {total:,})")
     elif options.data:
         print("No labels were found. Name their array with --labels.")
-    in_transfers = accelerator.transfer_seconds - before
+    alone = count / (accelerator.transfer_seconds - before)
     estimate = design["clock_mhz"] * 1e6 / design["cycles_per_frame"] * together
     print(f"{count / seconds:,.1f} frames/s in all, over {count:,} frames")
-    print(
-        f"{count / in_transfers:,.1f} frames/s in transfers alone; the estimate is {estimate:,.1f}"
-    )
+    print(f"{alone:,.1f} frames/s in transfers alone; the estimate is {estimate:,.1f}")
 
 
 def main(arguments: list[str] | None = None, accelerator: Any = None) -> int:
@@ -140,6 +161,9 @@ def main(arguments: list[str] | None = None, accelerator: Any = None) -> int:
     parser.add_argument("data", nargs="?", help="a .npz file; without one, only speed is measured")
     parser.add_argument("--inputs", nargs="+", metavar="NAME", help="the array for each input")
     parser.add_argument("--labels", metavar="NAME", help="the array of class numbers")
+    scale = parser.add_mutually_exclusive_group()
+    scale.add_argument("--divide", type=float, metavar="N", help="gives the export's own values")
+    scale.add_argument("--as-is", action="store_true", help="the input takes these very values")
     parser.add_argument("--batch", type=int, default=1000, help="samples at a time (1000)")
     options = parser.parse_args(arguments)
     try:

@@ -1,6 +1,7 @@
 """What the tests of deployment share: small designs, and their driver with or without a shell."""
 
 import importlib.util
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.passes.deployment.preparation import folder_files, prepare_deployment
 from stitchboard.passes.deployment.proof import simulated_board
 from stitchboard.passes.deployment.request import DeployRequest
+from stitchboard.resources.driver import driver
 from support.builders import layer, model, workspace
 
 
@@ -64,6 +66,12 @@ def program_in(folder, name="driver"):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def score_program(monkeypatch):
+    """score.py, which finds driver.py beside it on a board."""
+    monkeypatch.setitem(sys.modules, "driver", driver)
+    return importlib.import_module("stitchboard.resources.driver.score")
 
 
 def echo(payload, reply_bytes):

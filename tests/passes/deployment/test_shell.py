@@ -6,11 +6,15 @@ all of the reference networks.
 
 import os
 import random
+import re
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
+from qonnx.core.modelwrapper import ModelWrapper
+from qonnx.core.onnx_exec import execute_onnx
+from qonnx.util.cleanup import cleanup_model
 
 import stitchboard
 from stitchboard.model.support.errors import ToolError
@@ -18,7 +22,15 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.passes.deployment.preparation import folder_files
 from stitchboard.passes.deployment.proof import prove
 from support.builders import REFERENCE, layer, model, needs_reference, node
-from support.deployment import in_verilator, prepared_for, values_of, wire, wires, written
+from support.deployment import (
+    in_verilator,
+    prepared_for,
+    score_program,
+    values_of,
+    wire,
+    wires,
+    written,
+)
 from support.simulation import dense_chain, needs_verilator, residual
 
 pytestmark = needs_verilator
@@ -160,9 +172,10 @@ CORPUS = ["tfc_w1a1", "tfc_w2a2", "tfc_w2a2_topk", "unsw_nb15", "kws_w3a3", "cnv
 CORPUS += ["resnet_w4a4", "mobilenet_w4a4"]
 
 
-def lowered(file, cycles):
+def lowered(file, cycles, *more):
     document = stitchboard.open(file)
-    document.apply("lower")
+    for name in (*more, "lower"):
+        document.apply(name)
     document.apply("auto-fold", part="ZCU104", target_cycles=cycles)
     return document.to_onnx()
 
@@ -182,20 +195,20 @@ def test_the_corpus_exports_give_qonnxs_answers(tmp_path, name):
 
 @needs_reference
 @pytest.mark.skipif(not IS_WIDE, reason="it takes minutes")
-@pytest.mark.parametrize(("name", "score"), [("res", 0.964), ("unet", 0.976)])
-def test_the_trained_networks_keep_their_scores(tmp_path, name, score):
-    file, data = (
-        REFERENCE / f"networks/{name}.onnx",
-        np.load(REFERENCE / f"networks/{name}_test.npz"),
-    )
-    x, labels, export = data["inputs"], data["labels"], stitchboard.open(file)
-    with in_verilator(lowered(file, 30_000), tmp_path) as board:
-        y = board.accelerator().run(x)
-        best = y.argmax(1) if y.shape[1] > 1 else y[:, 0] > 0
-        assert round(float(np.mean(best.ravel() == labels.ravel())), 3) == score
+@pytest.mark.parametrize(
+    ("name", "passes", "score"),
+    [("res", (), 96.4), ("res", ("merge-input-scaling", "append-topk"), 96.4), ("unet", (), 97.6)],
+)
+def test_the_trained_networks_keep_their_scores(tmp_path, capsys, monkeypatch, name, passes, score):
+    file, data = (REFERENCE / f"networks/{name}{ending}" for ending in (".onnx", "_test.npz"))
+    proto, x = lowered(file, 8000, *passes), np.load(data)["inputs"][:37]
+    with in_verilator(proto, tmp_path) as board:
+        assert score_program(monkeypatch).main([str(data)], board.accelerator()) == 0
+        assert round(float(re.search(r"([\d.]+)%", capsys.readouterr().out)[1]), 1) == score
+        export = cleanup_model(ModelWrapper(str(file)))
+        feeds = ({export.graph.input[0].name: frame[None]} for frame in x)
+        y = np.concatenate([next(iter(execute_onnx(export, feed).values())) for feed in feeds])
+        x, y = (np.rint(x * 255), y.argmax(1)[:, None]) if passes else (x, y)
         board.stall_percent = 30
-        (expected,) = export.run({export.inputs[0].name: np.float32(x[:37])}).values()
         for count in BATCHES:
-            np.testing.assert_allclose(
-                board.accelerator().run(x[:count]), expected[:count], 0, 1e-4
-            )
+            np.testing.assert_allclose(board.accelerator().run(x[:count]), y[:count], 0, 1e-4)
