@@ -101,7 +101,9 @@ def choice(
 
 
 def plain_attribute(name: str, value: Any) -> Attribute:
-    """The attribute for a number, a text, a datatype or a sequence of integers."""
+    """The attribute for a number, a text, a datatype or a sequence of integers or texts."""
+    if isinstance(value, tuple | list) and value and isinstance(value[0], str):
+        return Attribute(name, STRINGS, tuple(value))
     if isinstance(value, tuple | list):
         return Attribute(name, INTS, tuple(map(int, value)))
     plain = value.name if isinstance(value, DataType) else value

@@ -76,6 +76,14 @@ def difference_of(one: Bounds, other: Bounds) -> Bounds:
     return one[0] - other[1], one[1] - other[0]
 
 
+def product_of(one: Bounds, other: Bounds) -> Bounds:
+    return hull((x * y, x * y) for x in one for y in other)
+
+
+def magnitude_of(bounds: Bounds) -> Bounds:
+    return 0, max(-bounds[0], bounds[1])
+
+
 def total_of(bounds: Bounds, terms: int) -> Bounds:
     return bounds[0] * terms, bounds[1] * terms
 
@@ -88,7 +96,7 @@ def with_constants(function: np.ufunc, bounds: Bounds, constants: Array) -> Boun
 
 def any_dot_product_bounds(inputs: Bounds, weights: Bounds, terms: int) -> Bounds:
     """The bounds of a dot product with any weights in a range. They always include 0."""
-    return total_of(hull((x * w, x * w) for x in (*inputs, 0) for w in weights), terms)
+    return total_of(product_of(padded(inputs), weights), terms)
 
 
 def dot_product_bounds(inputs: Bounds, rows: Array) -> Bounds:

@@ -18,8 +18,9 @@ from stitchboard.passes.builtin.packing import Memory
 
 Beats = NDArray[np.int64]  # counted from the start of a frame
 Constants = Mapping[int, Array]  # by input port
-# A string is the ending of a memory file's name, or of the stem that several share.
-Parameters = dict[str, int | str]
+# A string is the ending of a memory file's name, or of the stem that several share. A tuple
+# is packed into one parameter, with 32 bits for each number and the first in the lowest.
+Parameters = dict[str, int | str | tuple[int, ...]]
 L = TypeVar("L", bound=Layer)
 
 
@@ -86,6 +87,14 @@ class LayerRtl(ABC, Generic[L]):
             return self._in_even_runs(taken)
         return taken if self.in_lockstep else None
 
+    def beats_joined(self, port: int, taken: Beats) -> Beats | None:
+        """Like `beats_given`, for a join that has taken so many at one input and lacks no other."""
+        return taken if self.in_lockstep else None
+
+    def beats_dealt(self, port: int, taken: Beats) -> Beats | None:
+        """The beats that go to one output of a fork, of the first so many that it takes."""
+        return taken if self.in_lockstep else None
+
     def _in_even_runs(self, taken: Beats) -> Beats:
         return rescaled(taken, self.layer.streams_in[0].beats, self.layer.streams_out[0].beats)
 
@@ -122,12 +131,12 @@ def rescaled(taken: Beats, beats_in: int, beats_out: int) -> Beats:
     return taken // (beats_in // runs) * (beats_out // runs)
 
 
-def rank_parameters(role: str, datatype: DataType) -> Parameters:
+def rank_parameters(role: str, datatype: DataType) -> dict[str, int]:
     """The parameters needed to compare codes. Bipolar codes compare as unsigned bits."""
     signed = datatype.signed and datatype != BIPOLAR
     return {f"{role}_BITS": datatype.bits, f"{role}_SIGNED": signed}
 
 
-def type_parameters(role: str, datatype: DataType) -> Parameters:
+def type_parameters(role: str, datatype: DataType) -> dict[str, int]:
     """The parameters needed to decode values: ROLE_BITS, ROLE_SIGNED and ROLE_BIPOLAR."""
     return {**rank_parameters(role, datatype), f"{role}_BIPOLAR": datatype == BIPOLAR}

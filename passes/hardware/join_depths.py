@@ -7,6 +7,8 @@ passed before the forks above it can go on. No ring can close if the FIFO before
 what must pass, less what the join can take. The registers inside layers are not counted on.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,15 +63,11 @@ class _FrameTrace:
             arrivals = [self._arrive(stage, end, stream) for end, stream in ends]
             if not arrivals or not stage.outputs:
                 continue
-            if len(arrivals) > 1:
-                flow = self._join(stage, arrivals)
+            flow = self._join(stage, arrivals) if len(arrivals) > 1 else arrivals[0][0]
+            if len(stage.outputs) > 1:
+                flows = self._branches(stage, flow)
             else:
-                flow = _through(stage, arrivals[0][0])
-            streams, flows = stage.layer.streams_out, [flow]
-            if len(stage.outputs) > 1 and rtl_of(stage.layer).in_lockstep:
-                flows = [self._fork(flow, streams[0].beats)] * len(streams)
-            elif len(stage.outputs) > 1:
-                flows = [self._in_any_order(stream.beats) for stream in streams]
+                flows = [flow if len(arrivals) > 1 else _through(stage, flow)]
             self._flows.update((end, flows[end.port]) for end in stage.outputs if end in self._read)
         return self._depths
 
@@ -99,24 +97,37 @@ class _FrameTrace:
 
     def _join(self, stage: Stage, arrivals: list[tuple[_Flow, int]]) -> _Flow:
         streams, flows = stage.layer.streams_in, [flow for flow, _ in arrivals]
-        if is_known := rtl_of(stage.layer).in_lockstep:
-            joined = np.min([flow.available for flow in flows], axis=0)
-        else:  # it may want every input whole before it takes any
-            whole = [f.available >= s.beats for f, s in zip(flows, streams, strict=False)]
-            joined = np.all(whole, axis=0) * stage.layer.streams_out[0].beats
+        paces = [partial(_beats_joined, stage, port) for port in range(len(flows))]
+        joined = np.min([pace(f.available) for pace, f in zip(paces, flows, strict=True)], axis=0)
         forced = np.zeros_like(joined)
-        for end, stream, (flow, depth) in zip(stage.inputs, streams, arrivals, strict=False):
-            taken = joined if is_known else (joined > 0) * stream.beats
+        for end, stream, pace, (flow, depth) in zip(
+            stage.inputs, streams, paces, arrivals, strict=False
+        ):
+            taken = _least_for(pace, joined, stream.beats)
             if (excess := int(np.max(flow.forced - taken))) > 0:
                 needed = depth + excess
                 roomy = min(2 * needed + _PIPELINE_BEATS, stream.beats)
                 self._depths[end] = max(needed, roomy) if self._has_headroom else needed
                 flow = flow.buffered(self._depths[end] - depth)
-            forced = np.maximum(forced, flow.forced)
+            # To take a beat, it must give all that the beats before it allow, and one more.
+            passed = np.where(flow.forced > 0, pace(np.maximum(flow.forced - 1, 0)) + 1, 0)
+            forced = np.maximum(forced, passed)
+        is_known = rtl_of(stage.layer).beats_joined(0, joined[:1]) is not None
         return _Flow(joined, forced if is_known else joined)
 
+    def _branches(self, stage: Stage, flow: _Flow) -> list[_Flow]:
+        """The flow from each output of a fork."""
+        rtl, streams = rtl_of(stage.layer), stage.layer.streams_out
+        if rtl.beats_dealt(0, flow.available) is None:
+            return [self._in_any_order(stream.beats) for stream in streams]
+        flow = self._fork(flow, max(s.beats for s in (stage.layer.streams_in[0], *streams)))
+        return [
+            _Flow(*(np.asarray(rtl.beats_dealt(port, own)) for own in flow))
+            for port in range(len(streams))
+        ]
+
     def _fork(self, flow: _Flow, beats: int) -> _Flow:
-        """The flow into each branch. All must take a beat before the fork offers the next."""
+        """The flow through a fork. Its branches must take a beat before it offers the next."""
         if not self._flows:  # no ring runs past this fork, so the steps can start afresh
             self._clock = np.arange(_STEPS + 1)
             flow = self._from_outside(beats)
@@ -139,6 +150,24 @@ class _FrameTrace:
         for end, (available, forced) in self._flows.items():
             self._flows[end] = _Flow(available[after], forced[before])
         return _Flow(flow.available[before] + part * most, flow.forced[before])
+
+
+def _beats_joined(stage: Stage, port: int, taken: Beats) -> Beats:
+    layer = stage.layer
+    if (given := rtl_of(layer).beats_joined(port, taken)) is not None:
+        return given
+    # It may want every input whole before it takes any.
+    return (taken >= layer.streams_in[port].beats) * layer.streams_out[0].beats
+
+
+def _least_for(pace: Callable[[Beats], Beats], given: Beats, most: int) -> Beats:
+    """The fewest beats at which the rising function `pace` reaches each of `given`."""
+    low, high = np.zeros_like(given), np.full_like(given, most)
+    for _ in range(most.bit_length()):
+        middle = (low + high) // 2
+        is_enough = pace(middle) >= given
+        low, high = np.where(is_enough, low, middle + 1), np.where(is_enough, middle, high)
+    return high
 
 
 def _through(stage: Stage, flow: _Flow) -> _Flow:

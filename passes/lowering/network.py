@@ -50,6 +50,7 @@ _KEEP_FRACTIONS = {
     "ReduceMax", "ReduceMin", "ReduceSum", "ReduceProd", "DepthToSpace", "SpaceToDepth",
     "ConvTranspose",
 }  # fmt: skip
+_ALSO_STANDARD = ("Reshape", "Squeeze", "Unsqueeze")  # layers that bear the name of an ONNX op
 
 
 class Constant(NamedTuple):
@@ -167,6 +168,8 @@ class Network:
     ) -> tuple[NetworkNode, dict[str, TensorFacts]]:
         facts = {name: found for name, found in zip(node.outputs, outputs, strict=True) if name}
         given = [found for name, found in zip(node.inputs, inputs, strict=True) if name]
+        if node.op_type == "Resize":  # exporters write the operands that it lacks as empty tensors
+            given[1:] = [tensor for tensor in given[1:] if tensor.size != 0]
         definition, kind = evaluation.definition, ""
         if (
             definition is not None
@@ -179,6 +182,8 @@ class Network:
             and FLOAT in (given[0].type.element, outputs[0].type.element)
         ):
             kind = ("ChannelsLast" if definition.domain == CHANNELS_LAST else "") + node.op_type
+        if kind in _ALSO_STANDARD and isinstance(evaluation.op, Layer):
+            kind += "Layer"
         if kind and _overstates(node, evaluation.op, inputs, outputs[0]):
             facts[node.outputs[0]] = outputs[0]._replace(datatype=FLOAT32)
         return NetworkNode(node, evaluation.op, kind), facts

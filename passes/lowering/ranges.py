@@ -12,8 +12,10 @@ from stitchboard.model.ops import ranges
 from stitchboard.passes.lowering.algebra import VIEWS, Affine, read_affine, read_zero_padding
 from stitchboard.passes.lowering.network import NetworkNode
 from stitchboard.passes.lowering.rule import Site
+from stitchboard.passes.lowering.selections import SELECTIONS, read_spread
 
 _DEEPEST = 64  # further back than this, the datatype has to do
+_ARITHMETIC = {"Add": ranges.sum_of, "Sub": ranges.difference_of, "Mul": ranges.product_of}
 
 
 def value_range(site: Site, tensor: str) -> Bounds:
@@ -46,8 +48,12 @@ def _output_bounds(site: Site, entry: NetworkNode, inputs: list[TensorFacts]) ->
     if entry.op is not None:
         return entry.op.output_bounds(inputs)
     kind, known = entry.kind, [tensor.bounds for tensor in inputs if tensor.bounds]
-    if kind in (*VIEWS, "MaxPool", "Relu") or read_zero_padding(site, entry):
+    if kind in (*VIEWS, *SELECTIONS, "MaxPool", "Relu") or read_zero_padding(site, entry):
         return ranges.padded(known[0])
+    if kind == "ConvTranspose" and read_spread(site, entry):
+        return ranges.padded(known[0])
+    if kind == "Abs":
+        return ranges.magnitude_of(known[0])
     if kind == "ReduceSum":
         terms = (inputs[0].size or 1) // (site.facts(entry.node.outputs[0]).size or 1)
         return ranges.total_of(known[0], terms)
@@ -60,6 +66,6 @@ def _output_bounds(site: Site, entry: NetworkNode, inputs: list[TensorFacts]) ->
         return source and affine_range(affine, source)
     if len(known) < len(inputs):
         return None
-    if kind in ("Add", "Sub"):
-        return (ranges.sum_of if kind == "Add" else ranges.difference_of)(*known)
+    if kind in _ARITHMETIC:
+        return _ARITHMETIC[kind](*known)
     return ranges.hull(known) if kind == "Concat" else None

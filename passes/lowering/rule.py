@@ -172,6 +172,7 @@ class Phase(Flag):
     CONVOLUTIONS = auto()
     BITS = auto()  # signs go into weights, and bipolar products count bits
     FINISH = auto()  # channels go last, and thresholds become integers
+    IMAGES = auto()  # layers that bring Transposes with them, which must cancel before the rest
     RELUS = auto()  # tried again, since a layer's narrower output can let them apply
     LAYERS = auto()  # ops become hardware layers
     FLATTENS = auto()

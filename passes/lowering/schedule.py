@@ -39,6 +39,7 @@ STREAMLINE: Schedule = (
 )
 HARDWARE: Schedule = (
     _FINISH,
+    _FINISH + _rules(Phase.IMAGES),
     _FINISH + _rules(Phase.RELUS, Phase.LAYERS, Phase.FLATTENS),
     _rules(Phase.FORKS),
 )

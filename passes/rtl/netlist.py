@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from stitchboard.model.ir.datatypes import BINARY
 from stitchboard.model.ir.records import Node
@@ -65,7 +65,7 @@ class Block:
 
     @property
     def depth(self) -> int:
-        return int(self.module.parameters["DEPTH"])
+        return cast(int, self.module.parameters["DEPTH"])
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,9 @@ def _wires(
 
 
 def _instance(block: Block, stem: str) -> str:
-    def literal(value: int | str) -> str:
+    def literal(value: int | str | tuple[int, ...]) -> str:
+        if isinstance(value, tuple):
+            return "{" + ", ".join(f"32'd{int(item)}" for item in reversed(value)) + "}"
         if isinstance(value, str):
             return f'"{stem}{value}"'
         return f"1'b{int(value)}" if isinstance(value, bool | np.bool_) else str(value)

@@ -194,6 +194,64 @@ class Zoo:
         sizes = {"ElemsPerStream": parts, "numInputVectors": [1, 2, 3], "inputDataType": name}
         self.add("StreamingConcat", [([1, 2, 3, part], name) for part in parts], **sizes)
 
+    def folded_concat(self, turn):
+        simd = self.between(1, 3)
+        parts = [simd * self.between(1, 3) for _ in range(2 + turn % 2)]
+        names = [self.pick(*TYPES) for _ in parts]
+        streams = [([1, 2, 3, part], name) for part, name in zip(parts, names, strict=True)]
+        sizes = {"ChannelsPerStream": parts, "numInputVectors": [1, 2, 3], "SIMD": simd}
+        self.add("StreamingConcat", streams, inputDataTypes=names, **sizes)
+
+    def split(self, turn):
+        simd, name = self.between(1, 3), self.pick(*TYPES)
+        parts = [simd * self.between(1, 3) for _ in range(2 + turn % 2)]
+        sizes = {"ChannelsPerStream": parts, "numInputVectors": [1, 2, 3], "SIMD": simd}
+        stream = ([1, 2, 3, sum(parts)], name)
+        self.add("StreamingSplit", [stream], outputs=len(parts), inputDataType=name, **sizes)
+
+    def upsample(self, turn):
+        height, width = image = [self.between(1, 4) for _ in "yx"]
+        down, across = ((2, 3), (1, 2), (3, 1))[turn % 3]
+        stream, sizes = self._image(self.pick(*TYPES), image)
+        sizes |= {"HI": height, "WI": width, "HO": height * down, "WO": width * across}
+        self.add("UpsampleNearestNeighbour", [stream], **sizes)
+
+    def pixel_padding(self, turn):
+        image, strides = [self.between(1, 4) for _ in "yx"], [self.between(1, 3) for _ in "yx"]
+        stream, sizes = self._image(self.pick(*WITH_ZERO), image)
+        self.add("FMPadding_Pixel", [stream], ImgDim=image, Stride=strides, **sizes)
+
+    def crop(self, turn):
+        margins = {f"Crop{side}": self.between(0, 2) for side in ("North", "South", "West", "East")}
+        top, bottom, left, right = margins.values()
+        image = [top + bottom + self.between(1, 3), left + right + self.between(1, 3)]
+        stream, sizes = self._image(self.pick(*TYPES), image)
+        sizes |= {"DataType": sizes.pop("inputDataType"), "numInputVectors": [1], "ImgDim": image}
+        self.add("Crop", [stream], **sizes, **margins)
+
+    def lookup(self, turn):
+        index, name = ("UINT2", "UINT4", "BINARY")[turn % 3], self.pick(*TYPES)
+        rows = int(parse_datatype(index).maximum) + self.pick(1, 3)
+        table = self.values(name, (rows, self.between(1, 5)))
+        self.add(
+            "Lookup", [([1, 7], index)], [table], NumEmbeddings=rows, EmbeddingDim=table.shape[1],
+            InputShape=[1, 7], InputType=index, EmbeddingType=name,
+        )  # fmt: skip
+
+    def reshape(self, turn):
+        name, shapes = self.pick(*TYPES), {"inp_shape": [1, 2, 12], "out_shape": [1, 3, 2, 4]}
+        self.add("Reshape", [([1, 2, 12], name)], dtype=name, PE=self.divisor(4), **shapes)
+
+    def broadcast(self, turn):
+        shape, names = [1, 2, 3, 4], (self.pick(*TYPES), self.pick(*TYPES))
+        pairs = [(shape, [1, 1, 1, 4]), ([1, 2, 3, 1], shape), ([1, 2, 1, 4], [1, 1, 3, 1])]
+        left, right = pairs[turn % 3]
+        self.add(
+            f"Elementwise{self.pick('Mul', 'Sub')}", [(left, names[0]), (right, names[1])],
+            lhs_dtype=names[0], rhs_dtype=names[1], out_dtype="INT23", lhs_shape=left,
+            rhs_shape=right, out_shape=shape, PE=self.divisor(4),
+        )  # fmt: skip
+
     def channelwise(self, turn):
         function = ("add", "mul", "cmp_le", "cmp_ge")[turn % 4]
         name, constant = self.pick(*TYPES), self.pick(*TYPES[:6])
@@ -232,7 +290,8 @@ KINDS = {
     Zoo.mvau: 9, Zoo.vvau: 4, Zoo.thresholding: 6, Zoo.window: 10, Zoo.padding: 3,
     Zoo.downsampler: 3, Zoo.pool: 4, Zoo.max_pool: 4, Zoo.global_pool: 2, Zoo.label_select: 3,
     Zoo.combine: 3, Zoo.duplicate: 2, Zoo.channelwise: 4, Zoo.elementwise: 4, Zoo.converter: 5,
-    Zoo.fifo: 3, Zoo.concat: 2,
+    Zoo.fifo: 3, Zoo.concat: 2, Zoo.folded_concat: 2, Zoo.split: 2, Zoo.upsample: 3,
+    Zoo.pixel_padding: 2, Zoo.crop: 2, Zoo.lookup: 2, Zoo.reshape: 1, Zoo.broadcast: 3,
 }  # fmt: skip
 
 

@@ -541,3 +541,173 @@ def make_duplicate(n, ok):
 def copy_past_fork(n, ok):
     x = n.op("Mul", vector(n), n.normal(6))
     n.op("Add", n.op("Relu", x), x if ok else vector(n))
+
+
+def resize(n, x, *factors, mode="nearest"):
+    modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    scales = n.constant(factors)
+    made = n.op("Resize", x, scales, mode=mode, **modes)
+    n.nodes[-1].input.insert(1, "")
+    return made
+
+
+def cut(n, x, start, stop, axis, step=1):
+    return n.op("Slice", x, ints(start), ints(stop), ints(axis), ints(step))
+
+
+def stream(n, *shape):
+    """What make-channelwise turns into a layer's output."""
+    return n.op("Add", n.input(*shape, datatype="INT4"), n.integers(shape[-1]))
+
+
+@case()
+def deconv_to_conv(n, ok):
+    groups, weights = n.pick(1, 2), n.normal(4, 3, 3, 2)
+    weights = n.quant(weights, n.positive(1, 3, 1, 1) / 4) if ok else weights
+    sizes = {"strides": [2, 3], "pads": [n.pick(0, 1, 3), 0, 1, 1], "output_padding": [1, 2]}
+    n.op("ConvTranspose", image(n), weights, n.normal(3 * groups), group=groups, **sizes)
+
+
+@case()
+def integer_table(n, ok):
+    table = n.quant(n.normal(4, 3), n.positive(3) if ok else n.positive(4, 1))
+    n.op("Gather", table, n.op("Cast", vector(n, "UINT2"), to=7))
+
+
+@case()
+def split_to_slices(n, ok):
+    parts = n.op("Split", image(n) if ok else n.normal(*IMAGE), ints(1, 2, 1), axis=1, outputs=3)
+    return n.op("Add", parts[0], image(n)), parts[2]
+
+
+@case()
+def pick_to_slice(n, ok):
+    indices = n.pick(ints(1, 3, 5), np.array(-1)) if ok else ints(1, 2, 5)
+    return n.op("Gather", image(n), indices, axis=2), resize(n, image(n), 1, 1, 0.5, 0.5 + (not ok))
+
+
+@case()
+def slice_into_padding(n, ok):
+    sums = n.op("Conv", n.input(1, 2, 9), n.normal(3, 2, 3), pads=[4, 4], strides=[n.pick(1, 2)])
+    cut(n, sums, n.pick(0, 1), -2 if ok else 2, 2)
+
+
+@case()
+def move_past_selection(n, ok):
+    def moved():
+        return n.op(n.pick("Mul", "Add"), image(n), n.normal(4, 1, 1))
+
+    alike = n.op("Mul", n.input(1, 8, 2, 2), n.normal(2 if ok else 8, 1, 1).repeat(1 + 3 * ok, 0))
+    return (
+        resize(n, moved(), 1, 1, 2, 3, mode="nearest" if ok else "linear"),
+        cut(n, moved(), 1, 4, 1, 2) if ok else cut(n, moved(), 3, 0, 1, -1),
+        n.op("DepthToSpace", alike, blocksize=2, mode="CRD"),
+        n.op("SpaceToDepth", moved() if ok else image(n), blocksize=2),
+    )
+
+
+@case()
+def move_scale_past_product(n, ok):
+    x, gate = image(n, "INT4" if ok else None), n.input(4, 1, 1, datatype="UINT4")
+    shifted = n.op("Add", n.op("Mul", gate, 0.25), 0.75)
+    scaled = n.op("Mul", x, n.signed(4, 1, 1))
+    return n.op("Mul", scaled, shifted), n.op("Abs", scaled)
+
+
+@case()
+def threshold_before_selection(n, ok):
+    x, mode = image(n, None if ok else "INT4"), n.pick("DCR", "CRD")
+    deep = n.op("Tile", x, ints(1, 2, 1, 1))
+    return (
+        n.thresholds(resize(n, x, 1, 1, 2, 2, mode="nearest" if ok else "linear"), 4),
+        n.thresholds(cut(n, x, 1, 3, 1), 2),
+        n.thresholds(n.op("Concat", x, x, axis=1), 8),
+        n.thresholds(n.op("DepthToSpace", deep, blocksize=2, mode=mode), 2),
+    )
+
+
+@case()
+def maximum_to_pool(n, ok):
+    every = ([2, 3], [-1], [1], [1, 2]) if ok else ([1, 3],)
+    return [n.op("ReduceMax", image(n), axes=axes, keepdims=n.pick(0, 1)) for axes in every]
+
+
+@case()
+def slice_before_view(n, ok):
+    cut(n, n.op("Transpose", image(n), perm=TO_FIRST if ok else TO_LAST), 1, 4, n.pick(1, 2), 2)
+
+
+@case()
+def transpose_into_columns(n, ok):
+    x = n.thresholds(n.op("MatMul", vector(n), n.integers(6, 24)), 24)
+    last = n.op("Transpose", n.op("Reshape", x, ints(1, 4, 2, 3)), perm=TO_LAST)
+    return [last] if ok else [last, x]
+
+
+@case()
+def move_view_past_product(n, ok):
+    x = n.op("Transpose", last_image(n, "INT4" if ok else None), perm=TO_FIRST)
+    return n.op("Mul", n.input(*n.pick((4, 1, 1), IMAGE), datatype="UINT2"), x), n.op("Abs", x)
+
+
+@case()
+def space_to_windows(n, ok):
+    n.op("SpaceToDepth", image(n, "INT4" if ok else None), blocksize=n.pick(2, 3))
+
+
+@case()
+def make_pixel_padding(n, ok):
+    ones = np.ones((4, 1, 1, 1)), "BINARY"
+    sizes = {"group": 4, "kernel_shape": [1, 1], "strides": [2, n.pick(1, 3)]}
+    n.op("ConvTranspose", image(n, n.pick("INT4", "BIPOLAR") if ok else None), ones, **sizes)
+
+
+@case()
+def make_upsample(n, ok):
+    factor = n.pick(1, 2, 3) if ok else 1.5
+    return resize(n, image(n, "INT4"), 1, 1, factor, 2), resize(n, last_image(n), 1, 2, factor, 1)
+
+
+@case()
+def depth_to_rows(n, ok):
+    x = n.op("MatMul", last_image(n), n.integers(4, 8)) if n.chance(0.5) else last_image(n)
+    x = n.op("Transpose", n.thresholds(x, data_layout="NHWC"), perm=TO_FIRST)
+    x = n.op("DepthToSpace", x, blocksize=2, mode=n.pick("DCR", "CRD", "CRD"))
+    n.op("Relu" if ok else "Flatten", x)
+
+
+@case()
+def make_multiplier(n, ok):
+    other = n.input(1, 1, n.pick(1, 6), 4, datatype=n.pick("UINT4", "BIPOLAR") if ok else "INT32")
+    n.op("Mul", last_image(n), other)
+
+
+@case("make-adder")
+def make_abs_diff(n, ok):
+    x = last_image(n, "INT4" if ok else None)
+    return n.op("Abs", n.op("Sub", x, last_image(n))), n.op("Abs", x)
+
+
+@case("make-channelwise")
+def make_split(n, ok):
+    x = stream(n, 1, 3, 6)
+    return cut(n, x, 2, 6, 2), cut(n, x, 0, 2 if ok else 1, -1)
+
+
+@case("make-channelwise")
+def make_crop(n, ok):
+    sources = (stream(n, 1, 6, 6, 6), stream(n, 1, 6, 6)) if ok else (last_image(n),)
+    return [cut(n, x, 2, n.pick(3, 6), axis, n.pick(1, 2)) for x in sources for axis in (1, -1)]
+
+
+@case()
+def make_lookup(n, ok):
+    table = n.integers(*n.pick((4,), (4, 3))) if ok else n.normal(4, 3)
+    n.op("Gather", table, n.op("Cast", vector(n, "UINT2"), to=7))
+
+
+@case("make-channelwise")
+def make_reshape(n, ok):
+    x = stream(n, 1, 4, 6)
+    x = n.op("Reshape", x, ints(1, 6, 4)) if ok else n.op("Transpose", x, perm=[0, 2, 1])
+    n.op("Add", x, n.integers(4))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from stitchboard.model.ir.datatypes import (
+    BINARY,
     BIPOLAR,
     FLOAT32,
     DataType,
@@ -22,6 +23,7 @@ _PRODUCTS = {"MatMul", "Gemm", "Conv", "Add", "Sub", "Mul"}
 _MOVES = {
     "Reshape", "Transpose", "Flatten", "Slice", "Gather", "GatherElements", "GatherND",
     "Identity", "Expand", "MaxPool", "GlobalMaxPool", "Squeeze", "Unsqueeze", "Tile",
+    "DepthToSpace", "SpaceToDepth", "ReduceMax", "ReduceMin",
 }  # fmt: skip
 _SCATTERS = {"Scatter", "ScatterElements", "ScatterND"}
 _WEIGHT_PORT = {
@@ -51,6 +53,10 @@ def first_datatype(node: Node, inputs: Sequence[TensorFacts], element: int) -> D
         return types[0]
     if op_type in ("Resize", "Upsample"):
         return types[0] if node.get("mode", "nearest") == "nearest" else FLOAT32
+    if op_type == "Abs" and types[0].is_integer:
+        return narrowest(0, max(-types[0].minimum, types[0].maximum))
+    if op_type == "ConvTranspose" and types[1:] == [BINARY] and _has_one_term(node, inputs[1]):
+        return smallest_holding(types[:1], [0])
     if op_type == "Concat":
         return smallest_holding(types)
     if op_type in _SCATTERS:
@@ -60,6 +66,11 @@ def first_datatype(node: Node, inputs: Sequence[TensorFacts], element: int) -> D
     if op_type == "Pad":
         return _padded(node, inputs)
     return _clipped(node, inputs) if op_type == "Clip" else None
+
+
+def _has_one_term(node: Node, weights: TensorFacts) -> bool:
+    """Whether each output of a ConvTranspose meets a single weight."""
+    return bool(weights.size == node.get("group", 1))
 
 
 def _padded(node: Node, inputs: Sequence[TensorFacts]) -> DataType:

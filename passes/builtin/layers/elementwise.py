@@ -1,5 +1,7 @@
 """The RTL of the layers that combine a stream with another, or with constants."""
 
+from math import prod
+
 import numpy as np
 
 from stitchboard.model.ir.datatypes import BIPOLAR, DataType
@@ -8,6 +10,7 @@ from stitchboard.model.ops.finn.channelwise import ChannelwiseOp, CombineStreams
 from stitchboard.model.ops.finn.elementwise import Elementwise
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.passes.builtin.contract import (
+    Beats,
     Constants,
     LayerRtl,
     Module,
@@ -16,6 +19,7 @@ from stitchboard.passes.builtin.contract import (
     type_parameters,
 )
 from stitchboard.passes.builtin.packing import memory
+from stitchboard.passes.builtin.repetition import Repetition
 
 # In the order of the operation codes of sb_elementwise.
 _OPERATIONS = ("Add", "Sub", "AbsDiff", "Mul", "Max", "LessOrEqual", "GreaterOrEqual")
@@ -48,6 +52,12 @@ class ElementwiseRtl(LayerRtl[Elementwise]):
 
     def module(self, constants: Constants) -> Module:
         layer = self.layer
+        if self._is_broadcast:
+            parameters = _operands(layer, layer.operation, layer.operands[1].datatype)
+            for port, role in enumerate(("A_", "B_")):
+                parameters[f"{role}LANES"] = layer.operands[port].per_beat
+                parameters |= self._repetition(port).parameters(role)
+            return Module("sb_broadcast", parameters)
         if not constants:
             return _with_stream(layer, layer.operation)
         ((port, values),) = constants.items()
@@ -61,9 +71,21 @@ class ElementwiseRtl(LayerRtl[Elementwise]):
             return "with constants alone"
         if 0 in layer.constant_ports and layer.operation not in _SYMMETRIC:
             return f"{layer.operation} with the constant on the left"
-        if any(stream.beats != layer.result.beats for stream in layer.streams_in):
-            return "with a stream that is broadcast"
+        if self._is_broadcast and layer.constant_ports:
+            return "with a constant and a stream that is broadcast"
+        if self._is_broadcast and not all(self._repetition(port).fits_module for port in (0, 1)):
+            return "with a stream that is broadcast along three separate axes"
         return None
+
+    @property
+    def _is_broadcast(self) -> bool:
+        return any(prod(s.shape) < prod(self.layer.result.shape) for s in self.layer.streams_in)
+
+    def _repetition(self, port: int) -> Repetition:
+        return Repetition.broadcasting(self.layer.operands[port], self.layer.result)
+
+    def beats_joined(self, port: int, taken: Beats) -> Beats:
+        return self._repetition(port).beats_given(taken)
 
     @property
     def constant_types(self) -> list[DataType]:

@@ -1,4 +1,4 @@
-"""The RTL of the layers that scan an image: sliding windows, padding, downsampling and pools."""
+"""The RTL of the layers that scan an image: sliding windows, padding, resampling and pools."""
 
 from collections.abc import Sequence
 from math import prod
@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from stitchboard.model.ops.finn.channelwise import GlobalAccPool
-from stitchboard.model.ops.finn.images import DownSampler, Padding
+from stitchboard.model.ops.finn.crops import Crop
+from stitchboard.model.ops.finn.images import DownSampler, Padding, PixelPadding, Upsample
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.finn.pools import Pool, StreamingMaxPool
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
@@ -20,6 +21,7 @@ from stitchboard.passes.builtin.contract import (
     rank_parameters,
     type_parameters,
 )
+from stitchboard.passes.builtin.repetition import Repetition
 
 Pair = Sequence[int]  # for rows and for columns
 
@@ -54,6 +56,62 @@ class PaddingRtl(LayerRtl[Padding]):
         within = ((row + top) * columns + column + left) * groups + beat
         has_begun = row + column + beat > 0  # a border waits for its image
         return image * rows * columns * groups + np.where(has_begun, within, 0)
+
+
+@implements(PixelPadding)
+class PixelPaddingRtl(LayerRtl[PixelPadding]):
+    def module(self, constants: Constants) -> Module:
+        strides = _by_axis("STRIDE", self.layer.strides)
+        return Module("sb_pixel_padding", _moved_image(self.layer) | strides)
+
+    def beats_given(self, taken: Beats) -> Beats:
+        image, row, column, beat = _next_place(self.layer, taken)
+        stream, (down, across) = self.layer.streams_out[0], self.layer.strides
+        _, rows, columns, channels = stream.shape
+        pixels = (image * rows + row * down) * columns + column * across
+        return pixels * (channels // stream.per_beat) + beat
+
+
+@implements(Upsample)
+class UpsampleRtl(LayerRtl[Upsample]):
+    @property
+    def _repetition(self) -> Repetition:
+        (rows, columns), (height, width) = self.layer.image, self.layer.target
+        pixel = self.layer.channels // self.layer.streams_in[0].per_beat
+        return Repetition([(columns * pixel, height // rows), (pixel, width // columns)])
+
+    def module(self, constants: Constants) -> Module:
+        width = self.layer.streams_in[0].width
+        return Module("sb_repeat", {"WIDTH": width, **self._repetition.parameters()})
+
+    def unsupported(self) -> str | None:
+        sides = zip(self.layer.image, self.layer.target, strict=True)
+        return "upsampling by a fraction" if any(new % old for old, new in sides) else None
+
+    def beats_given(self, taken: Beats) -> Beats:
+        return self._repetition.beats_given(taken)
+
+
+@implements(Crop)
+class CropRtl(LayerRtl[Crop]):
+    @property
+    def _sizes(self) -> tuple[int, int, int]:
+        """The rows and the columns of the input, and the beats of a pixel."""
+        layer = self.layer
+        return max(layer.image[0], 1), layer.image[1], layer.channels // layer.given.per_beat
+
+    def module(self, constants: Constants) -> Module:
+        names = ("WIDTH", "ROWS", "COLUMNS", "GROUPS", "TOP", "BOTTOM", "LEFT", "RIGHT")
+        values = (self.layer.given.width, *self._sizes, *self.layer.margins)
+        return Module("sb_crop", dict(zip(names, values, strict=True)))
+
+    def beats_given(self, taken: Beats) -> Beats:
+        (rows, columns, pixel), (top, _, left, _) = self._sizes, self.layer.margins
+        height, line = self.layer.kept[0], self.layer.kept[1] * pixel
+        lines, rest = np.divmod(taken, columns * pixel)
+        image, row = np.divmod(lines, rows)
+        within = np.clip(rest - left * pixel, 0, line) * (top <= row) * (row < top + height)
+        return np.asarray((image * height + np.clip(row - top, 0, height)) * line + within)
 
 
 @implements(DownSampler)

@@ -1,9 +1,10 @@
-"""The RTL of the layers that buffer, resize, copy or join streams, or select from them."""
+"""The RTL of the layers that buffer, resize, reshape or copy streams, or select from them."""
 
 from math import lcm
 
 from stitchboard.model.ops.finn.channelwise import DuplicateStreams, LabelSelect
-from stitchboard.model.ops.finn.concat_and_lookup import Concat
+from stitchboard.model.ops.finn.heads import ReplicateStream
+from stitchboard.model.ops.finn.reshapes import Reshape, Squeeze
 from stitchboard.model.ops.finn.shell import Dma
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.passes.builtin.contract import (
@@ -20,25 +21,13 @@ from stitchboard.passes.builtin.contract import (
 _SHALLOWEST = 2  # that sb_fifo can be
 
 
-@implements(DuplicateStreams)
+@implements(DuplicateStreams, ReplicateStream)
 class DuplicateStreamsRtl(LayerRtl[DuplicateStreams]):
     LOCKSTEP = True
 
     def module(self, constants: Constants) -> Module:
         layer = self.layer
         return Module("sb_duplicate", {"WIDTH": layer.streams_in[0].width, "COPIES": layer.copies})
-
-
-@implements(Concat)
-class ConcatRtl(LayerRtl[Concat]):
-    LOCKSTEP = True
-
-    def module(self, constants: Constants) -> Module:
-        width = self.layer.streams_out[0].width
-        return Module("sb_concat", {"WIDTH": width, "STREAMS": len(self.layer.parts)})
-
-    def unsupported(self) -> str | None:
-        return None if self.layer.simd is None else "a concatenation that is folded by SIMD"
 
 
 @implements(LabelSelect)
@@ -72,6 +61,12 @@ class FifoRtl(LayerRtl[Fifo]):
 class WidthConverterRtl(LayerRtl[WidthConverter]):
     def module(self, constants: Constants) -> Module:
         return converter(self.layer.in_width, self.layer.out_width)
+
+
+@implements(Reshape, Squeeze)
+class ReshapeRtl(LayerRtl[Reshape]):
+    def module(self, constants: Constants) -> Module:
+        return converter(self.layer.given.width, self.layer.given.width)
 
 
 @implements(Dma)

@@ -74,7 +74,7 @@ def conv_to_matmul(site: Site) -> Outcome:
     image, window = channels_last(site, source), as_2d(read_window(site, site.entry))
     is_depthwise = 1 < groups == filters and weights.shape[1] == 1
     if is_depthwise or window != Window.of((1, 1)):
-        image = _columns(site, image, window, is_depthwise)
+        image = columns(site, image, window, is_depthwise)
     # Rows go by kernel position and then channel; each group fills a block of its own.
     blocks = weights.reshape(groups, filters // groups, weights.shape[1], -1).transpose(0, 3, 2, 1)
     matrix = np.zeros((prod(window.kernel), groups, weights.shape[1], *blocks.shape[::3]), "f4")
@@ -86,7 +86,7 @@ def conv_to_matmul(site: Site) -> Outcome:
     return as_output(site, site.emit("MatMul", image, stored, heir_of=site.entry))
 
 
-def _columns(site: Site, image: str, window: Window, is_depthwise: bool) -> str:
+def columns(site: Site, image: str, window: Window, is_depthwise: bool) -> str:
     pads, sides = window.pads, site.shape(image)[1:3]
     if any(side == 1 and any(pads[axis::2]) for axis, side in enumerate(sides)):
         # qonnx's Im2Col takes an axis of size 1 for one that it need not slide along.

@@ -13,12 +13,15 @@ from stitchboard.model.ops.qonnx.quantisers import FirstTrunc, Trunc
 from stitchboard.model.ops.qonnx.spatial import QuantAvgPool
 from stitchboard.model.ops.ranges import narrowest
 from stitchboard.passes.lowering.algebra import (
+    TO_FIRST,
+    TO_LAST,
     aligned,
     as_2d,
     read_affine,
     read_window,
     reshaped,
     scaled,
+    transposed,
     varying_axes,
 )
 from stitchboard.passes.lowering.network import NetworkNode
@@ -30,7 +33,7 @@ _AXES_AS_INPUT = 13  # the opset from which ReduceSum takes its axes as a tensor
 
 def reduced_axes(site: Site, entry: NetworkNode) -> set[int] | None:
     node = entry.node
-    given = site.values(node.inputs[1]) if len(node.inputs) > 1 else node.get("axes")
+    given = site.values(node.inputs[1]) if any(node.inputs[1:]) else node.get("axes")
     return None if given is None else {int(a) % len(site.shape(node.inputs[0])) for a in given}
 
 
@@ -95,6 +98,28 @@ def mean_to_pool(site: Site) -> Outcome:
     if 1 in (axes or ()):
         source = site.emit("Transpose", source, perm=(0, rank - 1, *range(1, rank - 1)))
     pooled = site.emit("GlobalAveragePool", source, heir_of=site.entry)
+    return reshaped(site, pooled, site.shape(site.output))
+
+
+@rule("ReduceMax", phases=Phase.ALGEBRA, rank=362)
+def maximum_to_pool(site: Site) -> Outcome:
+    """A ReduceMax over sides of the image, or over its channels, becomes a MaxPool."""
+    source, axes = site.input, reduced_axes(site, site.entry)
+    rank = len(shape := site.shape(source))
+    if not axes or 0 in axes or rank > 4 or site.facts(source).constant:
+        return None
+    if rank > 2 and axes == set(range(1, rank - 1)):  # the sides of a channels-last image
+        source = site.emit("Transpose", source, perm=(0, rank - 1, *range(1, rank - 1)))
+        kernel = shape[1:-1]
+    elif axes == {1}:  # an image of one channel, with a row for each pixel
+        vectors = transposed(site, source, TO_LAST) if rank == 4 else source
+        image = reshaped(site, vectors, (shape[0], prod(shape[2:]), shape[1], 1))
+        source, kernel = transposed(site, image, TO_FIRST), (1, shape[1])
+    elif 1 in axes:
+        return None
+    else:
+        kernel = tuple(shape[axis] if axis in axes else 1 for axis in range(2, rank))
+    pooled = site.emit("MaxPool", source, kernel_shape=kernel, strides=kernel, heir_of=site.entry)
     return reshaped(site, pooled, site.shape(site.output))
 
 

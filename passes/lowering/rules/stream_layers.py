@@ -1,5 +1,7 @@
 """Layers that combine, copy and rank streams."""
 
+from math import prod
+
 from stitchboard.model.ops.finn.common import BACKEND, DOMAIN, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.ranges import narrowest
@@ -17,6 +19,7 @@ from stitchboard.passes.lowering.network import is_layer
 from stitchboard.passes.lowering.ranges import affine_range, value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.joins import is_join
+from stitchboard.passes.lowering.rules.reshapes import follows_layer, restreamed
 
 
 @rule("Mul", "Add", phases=Phase.LAYERS, rank=640, finn="InferChannelwiseLinearLayer")
@@ -69,11 +72,12 @@ def make_adder(site: Site) -> Outcome:
 
 @rule("Concat", phases=Phase.LAYERS, rank=660, finn="InferConcatLayer")
 def make_concat(site: Site) -> Outcome:
-    """A Concat of integer streams along the channels becomes StreamingConcat."""
+    """A Concat of integer streams becomes StreamingConcat, between Reshapes unless it is along
+    the channels."""
     types = [stream_type(site, name) for name in site.node.inputs]
     *vectors, _ = site.shape(site.output)
     if site.node.get("axis") not in (-1, len(vectors)):
-        raise Blocked("it joins along another axis than the channels")
+        return _concat_of_runs(site)
     common = narrowest(min(item.minimum for item in types), max(item.maximum for item in types))
     common = types[0] if len(set(types)) == 1 else common
     return layer(
@@ -86,6 +90,32 @@ def make_concat(site: Site) -> Outcome:
         numInputVectors=vectors,
         inFIFODepths=[2] * len(types),
     )
+
+
+def _concat_of_runs(site: Site) -> str:
+    """A Concat along an outer axis, whose inputs each give all that lies within it at a time."""
+    if not all(follows_layer(site, name) for name in site.node.inputs):
+        raise Blocked("it joins data that the host holds, along another axis than the channels")
+    shape = site.shape(site.output)
+    axis = site.node.get("axis") % len(shape)
+    vectors = [1, prod(shape[:axis])]
+    sizes = [prod(site.shape(name)[axis:]) for name in site.node.inputs]
+    runs = [
+        restreamed(site, decoded(site, name), (*vectors, size))
+        for name, size in zip(site.node.inputs, sizes, strict=True)
+    ]
+    joined = layer(
+        site,
+        "StreamingConcat",
+        *runs,
+        heir_of=site.entry,
+        SIMD=1,
+        ChannelsPerStream=sizes,
+        inputDataTypes=[site.datatype(name).name for name in runs],
+        numInputVectors=vectors,
+        inFIFODepths=[2] * len(runs),
+    )
+    return restreamed(site, joined, shape)
 
 
 @rule("TopK", "ArgMax", phases=Phase.LAYERS, rank=670, finn="InferLabelSelectLayer")

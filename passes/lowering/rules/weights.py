@@ -73,17 +73,17 @@ def computed(site: Site, tensor: str, depth: int = 0) -> Array | None:
     return np.asarray(entry.op.run(inputs)[0]) if isinstance(entry.op, Quantiser) else None
 
 
-def _parameter(site: Site, tensor: str) -> Array | None:
+def parameter(site: Site, tensor: str) -> Array | None:
     """The `computed` values, but with a quantiser's levels times its scale in float64: a bias
     that is a multiple of the sums' scale must keep their ties exact."""
     try:
-        found = _quantised(site, tensor)
+        found = quantised(site, tensor)
     except Blocked:
         found = None
     return computed(site, tensor) if found is None else np.asarray(found.levels * found.scale)
 
 
-def _quantised(site: Site, tensor: str, depth: int = 0) -> Quantised | None:
+def quantised(site: Site, tensor: str, depth: int = 0) -> Quantised | None:
     entry = site.network.producer(tensor)
     if entry is None or not site.facts(tensor).constant or depth > _LONGEST_CHAIN:
         return None
@@ -92,13 +92,13 @@ def _quantised(site: Site, tensor: str, depth: int = 0) -> Quantised | None:
     if entry.kind == "DequantizeLinear":
         return _stored_levels(site, entry)
     view, inputs = read_view(site, entry), entry.node.inputs
-    if view is not None and (inner := _quantised(site, inputs[0], depth + 1)):
+    if view is not None and (inner := quantised(site, inputs[0], depth + 1)):
         return Quantised(view.of(inner.levels), view.carry(inner.scale), inner.datatype)
     for source, other in {"Mul": (inputs, inputs[::-1]), "Div": (inputs,)}.get(entry.kind, ()):
         factor = site.values(other)
         if factor is None or site.shape(source) != site.shape(tensor):
             continue
-        if inner := _quantised(site, source, depth + 1):
+        if inner := quantised(site, source, depth + 1):
             factor = aligned(factor, inner.levels.ndim)
             return inner._replace(scale=_ARITHMETIC[entry.kind](inner.scale, factor))
     return None
@@ -137,6 +137,18 @@ def _typed(levels: Array, scale: Array, nominal: DataType) -> Quantised:
     return Quantised(levels, aligned(scale, levels.ndim), type_of(levels, nominal))
 
 
+def scaled_by_output(weights: Quantised, axis: int) -> Quantised:
+    """The same weights, with a scale that varies only along the axis of the outputs."""
+    if not (summed := varying_axes(weights.scale) - {axis}):
+        return weights
+    if (found := whole_multiples(weights.scale, tuple(summed))) is None:
+        raise Blocked(
+            "the scales of its weights within an output channel are not whole multiples of the "
+            "smallest. Export them with one scale for each output channel"
+        )
+    return _typed(weights.levels * found[0], found[1], weights.datatype)
+
+
 @rule(
     "MatMul",
     "Conv",
@@ -147,17 +159,11 @@ def _typed(levels: Array, scale: Array, nominal: DataType) -> Quantised:
 def integer_weights(site: Site) -> Outcome:
     """Quantised weights become typed integers, less any zero point, and their scale a Mul after
     the layer. Scales within one sum may be whole multiples of the smallest."""
-    weights = None if site.operand(2) else _quantised(site, site.operand(1))
+    weights = None if site.operand(2) else quantised(site, site.operand(1))
     if weights is None or (site.entry.kind == "MatMul" and weights.levels.ndim != 2):
         return None
     is_conv = site.entry.kind == "Conv"
-    if summed := varying_axes(weights.scale) - {0 if is_conv else 1}:
-        if (found := whole_multiples(weights.scale, tuple(summed))) is None:
-            raise Blocked(
-                "the scales of its weights within an output channel are not whole multiples of the "
-                "smallest. Export them with one scale for each output channel"
-            )
-        weights = _typed(weights.levels * found[0], found[1], weights.datatype)
+    weights = scaled_by_output(weights, 0 if is_conv else 1)
     sums = site.again(site.entry, site.input, site.constant(weights.levels, weights.datatype))
     return scaled(site, sums, along(weights.scale, 1 if is_conv else -1, len(site.shape(sums))))
 
@@ -183,7 +189,7 @@ def fold_parameters(site: Site) -> Outcome:
         return None
     inputs = list(site.node.inputs)
     for port, name in enumerate(inputs):
-        if site.values(name) is None and (values := _parameter(site, name)) is not None:
+        if site.values(name) is None and (values := parameter(site, name)) is not None:
             inputs[port] = site.constant(values)
     return None if tuple(inputs) == site.node.inputs else site.again(site.entry, *inputs)
 
@@ -199,7 +205,7 @@ def gemm_to_matmul(site: Site) -> Outcome:
     product = scaled(site, product, site.node.get("alpha", 1.0))
     if not (bias := site.operand(2)):
         return product
-    beta, values = site.node.get("beta", 1.0), _parameter(site, bias)
+    beta, values = site.node.get("beta", 1.0), parameter(site, bias)
     bias = scaled(site, bias, beta) if values is None else site.constant(values * beta)
     return site.emit("Add", product, bias)
 
@@ -210,7 +216,7 @@ def extract_conv_bias(site: Site) -> Outcome:
     if not (bias := site.operand(2)):
         return None
     shape = (1, *site.shape(bias), *(1,) * (len(site.shape(site.output)) - 2))
-    values = _parameter(site, bias)
+    values = parameter(site, bias)
     bias = reshaped(site, bias, shape) if values is None else site.constant(values.reshape(shape))
     attributes = {item.name: item.value for item in site.node.attributes}
     sums = site.emit("Conv", *site.node.inputs[:2], heir_of=site.entry, **attributes)

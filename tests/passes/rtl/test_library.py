@@ -82,6 +82,7 @@ BAD_PARAMETERS = {
     "sb_fifo": ({"DEPTH": 1}, "DEPTH must be at least 2"),
     "sb_converter": ({"COMMON_WIDTH": 16}, "must divide COMMON_WIDTH"),
     "sb_widen": ({"RATIO": 1}, "RATIO must be at least 2"),
+    "sb_crop": ({"TOP": 7}, "must leave a pixel"),
     "sb_delay": ({"LENGTH": 0}, "LENGTH must be at least 1"),
     "sb_counter": ({"COUNT": 5, "BITS": 2}, "COUNT must be from 1"),
     "sb_elementwise": ({"OPERATION": 7}, "OPERATION must be from 0 to 6"),
