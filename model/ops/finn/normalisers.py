@@ -13,6 +13,7 @@ from stitchboard.model.ops.attributes import FLOAT, Attr, Values, datatype, size
 from stitchboard.model.ops.definition import Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Device, Folding, Layer, Stream, Style
 from stitchboard.model.ops.finn.resources import NO_FORMULA
 
@@ -72,6 +73,8 @@ class Softmax(Normaliser):
         beats, each = self.given.beats, self.vector_beats
         if self.style is Style.RTL:
             return beats + each + 50
+        if self.dialect is Dialect.DEV:
+            return 0  # it has no formula yet
         return beats + 2 * (beats // each + each) + 30
 
     def check_layer(self) -> Iterator[Diagnostic]:
