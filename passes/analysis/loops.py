@@ -38,6 +38,7 @@ def with_body(
         entry=_read_as(found, body.inputs[0].name),
         exit=_sent_as(found, body.outputs[0].name),
         timing=timing if is_timed else None,
+        body_layers=tuple(found.layers.values()),
     )
     said = evaluation.diagnostics
     more = [f for f in loop.check_inputs(inputs) if f not in said] if evaluation.outputs else []

@@ -176,7 +176,7 @@ class Estimate:
     def uncertain(self) -> list[Row]:
         return [row for row in self.rows if row.unread_attributes]
 
-    @property
+    @cached
     def doubts(self) -> list[str]:
         """The remarks on layers whose figures may be wrong."""
         unread = listing(
@@ -279,17 +279,19 @@ class Estimate:
         return [f"{listing(own, 4)}: {reason}." for reason, own in labels.items() if reason]
 
     @property
-    def warnings(self) -> list[str]:
-        """The remarks that must not be missed."""
-        return [text for text in (self.split, *self.obstacles, *self.doubts) if text]
-
-    @property
     def remarks(self) -> list[str]:
         """The caveats that go with the figures."""
         included = self.converters_text and f"Included: {self.converters_text}."
         untimed = listing((row.label for row in self.rows if row.cycles is None), 4)
         timing = untimed and f"Throughput and latency leave out {untimed}: no estimate."
-        texts = (*self.warnings, timing, included, *map(self.caveat, KINDS))
+        texts = (
+            self.split,
+            *self.obstacles,
+            *self.doubts,
+            timing,
+            included,
+            *map(self.caveat, KINDS),
+        )
         return [text for text in texts if text]
 
     def share(self, kind: str) -> float | None:

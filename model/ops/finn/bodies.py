@@ -16,12 +16,11 @@ from stitchboard.model.ops.definition import Family, Inputs, NoKernel, Op, OpDef
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
-from stitchboard.model.ops.finn.resources import KINDS, NO_FORMULA
-from stitchboard.model.support.wording import plural
+from stitchboard.model.ops.finn.resources import KINDS, NO_FORMULA, Resources
+from stitchboard.model.support.wording import listing, plural
 
 _CYCLES_PER_TURN = 40  # beyond the body's
 _MOST_BODIES = 64  # of a NodeContainer
-_BODY_LEFT_OUT = "FINN reports 0 for a loop, and leaves out the layers in its body."
 
 
 class BodyTiming(NamedTuple):
@@ -33,7 +32,6 @@ class BodyTiming(NamedTuple):
 class FinnLoop(Layer):
     """A FINNLoop. Its streams and its timing are its body's, which the analysis fills in."""
 
-    DEFAULT_RESOURCES = NO_FORMULA._replace(undercounts=dict.fromkeys(KINDS, _BODY_LEFT_OUT))
     shows_folding = True
 
     turns: int
@@ -42,6 +40,7 @@ class FinnLoop(Layer):
     entry: Stream | None = None
     exit: Stream | None = None
     timing: BodyTiming | None = None
+    body_layers: tuple[Layer, ...] = ()
 
     @classmethod
     def read(cls, values: Values) -> Self:
@@ -75,6 +74,12 @@ class FinnLoop(Layer):
         latency, slowest = self.timing
         further = latency if self.dialect is Dialect.DEV else slowest
         return latency + (self.turns - 1) * further + self.turns * _CYCLES_PER_TURN
+
+    def count_resources(self, is_versal: bool) -> Resources:
+        found = [own for layer in self.body_layers if (own := layer.resources(is_versal))]
+        sums = listing(f"{sum(own.by_kind[kind] for own in found):,} {kind}" for kind in KINDS)
+        remark = f"FINN reports 0 for a loop. For the layers in its body it counts {sums}."
+        return NO_FORMULA._replace(undercounts=dict.fromkeys(KINDS, remark))
 
     def for_body(self, inputs: Inputs) -> list[TensorFacts]:
         """What the body gets in one turn: the stream, and one slice of each parameter."""

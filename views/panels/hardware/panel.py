@@ -21,7 +21,7 @@ from PySide6.QtWidgets import (
 from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.support.cached_property import cached
 from stitchboard.model.support.progress import Progress
-from stitchboard.model.support.wording import printable
+from stitchboard.model.support.wording import listing, printable
 from stitchboard.passes.folding import columns
 from stitchboard.passes.folding.estimates import (
     duration_text,
@@ -278,7 +278,7 @@ class HardwarePanel(Panel):
         lines = [f"{key}: {text}" for key, text in estimate.network_facts(clock).items()]
         for widget in (self.speed, self.facts):
             widget.setToolTip(tooltip(*lines, *sheet.remarks))
-        warnings = estimate.warnings
+        warnings = [text for text in (estimate.split, *estimate.obstacles) if text]
         show_line(self.obstacles, " ".join(warnings), "warning")
         self.obstacles.setToolTip(tooltip(*warnings))
         for meter, reading in zip(self.meters, sheet.readings, strict=True):
@@ -362,7 +362,8 @@ def _headline(sheet: Sheet, clock: float) -> tuple[str, str]:
     rate, before = estimate.fps(clock), baseline.fps(clock) if baseline else None
     change = change_text(rate, before) if rate and before else ""
     speed = rate_text(rate) if rate else "No cycle estimate"
-    facts = []
+    unread = dict.fromkeys(name for row in estimate.uncertain for name in row.unread_attributes)
+    facts = [f"unknown {listing(unread, 2)}"] if unread else []
     if estimate.split_by:
         speed = "No frame rate"
     elif rate and estimate.is_timed_fully:

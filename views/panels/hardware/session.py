@@ -25,7 +25,7 @@ def _full_estimate(analysis: Analysis, part: Part) -> Estimate | None:
     if (estimate := estimate_of(analysis, part)) is not None:
         _ = estimate.built_total, estimate.bottleneck, estimate.critical_path, estimate.obstacles
         _ = estimate.is_timed_fully, estimate.layer_rows, estimate.design.unique_labels
-        _ = estimate.warnings
+        _ = estimate.split_by, estimate.doubts
     return estimate
 
 
