@@ -61,7 +61,7 @@ class Status(QStatusBar):
             speed = speed_text(found.cycles[found.slowest], self._target.clock_ns)
             if found is hardware.main and (between := splitting_nodes(hardware)):
                 parts.append(f"no frame rate: split by {listing(between, 2)} in software")
-            else:
+            elif found is hardware.main:  # a body's rate is not the design's
                 parts.append(speed if found.is_folded_legally else f"≤ {speed}")
         self.summary.setText(printable("  ·  ".join(parts)))
 

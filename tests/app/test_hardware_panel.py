@@ -176,3 +176,11 @@ def test_without_layers_the_panel_says_what_to_do(user):
     bench = Bench(user, model([node("Relu", "x", "y")], {"x": [1]}, {"y": [1]}))
     assert "lower" in user.text_of(bench.panel)
     assert not user.button("Fold").isEnabled()
+
+
+def test_an_unknown_attribute_marks_the_figures_as_uncertain(user):
+    bench = Bench(user, dense_pair({"MMV": 4}))
+    assert bench.column("Cycles") == ["96?", "48"]
+    assert bench.panel.speed.text().endswith(", uncertain")
+    assert "MMV" in bench.index("first", "LUT").data(Qt.ItemDataRole.ToolTipRole)
+    assert "MMV on first" in bench.panel.speed.toolTip()

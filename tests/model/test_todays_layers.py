@@ -12,7 +12,7 @@ from stitchboard.model.parts import find_part
 from stitchboard.passes.hardware.streams import Design
 from support.builders import REFERENCE, needs_reference, workspace
 from support.finn_plus import ask, needs_finn_plus
-from support.todays_layers import MAKERS, case_of
+from support.todays_layers import MAKERS, Case, Operand, case_of
 
 SEEDS = range(int(os.environ.get("STITCHBOARD_FINN_SEEDS", 16)))
 PARTS = ("xc7z020clg400-1", "xczu7ev-ffvc1156-2-e", "xcvc1902-vsva2197-2MP-e-S")
@@ -119,6 +119,47 @@ def test_several_frames_at_once_give_what_each_gives_alone(op_type):
         ]
         for whole, *halves in zip(*map(layer.run, (both, first, second)), strict=True):
             np.testing.assert_allclose(whole, np.concatenate(halves), 1e-6, 1e-6)
+
+
+def test_packed_heads_are_split_along_the_first_axis_and_merged_again():
+    values = np.arange(12, dtype=np.float32).reshape(2, 1, 6)
+    shared = {"heads": 3, "packed": 1, "dtype": "UINT4"}
+    own = shared | {"num_inputs": [2, 1], "num_elems": 6}
+    split = result_of(Case("SplitMultiHeads", own, [Operand(values, "UINT4")]).model())
+    (heads,) = split.layer.run([values])
+    assert heads.tolist() == [[[0, 1], [6, 7]], [[2, 3], [8, 9]], [[4, 5], [10, 11]]]
+    own = shared | {"num_inputs": [3, 2], "num_elems": 2, "squeezed": 0}
+    merge = result_of(Case("MergeMultiHeads", own, [Operand(heads, "UINT4")]).model())
+    np.testing.assert_array_equal(merge.layer.run([heads])[0], values, strict=True)
+    assert [result.outputs[0].shape for result in (split, merge)] == [heads.shape, values.shape]
+    assert not (split.diagnostics or merge.diagnostics)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "form", "changes", "code"),
+    [
+        ("Reshape", "", {"out_shape": [1, 5]}, "shape.attributes"),
+        ("Squeeze", "", {"out_dtype": "INT31"}, "layer.datatypes"),
+        ("Requant", "_rtl", {"narrow": 1}, "layer.rtl-requant"),
+        ("Requant", "", {"outputDataType": "FLOAT32"}, "layer.datatypes"),
+        ("PWPolyF", "", {"outputDataType": "FLOAT16"}, "layer.datatypes"),
+        ("LayerNorm", "", {"epsilon": -1.0}, "attribute.value"),
+        ("HWSoftmax", "", {"SIMD": 5}, "fold.divide"),
+        ("Crop", "", {"CropWest": 99}, "shape.attributes"),
+        ("SelectToken", "", {"TokenIndex": 99}, "attribute.value"),
+        ("Pad1D", "", {"outputDataType": "INT31"}, "layer.datatypes"),
+        ("Shuffle", "", {"perm": [0, 0]}, "shape.attributes"),
+        ("HWWhere", "", {"XShape": [7]}, "shape.broadcast"),
+        ("ScaledDotProductAttention", "", {"SeqFold": 5}, "fold.divide"),
+        ("SplitMultiHeads", "", {"heads": 7}, "shape.attributes"),
+        ("ElementwiseBitShift", "", {"rhs_dtype": "FLOAT32"}, "layer.datatypes"),
+        ("ElementwiseAdd", "", {"lhs_dtype": "BIPOLAR", "lhs_style": "input"}, "finn.bipolar"),
+    ],
+)
+def test_a_faulty_layer_is_reported(op_type, form, changes, code):
+    case = case_of(op_type, 0)
+    result = result_of(case._replace(attributes=case.attributes | changes).model(form))
+    assert code in {item.code for item in result.diagnostics if item.is_error}
 
 
 @needs_reference

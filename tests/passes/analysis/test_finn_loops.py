@@ -6,9 +6,11 @@ import pytest
 
 import stitchboard
 from stitchboard.model.ir.edits import Assignment, SetAttributes
+from stitchboard.model.support.progress import Progress
+from stitchboard.passes.execution.run import run_model
 from support.builders import LAYERS, graph, layer, model, node, problems, workspace
 from support.finn_plus import ask, needs_finn_plus
-from support.loops import TURNS, looped, turn_by_turn
+from support.loops import TURNS, WEIGHTS, looped, turn_by_turn
 
 SAMPLES = np.random.default_rng(1).integers(0, 4, (40, 1, 8)).astype(np.float32)
 
@@ -24,6 +26,12 @@ def test_a_loop_runs_its_body_with_each_slice_of_the_parameters(tmp_path):
     for count in (1, len(SAMPLES)):
         outputs = document.run({"x": SAMPLES[:count].reshape(count, 8)})
         np.testing.assert_array_equal(outputs["y"], expected[:count])
+
+
+def test_a_run_keeps_the_tensors_of_each_iteration():
+    run = run_model(workspace(looped()).analyse(), {"x": SAMPLES[0]}, Progress()).succeeded()
+    np.testing.assert_array_equal(run.values["loop_iter_0_sums"], SAMPLES[0] @ WEIGHTS[0])
+    assert f"loop_iter_{TURNS - 1}_sums" in run.values
 
 
 def test_its_cycles_follow_the_folding_of_its_body():
