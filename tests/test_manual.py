@@ -111,7 +111,7 @@ def run_command(words, cli):
 def faults_of(text):
     """What a command line or a code span names that does not exist."""
     for path in re.findall(
-        r"(?<![\w/.~-])(?:app|views|model|passes|resources|tests|scripts|benchmarks|\.ci)/[\w/.]*",
+        r"(?<![\w/.~-])(?:app|views|model|passes|resources|tests|scripts|benchmarks|\.ci)/[\w/.-]*",
         text,
     ):
         if not (ROOT / path).exists():
