@@ -23,8 +23,10 @@ from stitchboard.model.support.wording import plural, printable
 if TYPE_CHECKING:
     from stitchboard.app.operations.execution import Diff
     from stitchboard.app.operations.samples import Samples
+    from stitchboard.passes.comparison.values import Comparison
 
 Seed = Annotated[int, typer.Option(min=0, help="Of the random input values.")]
+_NOISIEST = 10  # tensors in the printed table
 _LONGEST_LINE = 100  # beyond it, each of a node's differences gets a line of its own
 
 
@@ -87,5 +89,20 @@ def _print_diff(found: "Diff") -> None:
             print(head + gap + ("; " if gap == " " else gap).join(reasons))
         print(printable(f"{structure.summary.capitalize()}."))
     if comparison is not None:
-        print(printable(comparison.coverage), printable(comparison.verdict), sep="\n")
+        _print_noisiest(comparison)
+        lines = (comparison.coverage, comparison.verdict, comparison.noise_summary)
+        print(*map(printable, filter(None, lines)), sep="\n")
         warn(comparison.doubts)
+
+
+def _print_noisiest(comparison: "Comparison") -> None:
+    from stitchboard.passes.comparison.noise import decibels
+
+    noisy = [(t.name, gap.noise) for t, gap in comparison.errors if gap.noise and gap.differing]
+    if noisy:
+        print(f"\n{'SQNR':>9}{'Cosine':>11}{'Largest':>10}  Tensor")
+        for name, noise in noisy[:_NOISIEST]:
+            figures = f"{decibels(noise.sqnr_db):>9}{noise.cosine:11.6f}{noise.largest:10.3g}"
+            print(f"{figures}  {printable(name)}")
+        rest = len(noisy) - _NOISIEST
+        print(f"… and {rest:,} more, which --json lists.\n" if rest > 0 else "")

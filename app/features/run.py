@@ -15,7 +15,8 @@ from stitchboard.model.formats.arrays import write_csv, write_npy
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.comparison.values import Comparison, compare_models
+from stitchboard.passes.comparison.runs import compare_models
+from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.execution.run import Run, run_model
 from stitchboard.passes.samples.reading import Question
 from stitchboard.passes.samples.request import gather
@@ -207,11 +208,10 @@ class RunFeature(Feature):
     def _show_comparison(
         self, document: Controller, comparison: Comparison, notes: list[str]
     ) -> None:
-        state, graph = document.state, comparison.run.analysis.model.graph
-        maker = graph.index.producer.get(comparison.first or "")
-        structure = comparison.structure if comparison.first is None else None
-        changed = structure.changed if structure else {}
-        suspect = maker or next(iter(changed), None)
+        state = document.state
+        first, structure = comparison.tensors.get(comparison.first or ""), comparison.structure
+        changed = structure.changed if structure and comparison.unseen_changes else {}
+        suspect = first.node if first else next(iter(changed), None)
         self.docks.bring_forward(self.panel.title)
         if suspect is not None:
             _go_to(document, suspect.id)

@@ -15,13 +15,9 @@ from stitchboard.model.formats.arrays import read_arrays, refuse_data_set, write
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.comparison.runs import compare_models, compare_with_arrays
 from stitchboard.passes.comparison.structure import Difference, compare_structure
-from stitchboard.passes.comparison.values import (
-    Comparison,
-    Tolerance,
-    compare_models,
-    compare_with_arrays,
-)
+from stitchboard.passes.comparison.values import Comparison, Tolerance
 from stitchboard.passes.execution.run import Run, run_model
 
 
@@ -123,4 +119,7 @@ def diff_json(structure: Difference | None, comparison: Comparison | None) -> di
             if change.verb == "changed"
             for reason in change.reasons
         ]
-    return report | ({"first_divergence": comparison.first} if comparison else {})
+    if comparison is not None:
+        report["first_divergence"] = comparison.first
+        report["tensors"] = [error.as_json() for error in comparison.errors if error.gap.noise]
+    return report

@@ -33,7 +33,7 @@ class Side:
     """One of the two graphs."""
 
     def __init__(self, analysis: Analysis, graph_id: int) -> None:
-        self.scope = analysis.model.scopes[graph_id]
+        self.analysis, self.scope = analysis, analysis.model.scopes[graph_id]
         self.graph, self.found = self.scope.graph, analysis.graphs[graph_id]
         self.index = self.graph.index
         self.partner: dict[int, Node] = {}

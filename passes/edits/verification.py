@@ -15,8 +15,9 @@ from stitchboard.model.support.errors import InputError, RunError, VerificationE
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, number, plural
 from stitchboard.passes.analysis.results import Analysis, totals
+from stitchboard.passes.comparison.runs import compare_runs
 from stitchboard.passes.comparison.structure import Difference, compare_structure
-from stitchboard.passes.comparison.values import Gap, Tolerance, compare_runs, measure
+from stitchboard.passes.comparison.values import Gap, Tolerance, measure
 from stitchboard.passes.core.contract import Feeds, Pass
 from stitchboard.passes.execution.inputs import fed_inputs, prepare, random_inputs
 from stitchboard.passes.execution.planner import plan

@@ -20,7 +20,7 @@ from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.matching import Side, Skip
 from stitchboard.passes.comparison.structure import Difference, compare_structure
-from stitchboard.passes.comparison.values import Tolerance, inputs_for, measure
+from stitchboard.passes.comparison.values import Tolerance, measure
 from stitchboard.passes.core.contract import run_pass
 from stitchboard.passes.execution.inputs import fed_inputs, random_inputs
 from stitchboard.passes.execution.planner import partition_prefix
@@ -29,6 +29,7 @@ from stitchboard.passes.flow.finn_build import Build, is_child_of, only_partitio
 from stitchboard.passes.lowering.ties import follow_ties
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.partitioning.partition import MakePartition
+from stitchboard.passes.samples.stages import shared_inputs
 
 Inputs = Mapping[str, Any]
 Samples = Callable[[Analysis], list[Inputs]]
@@ -150,10 +151,13 @@ def _compared(
         return StepCheck(StepVerdict.CHANGED, "There is another number of them.")
     # The inputs must suit both, so a model that narrows their datatype supplies them.
     if any(facts.datatype != FLOAT32 for facts in fed_inputs(later).values()):
-        backwards = compare_structure(later, earlier)
-        pairs = [(inputs_for(earlier, new, backwards), dict(new)) for new in samples(later)]
+        backwards = {new: old for old, new in difference.matching.inputs.items()}
+        pairs = [shared_inputs(later, earlier, new, backwards)[::-1] for new in samples(later)]
     else:
-        pairs = [(dict(old), inputs_for(later, old, difference)) for old in samples(earlier)]
+        pairs = [
+            shared_inputs(earlier, later, old, difference.matching.inputs)
+            for old in samples(earlier)
+        ]
     gap_of = partial(_output_gap, difference=difference, tolerance=tolerance)
     gaps = [
         (gap, old, new)

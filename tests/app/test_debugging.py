@@ -86,7 +86,10 @@ def test_comparing_with_an_earlier_step_selects_the_node_and_paints_the_error(us
     user.click(user.dialog.go)
     state = user.document.state
     assert state.selection == (user.node("MVAU_hls_1").id,) and state.measure is Measure.ERROR
-    assert [state.overlay.texts[user.node(f"MVAU_hls_{n}").id] for n in (0, 1)] == ["agrees", "±1"]
+    assert [state.overlay.texts[user.node(f"MVAU_hls_{n}").id] for n in (0, 1)] == [
+        "agrees",
+        "5.6 dB",
+    ]
     assert user.window.docks.panels["Tensors"].switches["Difference"].isChecked()
     assert "4,608 of 4,608" in shown(user)
 

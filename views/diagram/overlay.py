@@ -17,13 +17,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from math import inf, isfinite, log
+from math import isfinite, log
 from typing import NamedTuple
 
 from stitchboard.model.support.wording import number
 from stitchboard.passes.analysis.parameters import parameters
 from stitchboard.passes.analysis.results import Analysis, GraphAnalysis, NodeAnalysis, totals
-from stitchboard.passes.comparison.values import Comparison
+from stitchboard.passes.comparison.noise import LOWEST_SQNR, decibels
+from stitchboard.passes.comparison.values import Comparison, Gap
 from stitchboard.passes.execution.program import TensorSummary
 from stitchboard.passes.execution.run import Run
 
@@ -227,23 +228,30 @@ def _supplied(kind: SuppliedMeasure, found: GraphAnalysis, figures: Figures | No
 def _errors(nodes: Iterable[NodeAnalysis], comparison: Comparison | None) -> Overlay:
     if comparison is None:
         return Overlay(Measure.ERROR, note="Choose Run > Compare values to see this.")
-    errors, agreeing = {}, []
-    for result in nodes:
-        names = comparison.run.outputs_of(result.node)
-        gaps = [comparison.gaps[name] for name in names if name in comparison.gaps]
-        if any(gap.differing for gap in gaps):
-            errors[result.node.id] = max(gap.largest for gap in gaps)
-        elif gaps:
-            agreeing.append(result.node.id)
-    scale = _scaled(
-        "Largest error",
-        errors,
-        lambda error: "differs" if error == inf else f"±{short_number(error)}",
-    )
-    return replace(
-        scale,
-        tones={**scale.tones, **dict.fromkeys(agreeing, "agrees")},
-        texts={**scale.texts, **dict.fromkeys(agreeing, "agrees")},
-        keys=(("agrees", f"agrees with {comparison.against}"),),
-        note="",
+    worst: dict[int, Gap] = {}  # a partition shows the worst of its tensors
+    for tensor, gap in comparison.errors:
+        known = worst.get(tensor.node.id) if tensor.node else None
+        if tensor.node and (known is None or (gap.differing and not known.differing)):
+            worst[tensor.node.id] = gap
+    gaps = {
+        result.node.id: worst[result.node.id]
+        for result in nodes
+        if result.node.id in worst and comparison.run.outputs_of(result.node)
+    }
+    noisy = {key: gap for key, gap in gaps.items() if gap.differing}
+    figures = [gap.sqnr_db for gap in noisy.values() if gap.sqnr_db > LOWEST_SQNR]
+    low, high = min(figures, default=0), max(figures, default=0)
+    # Beside the scale, which has greens of its own, agreement is grey.
+    agreement = "agrees" if noisy else "success"
+    tones: dict[int, float | str] = dict.fromkeys(gaps, agreement)
+    texts = dict.fromkeys(gaps, "agrees")
+    for key, gap in noisy.items():
+        tones[key] = min((high - gap.sqnr_db) / (high - low), 1.0) if low < high else 1.0
+        texts[key] = decibels(gap.sqnr_db) if gap.noise else "differs"
+    return Overlay(
+        "SQNR: lower is noisier" if noisy else "No tensor differs",
+        tones,
+        texts,
+        (decibels(high), decibels(low)) if figures else None,
+        ((agreement, f"agrees with {comparison.against}"),) * (len(noisy) < len(gaps)),
     )

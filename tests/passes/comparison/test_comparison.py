@@ -5,8 +5,9 @@ from stitchboard.model.ir.datatypes import FLOAT32, parse_datatype
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.tensor_slices import Axes, mosaic, natural_axes
 from stitchboard.passes.analysis.tensor_statistics import statistics
+from stitchboard.passes.comparison.runs import compare_models
 from stitchboard.passes.comparison.structure import compare_structure
-from stitchboard.passes.comparison.values import Tolerance, compare_models, is_rescaled
+from stitchboard.passes.comparison.values import Tolerance, is_rescaled
 from stitchboard.passes.execution.inputs import random_inputs
 from support.builders import branching, dense_pair, model, node, workspace
 

@@ -10,8 +10,9 @@ from onnx import numpy_helper
 
 import stitchboard
 from stitchboard.model.support.progress import Progress
+from stitchboard.passes.comparison.runs import compare_models
 from stitchboard.passes.comparison.structure import compare_structure
-from stitchboard.passes.comparison.values import Tolerance, compare_models
+from stitchboard.passes.comparison.values import Tolerance
 from support.builders import (
     REFERENCE,
     cases,

@@ -12,10 +12,13 @@ from stitchboard.model.ir.layouts import channel_axis
 from stitchboard.model.ir.tensor_data import Array, computable, is_real
 from stitchboard.model.ops.finn.bodies import FinnLoop
 from stitchboard.model.support.progress import Progress
+from stitchboard.passes.analysis.proven_ranges import proven_range
+from stitchboard.passes.analysis.results import GraphAnalysis
 from stitchboard.passes.analysis.staircases import StaircaseSteps, steps_of
 from stitchboard.passes.analysis.tensor_statistics import Statistics, statistics
 from stitchboard.passes.comparison.values import Gap
 from stitchboard.passes.execution.planner import partition_prefix
+from stitchboard.passes.execution.program import TensorSummary
 from stitchboard.passes.execution.unrolling import turn_prefix
 from stitchboard.views.diagram.cards import input_names
 from stitchboard.views.state import DocumentState
@@ -41,6 +44,8 @@ class MeasuredTensor:
     gap: Gap | None
     nans: int
     staircase: tuple[StaircaseSteps, Array] | None  # with its thresholds
+    proven: tuple[float, float] | None = None
+    seen: TensorSummary | None = None
 
     @property
     def worst_channel(self) -> int | None:
@@ -116,6 +121,8 @@ def measure_tensor(
     load: Callable[[], Array],
     gap: Gap | None,
     steps: tuple[StaircaseSteps, TensorFacts] | None,
+    graph: GraphAnalysis,
+    seen: TensorSummary | None,
     progress: Progress,
 ) -> MeasuredTensor:
     values = load()
@@ -126,7 +133,10 @@ def measure_tensor(
     thresholds = steps[1].numbers() if steps else None
     is_table = thresholds is not None and thresholds.ndim == 2 and thresholds.size > 0
     staircase = (steps[0], thresholds) if steps and thresholds is not None and is_table else None
-    return MeasuredTensor(offer.name, offer.facts, values, found, gap, nans, staircase)
+    proven = None if offer.facts.constant else offer.facts.bounds or proven_range(graph, offer.name)
+    return MeasuredTensor(
+        offer.name, offer.facts, values, found, gap, nans, staircase, proven, seen
+    )
 
 
 def staircase_of(state: DocumentState, name: str) -> tuple[StaircaseSteps, TensorFacts] | None:

@@ -11,7 +11,9 @@ from stitchboard.model.ir.tensor_data import is_real
 from stitchboard.model.ir.value_types import shape_text
 from stitchboard.model.support.errors import Error
 from stitchboard.model.support.progress import Progress
-from stitchboard.model.support.wording import number, plural, printable
+from stitchboard.model.support.wording import listing, number, plural, printable
+from stitchboard.passes.comparison.noise import decibels
+from stitchboard.passes.comparison.values import TensorError, Way
 from stitchboard.passes.edits.structure.context import stored_constant
 from stitchboard.views.dialogs.constant import ConstantDialog
 from stitchboard.views.panels.tensors.measured_tensor import (
@@ -45,7 +47,7 @@ from stitchboard.views.widgets.plotting import plot_loader
 HISTOGRAM, HEAT_MAP, TABLE, STAIRCASE, DIFFERENCE = VIEWS = (
     "Histogram", "Heat map", "Table", "Staircase", "Difference",
 )  # fmt: skip
-
+ALL_PAIRS = "All pairs"  # the one view that is of the whole comparison
 
 _RUNNERS = (("Run", "run.again"), ("Choose the inputs…", "run.ask"))
 
@@ -63,9 +65,10 @@ class TensorsPanel(Panel):
         self._wanted_view = self._view = HISTOGRAM
         self._drawing = next_turn(self, self._draw)
         self._compared: object = None
+        self._awaited: str | None = None  # the run's name for a tensor to show once it is on offer
         self._selection: object = None
         self.chooser = dropdown("Tensor", (), maximumWidth=420)
-        self.switches = {name: self._switch(name) for name in VIEWS}
+        self.switches = {name: self._switch(name) for name in (*VIEWS, ALL_PAIRS)}
         group = QButtonGroup(self)
         for switch in self.switches.values():
             group.addButton(switch)
@@ -131,12 +134,13 @@ class TensorsPanel(Panel):
         first = next(has_values, 0) if state.run is None else 0
         if state.comparison is not self._compared:
             self._compared, is_same = state.comparison, False
-            if state.comparison is not None and state.comparison.first is not None:
-                self._wanted_view = DIFFERENCE
-                names = [offer.name for offer in listed]
-                first = (
-                    names.index(state.comparison.first) if state.comparison.first in names else 0
-                )
+            if (comparison := state.comparison) is not None:
+                is_one_fault = comparison.first is not None and not comparison.is_across_stages
+                self._wanted_view = DIFFERENCE if is_one_fault else ALL_PAIRS
+                self._awaited = comparison.first
+        names = [state.name_in_run(offer.name) for offer in listed]
+        if self._awaited is not None and self._awaited in names:
+            first, is_same, self._awaited = names.index(self._awaited), False, None
         self.chooser.setCurrentIndex(kept if is_same else first)
         self._load()
 
@@ -148,6 +152,10 @@ class TensorsPanel(Panel):
         self._announce(state, offer)
         is_constant = offer is not None and stored_constant(state.scope, offer.name) is not None
         self._replace.setVisible(is_constant and not state.read_only)
+        self.switches[ALL_PAIRS].setVisible(state.comparison is not None)
+        if state.comparison is not None and self._wanted_view == ALL_PAIRS:
+            self._load_pairs(state)
+            return
         if offer is None or isinstance(load, str):
             state.work_withdrawn.emit(self)
             self._say(str(load))
@@ -157,17 +165,50 @@ class TensorsPanel(Panel):
         if self.subject is None or self.subject.name != offer.name:
             self._say("Measuring…")
         steps, load_plots = staircase_of(state, offer.name), plot_loader()
+        graph = state.graph_analysis
+        seen = state.run.summaries.get(ran_as) if state.run and ran_as else None
 
         def work(progress: Progress) -> MeasuredTensor:
             load_plots(progress)
-            return measure_tensor(offer, load, gap, steps, progress)
+            return measure_tensor(offer, load, gap, steps, graph, seen, progress)
 
         state.work_requested.emit(
             Work(self, offer.name, work, partial(self._take, state), self._refuse)
         )
 
+    def _load_pairs(self, state: DocumentState) -> None:
+        self.subject = None
+        self._side.hide()
+        self._export.setEnabled(False)
+        for name, switch in self.switches.items():
+            switch.setEnabled(True)
+            switch.setVisible(name != STAIRCASE)
+        self.switches[ALL_PAIRS].setChecked(True)
+        if ALL_PAIRS in self.views:
+            state.work_withdrawn.emit(self)
+            self._show(ALL_PAIRS)
+        else:
+            state.work_requested.emit(Work(self, ALL_PAIRS, plot_loader(), self._take_plots))
+
+    def _take_plots(self, _: None) -> None:
+        if self._wanted_view == ALL_PAIRS:
+            self._show(ALL_PAIRS)
+
+    def _go_to_pair(self, error: TensorError) -> None:
+        state, node = self.state, error.tensor.node
+        if state is not None and node is not None and state.history.model.find(node.id):
+            self._awaited = error.tensor.name
+            state.go_to(state.history.model.graph.id, node.id)
+            self.refresh()
+
     def _announce(self, state: DocumentState, offer: TensorChoice | None) -> None:
-        text, style = state.comparison.verdict if state.comparison else "", "strong"
+        text, style = "", "strong"
+        if comparison := state.comparison:
+            text = f"{comparison.verdict} {comparison.noise_summary}".strip()
+            if comparison.agrees:
+                text, style = f"✓ Agrees with {comparison.against}. {comparison.verdict}", "success"
+            elif comparison.is_across_stages:
+                text = f"{comparison.noise_summary} {comparison.verdict}".strip()
         if state.is_stale and not (offer and offer.facts.data and not text):
             text = "Stale: the model has changed since this run. F5 runs it again."
             style = "warning"
@@ -187,7 +228,7 @@ class TensorsPanel(Panel):
         for runner in self._runners:
             runner.setVisible(text == NOT_RUN)
         self._side.hide()
-        for control in (*self.switches.values(), self._export):
+        for control in (*(self.switches[name] for name in VIEWS), self._export):
             control.setEnabled(False)
         self.switches[DIFFERENCE].hide()
         self.switches[STAIRCASE].hide()
@@ -210,14 +251,17 @@ class TensorsPanel(Panel):
             STAIRCASE: subject.staircase is not None,
             DIFFERENCE: is_drawable and subject.gap is not None and subject.gap.size > 0,
         }
-        for name, switch in self.switches.items():
-            switch.setEnabled(usable[name])
-            switch.setVisible(usable[name] or name in VIEWS[:3])
-        self._show(next(name for name in (self._wanted_view, *VIEWS) if usable[name]))
+        for name in VIEWS:
+            self.switches[name].setEnabled(usable[name])
+            self.switches[name].setVisible(usable[name] or name in VIEWS[:3])
+        self._show(next(name for name in (self._wanted_view, *VIEWS) if usable.get(name)))
 
     def _choose_view(self, name: str) -> None:
         self._wanted_view = name
-        self._show(name)
+        if name == ALL_PAIRS or self.subject is None:
+            self._load()
+        else:
+            self._show(name)
 
     def _show(self, name: str) -> None:
         self._view = name
@@ -227,12 +271,20 @@ class TensorsPanel(Panel):
         else:  # making it is work enough for one turn
             self.views[name] = _make_view(name)
             self._stack.addWidget(self.views[name])
+            if name == ALL_PAIRS:
+                self.views[name].chosen.connect(self._go_to_pair)
+                self.views[name].opened.connect(partial(self._choose_view, DIFFERENCE))
             self._drawing.start()
 
     def _draw(self) -> None:
-        if self.subject is None or self.state is None:
+        name, state = self._view, self.state
+        if name == ALL_PAIRS and state is not None and state.comparison is not None:
+            offered = self._offers[self.chooser.currentIndex()].name if self._offers else ""
+            shown = state.name_in_run(offered) if state.selection else None
+            self._stack.setCurrentWidget(self.views[name])
+            self.views[name].show_comparison(state.comparison, shown)
+        if self.subject is None or self.state is None or name == ALL_PAIRS:
             return
-        name = self._view
         self._stack.setCurrentWidget(self.views[name])
         if name == STAIRCASE:
             steps = self.subject.staircase or ()
@@ -246,11 +298,17 @@ class TensorsPanel(Panel):
 def _make_view(name: str) -> QWidget:
     if name == TABLE:
         return ValueTable()
-    from stitchboard.views.panels.tensors import plots
+    from stitchboard.views.panels.tensors import errors, plots
 
+    if name == ALL_PAIRS:
+        return errors.ErrorView()
     if name in (HEAT_MAP, DIFFERENCE):
         return plots.HeatMap(compares=name == DIFFERENCE)
     return plots.HistogramPlot() if name == HISTOGRAM else plots.StaircasePlot()
+
+
+def _range_text(*ends: float) -> str:
+    return " to ".join(number(end) if end == int(end) else f"{end:.4g}" for end in ends)
 
 
 def _figures(subject: MeasuredTensor) -> Iterator[tuple[str, str]]:
@@ -259,6 +317,11 @@ def _figures(subject: MeasuredTensor) -> Iterator[tuple[str, str]]:
     yield "Type", facts.type_text or str(subject.values.dtype)
     if gap is not None:
         differing = f"{gap.differing:,} of {gap.size:,}" if gap.size >= 0 else "another shape"
+        if gap.way is not Way.DIRECT:
+            yield "Compared", gap.way.value
+        if gap.noise is not None:
+            yield "SQNR", decibels(gap.noise.sqnr_db)
+            yield "Cosine", f"{gap.noise.cosine:.7f}"
         yield "Differing", differing
         if gap.worst is not None:
             yield "Worst", f"{gap.largest:.4g} at {list(gap.worst)}"
@@ -267,8 +330,11 @@ def _figures(subject: MeasuredTensor) -> Iterator[tuple[str, str]]:
             infinities = subject.values.size - subject.nans
             yield "Not finite", f"{subject.nans:,} NaN, {infinities:,} infinite"
         return
-    ends = (found.minimum, found.maximum)
-    yield "Range", " to ".join(number(end) if end == int(end) else f"{end:.4g}" for end in ends)
+    yield "Range" if facts.constant else "Seen", _range_text(found.minimum, found.maximum)
+    if subject.proven is not None:
+        yield "Proven", _range_text(*subject.proven)
+    if subject.seen is not None and (dead := subject.seen.dead_channels):
+        yield "Dead", f"{plural(len(dead), 'channel')}: {listing(dead, 64)}"
     yield "Mean", f"{found.mean:.4g}, std {found.deviation:.4g}"
     yield "Zeros", f"{found.zeros:,} ({found.zeros / found.size:.1%})"
     if found.nans or found.infinities:

@@ -191,7 +191,9 @@ class HeatMap(QWidget):
     def show_subject(self, subject: MeasuredTensor) -> None:
         values, layout, gap = subject.values, subject.facts.layout, subject.gap
         old, self._subject = self._subject, subject
-        self._arrays = [values, gap.reference] if self._compares and gap else [values]
+        self._arrays = [values]
+        if self._compares and gap:
+            self._arrays = [values if gap.ours is None else gap.ours, gap.reference]
         if old is None or (old.values.shape, old.facts.layout) != (values.shape, layout):
             axes = natural_axes(values.shape, layout)
             if self._compares:  # three grids would be too small; the worst plane is shown
