@@ -41,6 +41,7 @@ _BUILT_IN = (
     "stitchboard.passes.lowering.lower:Streamline",
     "stitchboard.passes.lowering.lower:ToHardware",
     "stitchboard.passes.lowering.single_rule:Rewrite",
+    "stitchboard.passes.dialects.conversion:ConvertDialect",
     "stitchboard.passes.partitioning.partition:MakePartition",
     "stitchboard.passes.partitioning.partition:InlinePartitions",
     "stitchboard.passes.folding.specialize:Specialize",

@@ -1,0 +1,1 @@
+"""Moving a design from one FINN to another."""
