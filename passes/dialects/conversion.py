@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from stitchboard.model.children import partition_nodes, with_child
@@ -13,7 +13,7 @@ from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.names import fresh_name, tensor_names
 from stitchboard.model.ir.records import DATATYPE_KEY, LAYOUT_KEY, Node
 from stitchboard.model.ir.value_types import FLOAT, ValueType
-from stitchboard.model.ops.finn.common import DOMAIN, IN_DEPTHS, OUT_DEPTHS
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.dialects import (
     Dialect,
     dialect_of,
@@ -22,7 +22,6 @@ from stitchboard.model.ops.finn.dialects import (
     with_mark,
 )
 from stitchboard.model.ops.finn.layer import Stream
-from stitchboard.model.ops.registry import family_name
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.results import Analysis
@@ -30,7 +29,7 @@ from stitchboard.passes.analysis.streams import stated_depth
 from stitchboard.passes.core.attribute_edits import clear_derived
 from stitchboard.passes.core.contract import Pass, PassContext, required_option
 from stitchboard.passes.dialects.plan import Plan, analyses_in, plan_for
-from stitchboard.passes.dialects.replacement import UNNAMED, Replacement, read_layer
+from stitchboard.passes.dialects.replacement import UNNAMED, read_layer
 from stitchboard.passes.folding.adapter_edits import fit_converters, insert_fifos
 from stitchboard.passes.folding.hardware_pass import assign
 from stitchboard.passes.folding.mend_for_finn import widen_for_finn
@@ -261,7 +260,7 @@ class _Conversion:
 
     def _describe(self) -> None:
         notes, made = self._context.notes, self._plan.replacements
-        changes = Counter(_change(item) for item in made)
+        changes = Counter(item.change for item in made)
         if listed := [f"{count:,} {change}" for change, count in changes.items() if change]:
             notes.append(f"Rewrote {'; '.join(listed)}.")
         by_note, graph = defaultdict(list), self._context.model.graph
@@ -319,19 +318,6 @@ def has_depths(design: Design) -> bool:
 
 def _is_numbered(node: Node) -> bool:
     return re.fullmatch(rf"{re.escape(node.op_type)}_[0-9]+", node.name) is not None
-
-
-def _families(nodes: Iterable[Node]) -> list[str]:
-    layers = (node for node in nodes if node.domain.startswith(DOMAIN))
-    names = (family_name(node.op_type) for node in layers)
-    return [name for name in names if name not in ("StreamingFIFO", "StreamingDataWidthConverter")]
-
-
-def _change(made: Replacement) -> str:
-    """The kinds of layer before and after, as in "DownSampler as ConvolutionInputGenerator"."""
-    old = _families(stage.node for stage in (*made.others, made.stage))
-    new = _families(made.nodes)
-    return "" if old == new else f"{' and '.join(old)} as {' and '.join(new) or 'no layer'}"
 
 
 def _misreads(analysis: Analysis, among: Collection[int]) -> set[int]:

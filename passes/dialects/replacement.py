@@ -14,6 +14,7 @@ from stitchboard.model.ops.finn.common import BACKEND, IN_DEPTHS, OUT_DEPTHS, PL
 from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
 from stitchboard.model.ops.finn.parameters import UINT2
+from stitchboard.model.ops.registry import family_name
 from stitchboard.passes.analysis.evaluation import read_op
 from stitchboard.passes.analysis.streams import stated_depth
 from stitchboard.passes.dialects.spelling import LAYERS, Lacking, changed, form_in, with_interface
@@ -41,6 +42,16 @@ class Replacement:
         self.streams: dict[str, Stream] = {}  # of the tensors that the new nodes write
         self.aliases: dict[str, str] = {}  # for a layer that just goes: its input, by its output
         self.note = ""
+
+    @property
+    def new_kinds(self) -> str:
+        return _kinds(self.nodes) or "no layer"
+
+    @property
+    def change(self) -> str:
+        """As in "DownSampler as ConvolutionInputGenerator"; empty if the kinds of layer stay."""
+        old = _kinds([stage.node for stage in (*self.others, self.stage)])
+        return "" if old == self.new_kinds else f"{old} as {self.new_kinds}"
 
     def given(self, port: int = 0) -> Flow:
         stream = next(item for item in self.stage.layer.streams_in if item.port == port)
@@ -153,6 +164,13 @@ class Replacement:
 CHANNEL_FUNCTIONS = {
     "Add": "add", "Mul": "mul", "LessOrEqual": "cmp_le", "GreaterOrEqual": "cmp_ge",
 }  # fmt: skip
+
+
+def _kinds(nodes: Sequence[Node]) -> str:
+    names = dict.fromkeys(family_name(node.op_type) for node in nodes if node.domain)
+    return " and ".join(
+        n for n in names if n not in ("StreamingFIFO", "StreamingDataWidthConverter")
+    )
 
 
 def vector_attributes(stream: Stream) -> dict[str, object]:

@@ -86,6 +86,8 @@ def respelled(result: NodeAnalysis, target: Dialect, dropped: list[str]) -> Node
     family = family_name(node.op_type)
     if not has_op(target, node.op_type):
         node = _restyled(node, *form_in(target, family, Style.RTL, Style.HLS))
+    if target is not Dialect.PLUS and _has_uneven_widths(node):
+        node = _restyled(node, *form_in(target, family, Style.HLS))
     preferred = node.get("preferred_impl_style")
     if preferred in (Style.HLS, Style.RTL) and not has_op(target, f"{family}_{preferred}"):
         node = changed(node, preferred_impl_style=None)
@@ -103,6 +105,15 @@ def respelled(result: NodeAnalysis, target: Dialect, dropped: list[str]) -> Node
             dropped.append(setting)
         node = changed(node, **{item.name: None})
     return with_interface(node, target)
+
+
+def _has_uneven_widths(node: Node) -> bool:
+    """Whether it is an RTL converter such as only finn-plus builds."""
+    widths = [node.get(name) for name in ("inWidth", "outWidth")]
+    is_rtl = node.op_type == "StreamingDataWidthConverter_rtl"
+    return (
+        is_rtl and all(type(n) is int and n > 0 for n in widths) and max(widths) % min(widths) > 0
+    )
 
 
 def _restyled(node: Node, op_type: str, domain: str) -> Node:

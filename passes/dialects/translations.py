@@ -120,12 +120,14 @@ def _folded_concat(made: Replacement) -> bool:
     assert isinstance(layer, Concat)
     if layer.simd is not None:
         return False
+    is_folded = any(stage.layer.shows_folding for stage in made.design.stages.values())
     joined = made.layer(
         "StreamingConcat", *made.stage.node.inputs, ChannelsPerStream=layer.parts,
-        SIMD=gcd(*layer.parts), inputDataTypes=list(layer.types), numInputVectors=layer.vectors,
+        SIMD=gcd(*layer.parts) if is_folded else 1, inputDataTypes=list(layer.types),
+        numInputVectors=layer.vectors,
     )  # fmt: skip
     made.finish(joined)
-    made.note = "now takes its inputs in turn, with the highest SIMD that divides them all"
+    made.note = "now takes its inputs in turn, SIMD channels at a time"
     return True
 
 

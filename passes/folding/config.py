@@ -27,7 +27,8 @@ from stitchboard.passes.hardware.streams import Design, Stage
 DEFAULTS, EVERY_OP = "Defaults", "all"
 _EXPORTED = (
     "PE", "SIMD", "parallel_window", "ram_style", "ram_style_thresholds", "resType", "mem_mode",
-    "runtime_writeable_weights", "depth_trigger_uram", "depth_trigger_bram",
+    "runtime_writeable_weights", "depth_trigger_uram", "depth_trigger_bram", "EmbFold", "SeqFold",
+    "TH",
 )  # fmt: skip
 _ADAPTERS = {"StreamingFIFO": "FIFOs", "StreamingDataWidthConverter": "converters"}
 _KNOWN_OPS = {op_type for _, op_type in CURRENT}
@@ -76,6 +77,15 @@ def config_of(design: Design) -> dict[str, dict[str, Any]]:
         stage: {name: stage.values[name] for name in _EXPORTED if is_tunable(stage, name)}
         for stage in design.layers
     }
+    for (stage, name), own in depths_at_ports(design).items():
+        if max(own, default=0) > SHALLOW:
+            entries[stage][name] = own
+    named = {name: entries.get(stage) for name, stage in finn_names(design).items()}
+    return {DEFAULTS: {}, **{name: entry for name, entry in named.items() if entry}}
+
+
+def depths_at_ports(design: Design) -> dict[tuple[Stage, str], list[int]]:
+    """Each layer's inFIFODepths and outFIFODepths, from which FINN makes the same FIFOs."""
     depths = {
         (stage, name): [*stage.values[name], *[SHALLOW] * ports][:ports]
         for stage in design.layers
@@ -90,11 +100,7 @@ def config_of(design: Design) -> dict[str, dict[str, Any]]:
                 own, is_shared = depths[end.stage, name], link.sink and not link.converters
                 # Of one FIFO between two layers, the reader tells.
                 own[end.port] = min(own[end.port], depth) if is_shared and step > 0 else depth
-    for (stage, name), own in depths.items():
-        if max(own, default=0) > SHALLOW:
-            entries[stage][name] = own
-    named = {name: entries.get(stage) for name, stage in finn_names(design).items()}
-    return {DEFAULTS: {}, **{name: entry for name, entry in named.items() if entry}}
+    return depths
 
 
 def _fifo_depth(adapters: tuple[Stage, ...]) -> int:

@@ -29,6 +29,10 @@ def marked(hardware: Model, metadata: Mapping[str, str | None]) -> Model:
     return editor.commit()
 
 
+def unmarked(hardware: Model) -> Model:
+    return marked(hardware, dict.fromkeys(_KEYS))
+
+
 def without_stale_mark(before: Model, step: Step, analyser: Analyser) -> Step:
     """The step, with the mark taken off each model or partition whose circuit it changes.
 
@@ -62,7 +66,7 @@ def _with_descendants(model: Model, analyser: Analyser) -> Iterator[Model]:
 def _unmarked(model: Model, stitched: list[Model], analyser: Analyser) -> Model:
     earlier = [old for old in stitched if _project_of(old) == _project_of(model)]
     if earlier and not any(old is model or _circuit(old) == _circuit(model) for old in earlier):
-        model = marked(model, dict.fromkeys(_KEYS))
+        model = unmarked(model)
     for node, child, inner in list(_children(model, analyser)):
         if (cleared := _unmarked(child, stitched, inner)) is not child:
             model = with_child(model, node.id, cleared)
