@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from stitchboard.app.workspace import Workspace
     from stitchboard.model.ir.edits import Assignment
     from stitchboard.model.ir.history import Step
-    from stitchboard.passes.analysis.versions.report import VersionReport
+    from stitchboard.passes.analysis.versions.report import VersionReport, VersionTable
+    from stitchboard.passes.flow.builders import BuilderReport
 
 
 @app.command("set")
@@ -164,10 +165,11 @@ def versions(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the version of each op."""
+    """List the version of each op, and which FINN can build each hardware op."""
     from stitchboard.app.operations.description import versions_json
     from stitchboard.model.ir.edits import UpdateVersions
     from stitchboard.passes.analysis.versions.report import version_report
+    from stitchboard.passes.flow.builders import builder_report
 
     workspace = open_model(file, output)
     before = workspace.analyse()
@@ -175,21 +177,37 @@ def versions(
     if output is not None:
         workspace.save(output)
     if as_json:
-        print_json(versions_json(version_report(before)))
+        print_json(versions_json(version_report(before), builder_report(before)))
         return
     print_versions(version_report(before))
+    if builders := builder_report(before):
+        print_builders(builders)
     if step is not None:
         _print_step(step, step.model is not before.model)
 
 
 def print_versions(report: "VersionReport") -> None:
-    from rich.table import Table
-    from rich.text import Text
-
     from stitchboard.passes.analysis.versions.onnx_report import OnnxReport
     from stitchboard.passes.analysis.versions.report import floor_text, version_table
 
-    shown = version_table(report)
+    _print_table(version_table(report))
+    if isinstance(report, OnnxReport) and report.floor_labels:
+        print(printable(f"{floor_text(report)}: {listing(report.floor_labels)}"))
+
+
+def print_builders(report: "BuilderReport") -> None:
+    from stitchboard.passes.flow.builders import builder_table
+
+    print()
+    _print_table(builder_table(report))
+    if passes := [f"convert-dialect:to={dialect}" for dialect in report.conversions]:
+        print(f"To convert it, apply {' or '.join(passes)}")
+
+
+def _print_table(shown: "VersionTable") -> None:
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table("", box=None, pad_edge=False)
     for heading in shown.headings:
         table.add_column(heading, overflow="fold")
@@ -197,5 +215,3 @@ def print_versions(report: "VersionReport") -> None:
         mark = Text("!" if line.needs_attention else "", "yellow")
         table.add_row(mark, *map(printable, line.cells))
     print_trimmed(table, "", printable(shown.summary))
-    if isinstance(report, OnnxReport) and report.floor_labels:
-        print(printable(f"{floor_text(report)}: {listing(report.floor_labels)}"))

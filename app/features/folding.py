@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+from stitchboard.app.operations.finn_export import export_finn
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
 from stitchboard.model.ir.edits import RunPass
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.flow.finn_export import FinnExport
 from stitchboard.passes.folding import reports
 from stitchboard.passes.folding.config import (
     ApplyConfig,
@@ -23,6 +26,7 @@ from stitchboard.passes.folding.estimates import Estimate
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.views.canvas.export import write_report
 from stitchboard.views.diagram.overlay import Figures, Measure
+from stitchboard.views.dialogs.finn_export import FinnExportDialog
 from stitchboard.views.dialogs.unmatched_entries import UnmatchedDialog
 from stitchboard.views.panels.hardware.fold_dialog import FoldDialog
 from stitchboard.views.panels.hardware.panel import HardwarePanel
@@ -30,10 +34,11 @@ from stitchboard.views.panels.hardware.session import FoldingSession
 from stitchboard.views.state import Work
 
 _CONFIGS = "Folding configs (*.json);;All files (*)"
+_BUILD = "Export a FINN build"
 _MEASURES = dict(zip((Measure.LUT, Measure.BRAM, Measure.URAM, Measure.DSP), KINDS, strict=True))
 _PANEL_MENU = (
     ("import_config", "export_config"),
-    ("export_table", "export_report", "export_finn_reports"),
+    ("export_table", "export_report", "export_finn_reports", "export_finn"),
     ("list_adapters",),
 )
 
@@ -88,6 +93,7 @@ class FoldingFeature(Feature):
             on_layers(
                 "hardware.export_finn_reports", "Export FINN's reports…", self._export_finn_reports
             ),
+            on_layers("hardware.export_finn", f"{_BUILD}…", self._ask_finn, alias="export-finn"),
         ]
 
     def start(self) -> None:
@@ -178,6 +184,30 @@ class FoldingFeature(Feature):
             write_report(estimate, clock, name, path, progress)
 
         self._export_file(document, "report.html", "Web page (*.html)", write)
+
+    def _ask_finn(self, document: Controller) -> None:
+        place = self.documents.folder()
+        folder = place / f"{Path(document.workspace.name).stem}_finn"
+        dialog = FinnExportDialog(self.parent, document.state, self.target, folder)
+
+        def accepted() -> None:
+            chosen = place / (dialog.folder.path or folder)
+            document.after_pending(partial(self._export_finn, document, chosen, dialog.dialect))
+
+        dialog.accepted.connect(accepted)
+        dialog.open()
+
+    def _export_finn(self, document: Controller, folder: Path, dialect: Dialect) -> None:
+        workspace, part, clock = document.workspace, self.target.part, self.target.clock_ns
+        model, analyser = workspace.model, workspace.analyser
+
+        def done(export: FinnExport) -> None:
+            said = f"Exported the build for {dialect.label} to {folder}."
+            self.messages.say(" ".join((said, *export.notes, export.command_for(folder))))
+
+        compute = partial(export_finn, model, analyser, folder, dialect, part, clock)
+        failed = partial(self.messages.report_unfinished, _BUILD)
+        document.request(Work(folder, _BUILD, compute, done, failed=failed, can_cancel=True))
 
     def _export_finn_reports(self, document: Controller) -> None:
         clock = self.target.clock_ns

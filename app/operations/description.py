@@ -8,6 +8,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.versions.onnx_report import OnnxReport, OpRow
 from stitchboard.passes.analysis.versions.report import VersionReport
 from stitchboard.passes.analysis.versions.tflite_report import Need
+from stitchboard.passes.flow.builders import BuilderReport, HardwareOp
 from stitchboard.passes.registry import PASSES
 
 
@@ -67,7 +68,7 @@ def passes_json() -> dict[str, Any]:
     return {"passes": passes}
 
 
-def versions_json(report: VersionReport) -> dict[str, Any]:
+def versions_json(report: VersionReport, builders: BuilderReport | None = None) -> dict[str, Any]:
     if isinstance(report, OnnxReport):
         return {
             "format": "onnx",
@@ -77,6 +78,8 @@ def versions_json(report: VersionReport) -> dict[str, Any]:
             "lowest_opset": report.lowest_opset,
             "lowest_opset_nodes": report.floor_labels,
             "onnxruntime": report.runtime,
+            "dialect": builders.dialect_name if builders else None,
+            "hardware": [_hardware_op(row) for row in builders.ops] if builders else [],
         }
     return {
         "format": "tflite",
@@ -84,6 +87,16 @@ def versions_json(report: VersionReport) -> dict[str, Any]:
         "min_runtime_version": report.stored_runtime,
         "required_runtime_version": report.required_runtime,
         "unknown_versions": [{"op": need.op, "version": need.final} for need in report.unknown],
+    }
+
+
+def _hardware_op(row: HardwareOp) -> dict[str, Any]:
+    verdicts = row.verdicts.items()
+    return {
+        "op": row.op,
+        "count": len(row.nodes),
+        **{name: verdict.ability.value for name, verdict in verdicts},
+        "reasons": {name: verdict.reason for name, verdict in verdicts if verdict.reason},
     }
 
 

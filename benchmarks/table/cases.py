@@ -154,6 +154,7 @@ CASES = (
     Case("apply-config", _HARDWARE, _apply_config),
     _pass("minimize-bits", _HARDWARE),
     _pass("mend-for-finn", "thresholds"),
+    _pass("convert-dialect:to=finn-plus", _HARDWARE),
     _pass("insert-converters", _HARDWARE),
     _pass("remove-converters", f"{_HARDWARE}+insert-converters"),
     _pass("insert-fifos", _HARDWARE),

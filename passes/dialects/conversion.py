@@ -35,10 +35,11 @@ from stitchboard.passes.folding.hardware_pass import assign
 from stitchboard.passes.folding.mend_for_finn import widen_for_finn
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.join_depths import safe_depths
-from stitchboard.passes.hardware.streams import NO_LAYERS, Design
+from stitchboard.passes.hardware.streams import Design, no_layers_text
 from stitchboard.passes.transform.domains import UpdateDomains
 
 DIALECT_NAMES = tuple(dialect.value for dialect in Dialect)
+AUTO = "auto"
 _MOST_REASONS = 6
 
 
@@ -58,7 +59,7 @@ class ConvertDialect(Pass):
     def run(self, context: PassContext) -> None:
         analysis, target, before = context.analysis, Dialect(self.to), context.model
         if not has_hardware(analysis):
-            raise PassError(NO_LAYERS, Fix("Lower to hardware", RunPass("lower")))
+            raise PassError(no_layers_text(analysis), Fix("Lower to hardware", RunPass("lower")))
         convert(context, target)
         if context.model is before:
             context.notes.append(f"The model is for {target.label} already.")
@@ -68,7 +69,7 @@ class ConvertDialect(Pass):
 
     def explain(self, analysis: Analysis) -> str:
         if not has_hardware(analysis):
-            raise PassError(NO_LAYERS)
+            raise PassError(no_layers_text(analysis))
         require_convertible(analysis, Dialect(self.to))
         return f"{Dialect(self.to).label} can build every layer."
 
@@ -118,6 +119,11 @@ def convert(context: PassContext, target: Dialect, source: Dialect | None = None
     _convert_with_children(context, target, source)
 
 
+def dialect_so_far(analysis: Analysis) -> Dialect | None:
+    """The dialect of the layers that a model has already."""
+    return analysis.dialect if has_hardware(analysis) else None
+
+
 def convert_lowered(context: PassContext, asked: str, earlier: Dialect | None) -> None:
     """Gives the layers that rules have made, of whatever dialect, the one that was `asked` for.
 
@@ -126,8 +132,8 @@ def convert_lowered(context: PassContext, asked: str, earlier: Dialect | None) -
     analysis, notes = context.analysis, list(context.notes)
     if not has_hardware(analysis):
         return
-    target = Dialect(asked) if asked in DIALECT_NAMES else earlier or Dialect.V0_10
-    if asked not in DIALECT_NAMES and (obstacles := obstacles_to(analysis, target)):
+    target = (earlier or Dialect.V0_10) if asked == AUTO else Dialect(asked)
+    if asked == AUTO and (obstacles := obstacles_to(analysis, target)):
         reasons = listing(obstacles, 3)
         if obstacles_to(analysis, Dialect.PLUS):
             context.notes.append(f"No one FINN has all of the layers: {reasons}.")

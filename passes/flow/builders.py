@@ -18,7 +18,8 @@ from stitchboard.passes.rtl.preflight import check_node
 
 BUILT_IN = "built-in"
 BUILDERS = (*(dialect.value for dialect in Dialect), BUILT_IN)
-HEADINGS = ("Hardware op", "Nodes", *BUILDERS[:-1], "Built-in", "Notes")
+BUILDER_HEADINGS = (*BUILDERS[:-1], "Built-in")
+_HEADINGS = ("Hardware op", "Nodes", *BUILDER_HEADINGS, "Notes")
 
 
 class Ability(StrEnum):
@@ -46,23 +47,32 @@ class BuilderReport:
     dialect: Dialect
     is_old: bool  # of FINN v0.9 or older
     ops: tuple[HardwareOp, ...]
+    obstacles: dict[Dialect, str]  # the first, for each dialect that it cannot be converted to
 
     @property
     def dialect_name(self) -> str:
         return "v0.9" if self.is_old else self.dialect.value
 
+    @property
+    def conversions(self) -> list[Dialect]:
+        """The dialects for which convert-dialect would succeed, and change something."""
+        changes = (d for d in Dialect if d is not self.dialect or self.ability_of(d) != Ability.YES)
+        return [dialect for dialect in changes if dialect not in self.obstacles]
+
     def ability_of(self, builder: str) -> Ability:
         return _worst(row.verdicts[builder] for row in self.ops).ability
 
 
-def builder_report(analysis: Analysis, progress: Progress) -> BuilderReport | None:
+def builder_report(analysis: Analysis, progress: Progress | None = None) -> BuilderReport | None:
     """The report on the model and its partitions. None if they have no hardware ops."""
     found: dict[str, list[tuple[int, int, dict[str, Verdict]]]] = defaultdict(list)
-    has_old = False
+    has_old, progress = False, progress or Progress()
+    obstacles: dict[Dialect, str] = {}
     for partition, inner in _models(analysis):
         results = [r for g in inner.graphs.values() for r in g.nodes.values() if is_hardware(r)]
         plans = [plan_for(inner, dialect, dialect) for dialect in Dialect if results]
         verdicts = {plan.target.value: _verdicts(plan) for plan in plans}
+        obstacles |= {plan.target: why for plan in plans for why in [*plan.obstacles.values()][:1]}
         has_old |= inner.old_dialect
         for result in results:
             progress.report("Checking the layers")
@@ -82,7 +92,7 @@ def builder_report(analysis: Analysis, progress: Progress) -> BuilderReport | No
         )
         for op, rows in sorted(found.items())
     )
-    return BuilderReport(analysis.dialect, has_old, ops) if ops else None
+    return BuilderReport(analysis.dialect, has_old, ops, obstacles) if ops else None
 
 
 def _models(analysis: Analysis) -> Iterable[tuple[int | None, Analysis]]:
@@ -115,7 +125,9 @@ def _worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def builder_table(report: BuilderReport) -> VersionTable:
-    return VersionTable(_summary(report), HEADINGS, tuple(_line(row, report) for row in report.ops))
+    return VersionTable(
+        _summary(report), _HEADINGS, tuple(_line(row, report) for row in report.ops)
+    )
 
 
 def _line(row: HardwareOp, report: BuilderReport) -> VersionRow:

@@ -32,7 +32,7 @@ from stitchboard.passes.folding.mend_for_finn import MendForFinn
 from stitchboard.passes.folding.specialize import Specialize
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, wanted_depth
 from stitchboard.passes.hardware.stitch_mark import unmarked
-from stitchboard.passes.hardware.streams import NO_LAYERS, Design
+from stitchboard.passes.hardware.streams import Design, no_layers_text
 from stitchboard.passes.lowering.lower import run_quietly
 from stitchboard.passes.partitioning.hardware import hardware_partition
 from stitchboard.passes.partitioning.partition import InlinePartitions, MakePartition, is_hardware
@@ -142,7 +142,7 @@ def write_export(export: FinnExport, folder: Path) -> None:
 
 def _require_sound(analysis: Analysis, for_finn: bool = False) -> None:
     if not has_hardware(analysis):
-        raise PassError(NO_LAYERS, Fix("Lower to hardware", RunPass("lower")))
+        raise PassError(no_layers_text(analysis), Fix("Lower to hardware", RunPass("lower")))
     if errors := [item for item in analysis.errors if for_finn or not item.is_for_finn]:
         where = f"{label}: " if (label := analysis.label(errors[0])) else ""
         lead = f"The model has {plural(len(errors), 'error')}, which must be mended first."

@@ -12,6 +12,12 @@ from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import Feeds, Pass, PassContext, option
+from stitchboard.passes.dialects.conversion import (
+    AUTO,
+    DIALECT_NAMES,
+    convert_lowered,
+    dialect_so_far,
+)
 from stitchboard.passes.folding.mend_for_finn import widen_for_finn
 from stitchboard.passes.lowering import schedule
 from stitchboard.passes.lowering.algebra import VIEWS
@@ -36,6 +42,7 @@ GROUP = "Lower to hardware"
 _HARMLESS = "graph.duplicate-name"  # an error that lowering mends by itself
 _BROADCASTING_OPSET = 7
 _MAX_BITS_HELP = "The widest activation quantiser to turn into thresholds."
+_DIALECT_HELP = "The FINN to build with. auto is v0.10 if it has every layer, and else finn-plus."
 _STANDALONE_HELP = "Keep thresholds out of MVAUs and VVAUs, as their RTL forms need."
 
 
@@ -99,7 +106,7 @@ class RewritingPass(Pass):
     @property
     def choices(self) -> LoweringOptions:
         """The pass's options, which are some of those that rules read."""
-        return LoweringOptions(**asdict(self))
+        return LoweringOptions(**{k: v for k, v in asdict(self).items() if k != "dialect"})
 
     def run(self, context: PassContext) -> None:
         if not 1 <= (bits := self.choices.max_bits) <= MOST_BITS:
@@ -112,7 +119,8 @@ class RewritingPass(Pass):
             run_quietly(context, UpdateDomains(), DecompressFp16())
             settle_pool_sizes(context)  # tidying turns shapes into constants
             run_quietly(context, Tidy())
-        before = len(context.model.graph.nodes)
+        before, earlier = len(context.model.graph.nodes), dialect_so_far(context.analysis)
+        asked = getattr(self, "dialect", None)
         driver = Driver(open_network(context), self.choices, context.progress)
         for rules in (rules for item in self.schedules for rules in item):
             driver.settle(rules)
@@ -120,14 +128,18 @@ class RewritingPass(Pass):
             store(driver.network, context.editor, self.schedules != (schedule.IMPORT,))
             context.advance()
             run_quietly(context, Sort())
-            if schedule.HARDWARE in self.schedules:
+            if asked:
                 widen_for_finn(context)
+                run_quietly(context, NameNodes())  # for the message on a layer that FINN lacks
+                convert_lowered(context, asked, earlier)
             run_quietly(context, NameNodes(), NameTensors(), InferDatatypes(), InferLayouts())
             context.notes.append(
                 f"{plural(driver.fired.total(), 'rewrite')} took the model from {before:,} to "
                 f"{plural(len(context.model.graph.nodes), 'node')}."
             )
             context.notes += dict.fromkeys(driver.notes)
+        elif asked in DIALECT_NAMES:
+            convert_lowered(context, asked, earlier)
         self._report(context)
 
     def _report(self, context: PassContext) -> None:
@@ -179,7 +191,7 @@ class Streamline(RewritingPass):
 
 @dataclass(frozen=True)
 class ToHardware(RewritingPass):
-    """Turns a streamlined model's integer ops into FINN v0.10 layers, and says why each other
+    """Turns a streamlined model's integer ops into FINN's layers, and says why each other
     node stays in software."""
 
     name = "to-hardware"
@@ -188,6 +200,7 @@ class ToHardware(RewritingPass):
     also_known_as = ("step_convert_to_hw", *schedule.finn_names(*schedules))
 
     standalone_thresholds: bool = option(False, _STANDALONE_HELP)
+    dialect: str = option(AUTO, _DIALECT_HELP, (AUTO, *DIALECT_NAMES))
 
 
 @dataclass(frozen=True)
@@ -200,3 +213,4 @@ class Lower(RewritingPass):
 
     max_bits: int = option(LoweringOptions.max_bits, _MAX_BITS_HELP)
     standalone_thresholds: bool = option(False, _STANDALONE_HELP)
+    dialect: str = option(AUTO, _DIALECT_HELP, (AUTO, *DIALECT_NAMES))

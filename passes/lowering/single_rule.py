@@ -7,6 +7,7 @@ from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import Pass, PassContext, option, required_option
 from stitchboard.passes.core.node_labels import Labels
+from stitchboard.passes.dialects.conversion import AUTO, convert_lowered, dialect_so_far
 from stitchboard.passes.folding.mend_for_finn import widen_for_finn
 from stitchboard.passes.lowering.driver import Driver, attempt
 from stitchboard.passes.lowering.lower import GROUP, open_network, require_sound_graph, run_quietly
@@ -78,7 +79,7 @@ class Rewrite(Pass):
     def run(self, context: PassContext) -> None:
         rule, network = RULES[self.rule], open_network(context)
         driver = Driver(network, LoweringOptions(), context.progress)
-        chosen = self._chosen(context)
+        chosen, earlier = self._chosen(context), dialect_so_far(context.analysis)
         obstacles = []
         for key in chosen:
             try:
@@ -101,6 +102,7 @@ class Rewrite(Pass):
         run_quietly(context, Sort())
         if makes_layers:
             widen_for_finn(context)
+            convert_lowered(context, AUTO, earlier)
         context.notes.append(f"Applied {rule.name} at {plural(driver.fired[rule.name], 'node')}.")
         context.notes += dict.fromkeys(driver.notes)
 

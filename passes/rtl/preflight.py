@@ -63,7 +63,7 @@ def preflight(analysis: Analysis) -> list[Diagnostic]:
         if is_hardware(result):
             errors = (item for item in analysis.by_node.get(key, ()) if item.is_error)
             own = [item for item in errors if item.code not in _FINN_ONLY]
-            found += own or [replace(item, node=key) for item in _check_node(result)]
+            found += own or [replace(item, node=key) for item in check_node(result)]
     if not found:
         found = list(_check_streams(design))
     return [replace(item, graph=graph.id) for item in found]
@@ -74,7 +74,8 @@ def require_buildable(analysis: Analysis) -> None:
         raise NotBuildable(analysis, problems)
 
 
-def _check_node(result: NodeAnalysis) -> Iterator[Diagnostic]:
+def check_node(result: NodeAnalysis) -> Iterator[Diagnostic]:
+    """What keeps one hardware node from being a built-in layer."""
     node, layer = result.node, result.layer
     if layer is None or isinstance(rtl := rtl_of(layer), NoRtl):
         way_out = rtl.WAY_OUT if layer else " ".join((NoRtl.WAY_OUT, *load_ops()[1]))

@@ -1,10 +1,15 @@
-"""The Versions panel: the version of each op in use."""
+"""The Versions panel: the version of each op in use, and who can build each hardware op."""
 
 from collections.abc import Sequence
 from functools import partial
 
-from stitchboard.model.ir.edits import UpdateVersions
+from PySide6.QtWidgets import QTabBar, QWidget
+
+from stitchboard.model.ir.edits import RunPass, UpdateVersions
+from stitchboard.model.ops.finn.dialects import Dialect
+from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import printable
+from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.versions.onnx_report import OnnxReport
 from stitchboard.passes.analysis.versions.report import (
     VersionReport,
@@ -15,8 +20,16 @@ from stitchboard.passes.analysis.versions.report import (
     version_table,
 )
 from stitchboard.passes.analysis.versions.tflite_report import TfliteReport
+from stitchboard.passes.dialects.conversion import ConvertDialect
+from stitchboard.passes.flow.builders import (
+    BUILDER_HEADINGS,
+    Ability,
+    BuilderReport,
+    builder_report,
+    builder_table,
+)
 from stitchboard.views.state import DocumentState, Work
-from stitchboard.views.widgets.controls import Elided, button, column, row, tooltip
+from stitchboard.views.widgets.controls import Elided, button, column, configured, row, tooltip
 from stitchboard.views.widgets.panel import Panel, hint
 from stitchboard.views.widgets.table import Table
 
@@ -30,11 +43,32 @@ _HELP = {
     "Stored": "The version that the file gives.",
     "Required": "The version that its types and options need.",
     "Oldest runtime": "The first TensorFlow Lite that runs the required version.",
+    **{
+        dialect.value: f"Whether {dialect.label} builds it as it is, after Convert, or not at all."
+        for dialect in Dialect
+    },
+    "Built-in": "Whether Stitchboard's own layers can simulate it and export it as Verilog.",
 }
+_COLOURS = {
+    Ability.YES.value: "success",
+    Ability.CONVERT.value: "warning",
+    Ability.NO.value: "error",
+}
+_HARDWARE_PAGE = 0
+
+Reports = tuple[VersionReport | None, BuilderReport | None]
+
+
+def _reports(analysis: Analysis, progress: Progress) -> Reports:
+    return version_report(analysis, progress), builder_report(analysis, progress)
 
 
 class _VersionRows(Table[VersionRow]):
-    TEXT_COLUMNS, HELP = ("Domain", "Runs", "Notes", "Reason"), _HELP
+    TEXT_COLUMNS, HELP = ("Domain", "Runs", "Notes", "Reason", *BUILDER_HEADINGS), _HELP
+
+    def colour_of(self, row: int, column: int) -> str:
+        is_verdict = self.headings[column] in BUILDER_HEADINGS
+        return _COLOURS[self.text(row, column)] if is_verdict else "text"
 
     def mark_of(self, line: VersionRow) -> tuple[str, str] | None:
         return ("alert", "warning") if line.needs_attention else None
@@ -46,6 +80,14 @@ class VersionsPanel(Panel):
     def __init__(self) -> None:
         super().__init__()
         self.report: VersionReport | None = None
+        self.builders: BuilderReport | None = None
+        self.pages = configured(QTabBar(), drawBase=False, expanding=False, accessibleName="Page")
+        for title in ("Hardware", "ONNX"):
+            self.pages.addTab(title)
+        self.dialect_buttons = {
+            dialect: button(f"Convert to {dialect}", partial(self._convert, dialect), "small")
+            for dialect in Dialect
+        }
         self._reported: DocumentState | None = None
         self.rows = _VersionRows("Op versions")
         self.summary = Elided(style="strong")
@@ -57,15 +99,24 @@ class VersionsPanel(Panel):
         self.update_button.setToolTip("Raises the versions that are too low, and lowers none.")
         self._empty = hint()
         self._line_of: dict[int, int] = {}  # by node id
-        actions = (self.read_only, self.convert_button, self.update_button)
+        actions: tuple[QWidget, ...] = (self.read_only, self.convert_button, self.update_button)
+        actions += (*self.dialect_buttons.values(), self.pages)
         strip = row(self.summary, self.floor, None, *actions, gap=14, margins=(10, 4, 8, 2))
         self.setLayout(column(strip, self.rows, self._empty, gap=0, stretch=self._empty))
         self.rows.picked.connect(self._go_to_chosen)
+        self.pages.currentChanged.connect(lambda _: self.show_report(self.report, self.builders))
         self.show_report(None)
 
-    def show_report(self, report: VersionReport | None) -> None:
-        self.report = report
+    def show_report(
+        self, report: VersionReport | None, builders: BuilderReport | None = None
+    ) -> None:
+        self.report, self.builders = report, builders
+        self.pages.setVisible(builders is not None)
+        builders = builders if self.pages.currentIndex() == _HARDWARE_PAGE else None
+        self._offer_conversions(builders)
         table = _NOTHING if report is None else version_table(report)
+        if builders is not None:
+            report, table = None, builder_table(builders)
         self._line_of = {node: at for at, line in enumerate(table.lines) for node in line.nodes}
         self.rows.show_lines(table.headings, table.lines)
         floor = floor_text(report) if isinstance(report, OnnxReport) else ""
@@ -81,20 +132,35 @@ class VersionsPanel(Panel):
         self._empty.setVisible(not table.lines)
         self._explain_emptiness()
 
+    def _offer_conversions(self, builders: BuilderReport | None) -> None:
+        for dialect, control in self.dialect_buttons.items():
+            obstacle = builders.obstacles.get(dialect) if builders else None
+            is_possible = builders is not None and dialect in builders.conversions
+            control.setVisible(is_possible or obstacle is not None)
+            control.setEnabled(is_possible and not (self.state and self.state.read_only))
+            keeps = "Keeps the outputs, the folding and the FIFO depths."
+            control.setToolTip(tooltip(f"{obstacle}." if obstacle else keeps))
+
+    def _convert(self, dialect: Dialect) -> None:
+        if self.state is not None:
+            self.state.edit_requested.emit(RunPass(ConvertDialect.name, {"to": dialect.value}))
+
     def refresh(self) -> None:
         state = self.state
         analysis = state.analysis if state else None
         if state is not None and analysis is not None and self.is_in_front:
-            work = partial(version_report, analysis)
+            work = partial(_reports, analysis)
             done = partial(self._take, state)
-            state.work_requested.emit(Work(self, "Versions", work, done, lambda _: done(None)))
+            state.work_requested.emit(
+                Work(self, "Versions", work, done, lambda _: done((None, None)))
+            )
         if state is not self._reported:
-            self._take(state, None)
+            self._take(state, (None, None))
 
-    def _take(self, state: DocumentState | None, report: VersionReport | None) -> None:
+    def _take(self, state: DocumentState | None, reports: Reports) -> None:
         if state is self.state:
             self._reported = state
-            self.show_report(report)
+            self.show_report(*reports)
 
     def _update_versions(self) -> None:
         if self.state is not None:
