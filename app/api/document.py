@@ -36,6 +36,7 @@ from stitchboard.app.operations import (
     evaluation,
     execution,
     extraction,
+    finn_export,
     simulation,
     stitching,
 )
@@ -48,7 +49,7 @@ from stitchboard.app.workspace import Workspace
 from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.ir.edits import Paste, UpdateVersions
 from stitchboard.model.ir.records import Model
-from stitchboard.model.parts import DEFAULT_CLOCK_NS
+from stitchboard.model.parts import DEFAULT_CLOCK_NS, find_part
 from stitchboard.model.support.errors import Error, LoadError, ToolError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import plural, printable
@@ -60,6 +61,7 @@ from stitchboard.passes.deployment.runner import deploy
 from stitchboard.passes.edits.recipes.recipe import record, write_recipe
 from stitchboard.passes.edits.structure.clips import copy_nodes
 from stitchboard.passes.evaluation.evaluate import Reference
+from stitchboard.passes.flow.builders import builder_report
 from stitchboard.passes.folding.reports import summary
 from stitchboard.passes.simulation.simulate import MOST_STALL_PERCENT, SimulationSettings
 from stitchboard.passes.stitching.preparation import Preparation, prepare
@@ -171,8 +173,12 @@ class Document(Editor):
         return ResultList(found, lambda: problems_json(found))
 
     def versions(self, output: PathName | None = None) -> Result:
-        """The version of each op. With `output`, a TFLite file is then updated and saved there."""
-        report = Result(versions_json(version_report(self._workspace.analyse())))
+        """The version of each op, and which FINN can build each hardware op.
+
+        With `output`, a TFLite file is then updated and saved there.
+        """
+        analysis = self._workspace.analyse()
+        report = Result(versions_json(version_report(analysis), builder_report(analysis)))
         if output is not None:
             self._workspace.refuse_target(as_path(output))
             step = self._workspace.attempt(
@@ -379,6 +385,23 @@ class Document(Editor):
             design = simulation.export_verilog(analysis, folder, top, progress)
         files = [str(folder / name) for name in design.files]
         return Result({"top": design.top, "files": files, "warning": design.split_warning or None})
+
+    def export_finn(
+        self,
+        output: PathName,
+        *,
+        part: str,
+        dialect: str | None = None,
+        clock_ns: float = DEFAULT_CLOCK_NS,
+    ) -> Result:
+        """Writes a folder for FINN's own builder. The result has `dialect`, `files` and `notes`."""
+        workspace, folder = self._workspace, as_path(output)
+        target, chosen = finn_export.chosen_dialect(dialect), find_part(part)
+        with shown_progress("Exporting") as progress:
+            export = finn_export.export_finn(
+                workspace.model, workspace.analyser, folder, target, chosen, clock_ns, progress
+            )
+        return Result(finn_export.export_json(export, folder))
 
     def stitch(
         self,
