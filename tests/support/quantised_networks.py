@@ -19,6 +19,7 @@ class Net:
     def __init__(self, seed=0, opset=13):
         self.random, self.opset = np.random.default_rng(seed), opset
         self.nodes, self.inputs, self.constants, self.datatypes = [], {}, {}, {}
+        self.shapes = {}
 
     def pick(self, *choices):
         return choices[self.random.integers(len(choices))]
@@ -107,10 +108,11 @@ class Net:
         return document.to_onnx()
 
     def shape(self, tensor):
-        found = self.inputs.get(tensor)
-        return found or [
-            d.dim_value for d in self.finish(tensor).graph.output[0].type.tensor_type.shape.dim
-        ]
+        if tensor not in self.inputs and tensor not in self.shapes:
+            made = self.finish(tensor).graph
+            for item in (*made.value_info, *made.output):
+                self.shapes[item.name] = [d.dim_value for d in item.type.tensor_type.shape.dim]
+        return list(self.inputs.get(tensor) or self.shapes[tensor])
 
 
 def feeds_for(proto, seed=0):
@@ -147,9 +149,13 @@ def is_near_tie(proto, feeds):
     wrapped = ModelWrapper(proto, True)
     values = execute_onnx(wrapped, feeds, return_full_exec_context=True)
     for item in proto.graph.node:
+        if item.op_type == "TopK":
+            scores = np.sort(values[item.input[0]])
+            if np.diff(scores).min() <= 1e-6 * np.abs(scores).max():
+                return True
         if "Quant" in item.op_type and wrapped.get_initializer(item.input[0]) is None:
             steps = values[item.input[0]] / np.abs(values[item.input[1]])
-            rounding = attributes(item).get("rounding_mode", b"")
+            rounding = attributes(item).get("rounding_mode", b"ROUND" * ("Linear" in item.op_type))
             offset = 0.5 if rounding in (b"ROUND", b"HALF_UP") else 0
             gap = np.abs(steps + offset - np.rint(steps + offset) * bool(rounding))
             if gap[steps != 0].min(initial=1) < 1e-6 * np.abs(steps).max():
@@ -351,7 +357,10 @@ class RandomNet(Net):
         self.rank = 0
         if self.chance(0.5):
             x = self.activate(self.normalise(self.dense(x, 6)))
-        return self.finish(self.dense(x, 4), *dict.fromkeys(extra))
+        return self.finish_with(self.dense(x, 4), *dict.fromkeys(extra))
+
+    def finish_with(self, scores, *others):
+        return self.finish(scores, *others)
 
 
 class Jumble(Net):
