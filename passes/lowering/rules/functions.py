@@ -4,7 +4,7 @@ import numpy as np
 
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ir.value_types import INT64
-from stitchboard.passes.lowering.algebra import read_affine, read_view, type_of, view_before
+from stitchboard.passes.lowering.algebra import read_affine, type_of, view_before
 from stitchboard.passes.lowering.crossings import (
     LARGEST,
     TOO_WAVY,
@@ -15,6 +15,7 @@ from stitchboard.passes.lowering.linear_form import linear_form
 from stitchboard.passes.lowering.pointwise import Chain, ChainFunction, chains_before
 from stitchboard.passes.lowering.ranges import value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
+from stitchboard.passes.lowering.rules.layout import entrance_after
 from stitchboard.passes.lowering.threshold_steps import ThresholdSteps, read_steps
 
 _FEW_INPUTS = 2**16  # up to here, the function is evaluated on every input that it can get
@@ -96,9 +97,8 @@ def table_before_view(site: Site) -> Outcome:
     if (found := view_before(site, pieces)) and found[0].leaves_image:
         back, source = found
     else:
-        views = (read_view(site, entry) for entry in site.network.readers(site.output))
-        view = next((v for v in views if v and v.perm and v.inverse.leaves_image), None)
-        if view is None or not site.is_integer(pieces):
+        view = entrance_after(site)
+        if view is None or not view.perm or not site.is_integer(pieces):
             return None
         back, source = view.inverse, view.emit(site, pieces)
     index = site.declare(site.again(cast, source), site.datatype(site.operand(1)))

@@ -101,8 +101,14 @@ def _towards_last(site: Site, source: str, axes: set[int]) -> View | None:
     shape = site.shape(source)
     if axes == {1} and len(shape) in (3, 4):
         return View.transposing(shape, TO_LAST) if len(shape) == 4 else View(shape, (*shape, 1))
-    views = (read_view(site, entry) for entry in site.network.readers(site.output))
-    return None if axes else next((v for v in views if v and v.inverse.leaves_image), None)
+    return None if axes else entrance_after(site)
+
+
+def entrance_after(site: Site) -> View | None:
+    """A view that takes the node's output to channels-last, unless it is about to go anyway."""
+    views = filter(None, (read_view(site, entry) for entry in site.network.readers(site.output)))
+    entering = (v for v in views if v.inverse.leaves_image)
+    return next((v for v in entering if v.before != v.after or not v.keeps_order), None)
 
 
 @rule("MultiThreshold", "Mul", *JOINS, phases=Phase.FINISH, rank=540)
