@@ -188,6 +188,11 @@ def islands(proto):
     return found
 
 
+def is_one_piece(proto):
+    """Whether all products are in hardware, with no software between its layers."""
+    return not islands(proto) and not {"Conv", "ConvTranspose", "MatMul"} & set(software(proto))
+
+
 class RandomNet(Net):
     """A network that must lower completely, but for its ends. Every second one has scales that
     are powers of two, as from QKeras, so its sums are exact and often lie on ties."""

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import stitchboard
-from support.quantised_networks import agree, feeds_for, is_near_tie, islands, outputs_of, software
+from support.quantised_networks import agree, feeds_for, is_near_tie, is_one_piece, outputs_of
 from support.varied_networks import VariedNet
 
 NETWORKS = int(os.environ.get("STITCHBOARD_RANDOM_NETWORKS", "16"))
@@ -33,7 +33,7 @@ def test_a_network_of_any_kind_keeps_its_outputs_and_is_whole_or_says_why(seed, 
     net, document, tied = lowered_and_checked(seed)
     lowered = document.to_onnx()
     reasons = [item.message for item in document.check() if item.code == "lower.software"]
-    is_whole = not islands(lowered) and not {"Conv", "ConvTranspose", "MatMul"} & {*software(lowered)}
+    is_whole = is_one_piece(lowered)
     record_property("outcome", (is_whole, tied, sorted(net.kinds), reasons))
     assert is_whole or reasons
     assert not any("Run lower" in text for text in reasons)
