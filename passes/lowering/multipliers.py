@@ -46,14 +46,16 @@ def whole_sum(scales: Array, ranges: Sequence[Bounds], thresholds: Array) -> Who
     # Beyond this, one step of a u outweighs the whole range of v anyway.
     cut = ratios.clip(-(room := 2 * (high - low + 1)), room) if sign else ratios
     sizes = np.abs(points).max(1)
-    matters = np.abs(cut) @ sizes + np.abs(least[reaches & misses]).max(initial=1)
-    largest = min(EXACT_LIMIT / matters, HIGHEST / (matters + max(-low, high)))
+    # Rounding keeps the order, so only the terms and sums near a threshold need all their digits.
+    near = np.maximum(np.abs(least), np.abs(cut @ points + least))[reaches & misses]
+    span = np.abs(cut) @ sizes
+    largest = min(EXACT_LIMIT / (near.max(initial=span) + 2), HIGHEST / (span + max(-low, high, 1)))
     for multiplier, others in _ever_closer(cut, sizes, int(largest)):
         sums = others @ points + multiplier * least
         above = np.where(reaches, sums, np.inf).min(1)
         below = np.where(misses, sums - multiplier, -np.inf).max(1)
         multipliers = np.append(others, sign * multiplier)
-        if (below < above).all():
+        if (below < above).all() and np.abs(others) @ sizes <= EXACT_LIMIT:
             return WholeSum(multipliers, np.where(np.isinf(below), below, above))
         if np.allclose(others, multiplier * ratios, _FLOAT32_ERROR, 0):  # as 0.3 is 1.5 times 0.2
             scaled = thresholds * multiplier / unit

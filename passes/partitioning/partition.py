@@ -123,7 +123,8 @@ def _refuse_split(
         )
     raise PassError(
         f"{listing(names)} {verb} the hardware in two, and a partition must be one piece. "
-        f"Convert or remove {them}, or give the layers after {them} another partition_id."
+        f"Mend what keeps {them} in software, which lower reports, or give the layers after {them} "
+        "another partition_id. Each partition is then a design of its own."
     )
 
 

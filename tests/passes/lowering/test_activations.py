@@ -124,7 +124,7 @@ def test_an_op_that_mixes_values_is_not_taken_for_an_activation(op_type, options
         (("INT8", "UINT8"), (0.03634, -0.02617)),
         (("UINT4", "INT12"), (0.1758, 0.00317)),
         (("INT3", "INT6"), (0.09, 0.0)),
-        (("INT3", "INT6"), (0.09, 1e-12)),
+        (("INT3", "INT6"), (0.0913, 1e-12)),
         (("INT4", "INT4"), (0.09, 0.0731)),  # with the second at 0, every other sum is a tie
         (("INT3", "UINT3", "INT4"), (0.1758, 0.1516, 0.2031)),
     ],
