@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from stitchboard.model.ir.records import Node
+from stitchboard.model.ir.records import Node, Scope
 from stitchboard.model.ops.registry import NodeClass, classify
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
+
+_WAITING = ("Mul", "Add", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast")
 
 
 def splitting_nodes(analysis: Analysis) -> list[str]:
@@ -32,7 +34,12 @@ def splitting_nodes(analysis: Analysis) -> list[str]:
         lambda node: (reader for n in node.outputs for reader in index.consumers.get(n, ())),
     )
     scope, between = analysis.model.scopes[analysis.model.graph.id], following & leading
-    return [scope.label(node) for key, node in software.items() if key in between]
+    return causes_first(scope, (node for key, node in software.items() if key in between))
+
+
+def causes_first(scope: Scope, nodes: Iterable[Node]) -> list[str]:
+    """The labels of nodes in software. Scales and views come last: they wait beside the cause."""
+    return [scope.label(node) for node in sorted(nodes, key=lambda node: node.op_type in _WAITING)]
 
 
 def split_text(labels: Sequence[str]) -> str:

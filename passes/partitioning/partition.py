@@ -27,6 +27,7 @@ from stitchboard.model.ops.qonnx.domains import GENERAL
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.results import NodeAnalysis
+from stitchboard.passes.analysis.splits import causes_first
 from stitchboard.passes.core.attribute_edits import locate
 from stitchboard.passes.core.contract import Pass, PassContext
 from stitchboard.passes.partitioning.extraction import (
@@ -114,7 +115,7 @@ def _refuse_split(
     between = (downstream(graph, written) & upstream(graph, inputs)) - inside
     if not between:
         return
-    names = [scope.label(node) for node in graph.index.order if node.id in between]
+    names = causes_first(scope, (node for node in graph.index.order if node.id in between))
     verb, them = ("splits", "it") if len(names) == 1 else ("split", "them")
     if context.selection:
         raise PassError(

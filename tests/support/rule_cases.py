@@ -129,6 +129,12 @@ def table_before_view(n, ok):
 
 
 @case()
+def absorb_into_table(n, ok):
+    x = n.op("Gather", n.integers(16), n.op("Cast", vector(n, "UINT4"), to=7))
+    n.op("Add", x, (3, "INT4")) if ok and n.chance(0.5) else n.thresholds(x, 1 if ok else 6)
+
+
+@case()
 def weigh_branches(n, ok):
     one = n.op("Mul", image(n, "UINT4"), 0.1758)
     other = n.op("Mul", image(n, "INT8" if ok else None), n.signed(4, 1, 1) / 50)

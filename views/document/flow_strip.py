@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen
@@ -46,6 +46,7 @@ _MOVES = {
 _DOT, _GAP, _LINK = 14, 5, 18  # a stage's mark, the room after it, and the line to the next
 _WIDTH, _TALLEST = 440, 420
 _MOST_ROWS = 100
+_MOST_FOR_A_CAUSE = 12  # so that the consequences of one do not push the next out of reach
 
 
 class _Stages(QWidget):
@@ -199,7 +200,9 @@ class ReasonsPopup(QFrame):
         self._state = state
         model = state.history.model
         scope, rows = model.scopes[model.graph.id], column(gap=10, margins=(12, 12, 12, 12))
-        shown = list(islice(reasons.items(), _MOST_ROWS))
+        groups = groupby(reasons.items(), key=lambda item: item[1].cause or item[0])
+        few = (item for _, group in groups for item in islice(group, _MOST_FOR_A_CAUSE))
+        shown = list(islice(few, _MOST_ROWS))
         first_usual = next((key for key, reason in shown if reason.is_usual), None)
         for key, reason in shown:
             if key == first_usual and key != shown[0][0]:
@@ -212,8 +215,8 @@ class ReasonsPopup(QFrame):
             sentence = label(printable(f"{capitalised(reason.text)}."), style, wrap=True)
             indent = _INDENT if reason.cause else 0
             rows.addLayout(column(link, sentence, gap=2, margins=(indent, 0, 0, 0)))
-        if len(reasons) > _MOST_ROWS:
-            more = f"{len(reasons) - _MOST_ROWS:,} more. Right-click a node to see its reason."
+        if len(reasons) > len(shown):
+            more = f"{len(reasons) - len(shown):,} more. Right-click a node to see its reason."
             rows.addWidget(label(more, "muted"))
         page = container(rows)
         self.setLayout(column(scrolling(page)))

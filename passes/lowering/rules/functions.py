@@ -16,6 +16,7 @@ from stitchboard.passes.lowering.pointwise import Chain, ChainFunction, chains_b
 from stitchboard.passes.lowering.ranges import value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.layout import entrance_after
+from stitchboard.passes.lowering.rules.thresholds import least_integers
 from stitchboard.passes.lowering.threshold_steps import ThresholdSteps, read_steps
 
 _FEW_INPUTS = 2**16  # up to here, the function is evaluated on every input that it can get
@@ -103,3 +104,22 @@ def table_before_view(site: Site) -> Outcome:
         back, source = view.inverse, view.emit(site, pieces)
     index = site.declare(site.again(cast, source), site.datatype(site.operand(1)))
     return back.emit(site, site.again(site.entry, site.input, index))
+
+
+@rule("MultiThreshold", "Add", phases=Phase.FINISH, rank=545)
+def absorb_into_table(site: Site) -> Outcome:
+    """Thresholds or a whole Add after a 1-D table go into it, if all channels have the same."""
+    steps, add = read_steps(site, site.entry), read_affine(site, site.entry)
+    gather = site.feeder(add.source if add else site.input, "Gather")
+    table = gather and site.values(gather.node.inputs[0])
+    if gather is None or table is None or table.ndim != 1 or not site.is_integer(site.output):
+        return None
+    if add and add.constant.size == 1:
+        table = table + add.constant.item()
+    elif steps and len(steps.table) == 1 and site.is_integer(gather.node.inputs[0]):
+        reached = (table[:, None] >= least_integers(steps.table)).sum(1)
+        table = steps.bias + steps.scale * reached
+    else:
+        return None
+    stored = site.constant(table.astype(np.float32), type_of(table))
+    return site.emit("Gather", stored, gather.node.inputs[1], heir_of=site.entry)

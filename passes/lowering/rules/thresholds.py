@@ -124,7 +124,7 @@ def absorb_sign_into_weights(site: Site) -> Outcome:
     return result
 
 
-def _least_integers(table: Array) -> Array:
+def least_integers(table: Array) -> Array:
     """The least integers that reach the thresholds."""
     noise = NOISE * np.abs(table).clip(1, HIGHEST)
     return np.where(table == ABOVE_ZERO, 1, np.ceil(table - noise) + 0.0)  # no -0
@@ -152,7 +152,7 @@ def drop_idle_thresholds(site: Site) -> Outcome:
     if steps is None or not datatype.is_integer or datatype.bits > steps.datatype.bits:
         return None
     inputs = np.arange(datatype.minimum, datatype.maximum + 1)
-    rows = np.unique(np.sort(_least_integers(steps.table)), axis=0)
+    rows = np.unique(np.sort(least_integers(steps.table)), axis=0)
     levels = (steps.bias + steps.scale * np.searchsorted(row, inputs, "right") for row in rows)
     return site.input if all(np.array_equal(found, inputs) for found in levels) else None
 
@@ -166,7 +166,7 @@ def merge_thresholds(site: Site) -> Outcome:
         return None
     if min(len(outer.table), len(inner.table)) > 1 and outer.axis != inner.axis:
         return None
-    needed = (_least_integers(outer.table) - inner.bias) / inner.scale
+    needed = (least_integers(outer.table) - inner.bias) / inner.scale
     needed = np.ceil(needed.clip(0, inner.length + 1)).astype(np.intp)
     bounded = np.pad(np.sort(inner.table), ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
     table = np.take_along_axis(bounded, needed, axis=1)
@@ -199,7 +199,7 @@ def round_thresholds(site: Site) -> Outcome:
     if (low < INT32.minimum or high >= HIGHEST) and np.abs(steps.table).max() > HIGHEST:
         return None
     datatype = site.datatype(site.input)
-    table = np.sort(_least_integers(steps.table.clip(INT32.minimum, HIGHEST)))
+    table = np.sort(least_integers(steps.table.clip(INT32.minimum, HIGHEST)))
     if np.array_equal(table, steps.table) and site.is_integer(site.operand(1)):
         return None
     nominal = narrowest(datatype.minimum, datatype.maximum)

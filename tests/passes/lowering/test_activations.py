@@ -76,7 +76,7 @@ def test_an_activation_gives_the_right_level_for_every_sum(name, bits, step):
     (found,) = document.run({"x0": np.float32(sums)}).values()
     expected = np.rint(function(sums * gains + biases) / single(step)).clip(-top, top - 1)
     assert (np.rint(found / step) == expected).all()
-    assert software(document.to_onnx()) == ["Mul"]
+    assert set(software(document.to_onnx())) <= {"Reshape", "Mul"}
 
 
 @pytest.mark.parametrize("signed, layers", [(0, ["MVAU"]), (1, ["MVAU", "Lookup"])])

@@ -140,4 +140,6 @@ def test_what_onnxruntimes_own_quantiser_writes_becomes_one_piece(activations, t
     document, feeds = stitchboard.open(export), feeds_for(real)
     assert document.apply("lower")[-1].startswith("Verified")
     assert is_one_piece(document.to_onnx())
-    assert agree(document.run(feeds), outputs_of(export, feeds))
+    np.testing.assert_allclose(
+        *document.run(feeds).values(), *run_in_onnxruntime(export, feeds), 1e-5
+    )
