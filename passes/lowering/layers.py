@@ -23,6 +23,10 @@ class FloatInput(Blocked):
         self.tensor = tensor
 
 
+class HostWork(Blocked):
+    """The obstacle of a node that only moves values, before the first layer or after the last."""
+
+
 def refuse_used_scores(site: Site) -> None:
     if site.entry.kind == "TopK" and site.network.is_used(site.node.outputs[0]):
         raise Blocked("its scores are used too, and hardware gives only the labels")

@@ -17,7 +17,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.lowering.algebra import VIEWS, read_affine
-from stitchboard.passes.lowering.layers import FloatInput
+from stitchboard.passes.lowering.layers import FloatInput, HostWork
 from stitchboard.passes.lowering.network import Network, NetworkNode, is_layer
 from stitchboard.passes.lowering.obstacles import (
     PASSES,
@@ -37,6 +37,7 @@ _NEEDS_INTEGERS = (
     "Conv", "ConvTranspose", "MaxPool", "GlobalMaxPool", "AveragePool", "GlobalAveragePool",
 )  # fmt: skip
 _FURTHEST = 64  # nodes to look through for a cause
+_CASTS = ("Cast", "DequantizeLinear")
 _HOST = "which is usual and cheap: the host does it"
 _SCALING = "If it holds integers, such as pixels, set its datatype or run merge-input-scaling"
 
@@ -163,7 +164,8 @@ class _Explainer:
                 return self._said_once(site, f"{name} has not rewritten it yet. Run lower")
             if name == "import-qonnx" and (own := quantisation_obstacle(site) or blocks):
                 return Reason(str(blocks[0] if blocks else own))
-        if entry.kind in (*VIEWS, "Cast", "DequantizeLinear") or read_affine(site, entry):
+        moves = entry.kind in VIEWS or any(isinstance(block, HostWork) for block in blocks)
+        if moves or entry.kind in _CASTS or read_affine(site, entry):
             self._light[entry.node.id] = blocks
             return None
         computed = [name for name in entry.node.inputs if name and not site.facts(name).constant]
@@ -243,7 +245,7 @@ class _Explainer:
         above, below = (
             list(self._beyond(entry, side, self._is_open)) for side in (self._makers, self._readers)
         )
-        work = "lays out the data" if entry.kind in VIEWS else "changes how integers are stored"
+        work = "changes how numbers are stored" if entry.kind in _CASTS else "lays out the data"
         work = "computes a constant" if is_constant else "scales or shifts" if affine else work
         blamed = self._float_maker(entry.node.inputs[0]) if entry.node.inputs else None
         suspects = (other.node.id for other in (*below, *above) if other.node.id in self._found)

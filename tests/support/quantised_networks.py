@@ -7,7 +7,7 @@ from qonnx.core.onnx_exec import execute_onnx
 
 import stitchboard
 from stitchboard.model.ir.datatypes import parse_datatype
-from support.builders import LAYERS, QONNX, attributes, model, node
+from support.builders import LAYERS, QONNX, attributes, model, node, tensors
 
 ROUNDINGS = ("ROUND", "ROUND", "ROUND", "HALF_UP", "FLOOR", "CEIL")
 
@@ -95,7 +95,7 @@ class Net:
         mean, variance = self.normal(channels) * spread / 4, self.positive(channels) * spread**2
         return self.op("BatchNormalization", x, gain, self.normal(channels) / 2, mean, variance)
 
-    def finish(self, *outputs):
+    def unfinished(self, *outputs):
         outputs = outputs or (self.nodes[-1].output[-1],)
         made = model(
             self.nodes, self.inputs, dict.fromkeys(outputs, (0, None)), self.constants,
@@ -103,15 +103,17 @@ class Net:
         )  # fmt: skip
         if any(item.op_type == "Trunc" and len(item.input) == 6 for item in self.nodes):
             next(item for item in made.opset_import if item.domain == QONNX).version = 2
-        document = stitchboard.open(made)
+        return made
+
+    def finish(self, *outputs):
+        document = stitchboard.open(self.unfinished(*outputs))
         document.apply("infer-shapes")
         return document.to_onnx()
 
     def shape(self, tensor):
         if tensor not in self.inputs and tensor not in self.shapes:
-            made = self.finish(tensor).graph
-            for item in (*made.value_info, *made.output):
-                self.shapes[item.name] = [d.dim_value for d in item.type.tensor_type.shape.dim]
+            known = tensors(self.unfinished(tensor))
+            self.shapes = {name: facts.shape for name, facts in known.items()}
         return list(self.inputs.get(tensor) or self.shapes[tensor])
 
 

@@ -15,7 +15,7 @@ from stitchboard.passes.lowering.algebra import (
     scaled,
     view_before,
 )
-from stitchboard.passes.lowering.layers import decoded, layer, stream_type
+from stitchboard.passes.lowering.layers import HostWork, decoded, layer, stream_type
 from stitchboard.passes.lowering.network import is_layer
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.convolutions import (
@@ -195,10 +195,10 @@ def depth_to_rows(site: Site) -> Outcome:
     side by side. The product before it gives its channels in the order that this needs."""
     stream_type(site, site.input)
     if not _leads_to_work(site, site.output):
-        raise Blocked("it only lays out the results, so the host does it")
+        raise HostWork("it only lays out the results, so the host does it")
     found, order = view_before(site, site.input), depth_order(site, site.entry)
     if found is None or not found[0].leaves_image or found[0].perm is None:
-        raise Blocked("it rearranges data that the host holds, so the host does it")
+        raise HostWork("it rearranges data that the host holds, so the host does it")
     require_one_image(site)
     image: str | None = found[1]
     if (np.diff(order) < 0).any():

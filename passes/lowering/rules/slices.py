@@ -9,7 +9,7 @@ from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.finn.common import BACKEND, DOMAIN, OUT_DEPTHS
 from stitchboard.model.ops.windows import Window
 from stitchboard.passes.lowering.algebra import View, read_window, reshaped, view_before
-from stitchboard.passes.lowering.layers import layer, stream_type
+from stitchboard.passes.lowering.layers import HostWork, layer, stream_type
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.convolutions import columns
 from stitchboard.passes.lowering.rules.reshapes import follows_layer, restreamed
@@ -136,7 +136,7 @@ def make_crop(site: Site) -> Outcome:
     if (kept := read_slice(site, site.entry)) is None:
         raise Blocked("it reverses an axis or has no fixed ends, and a stream keeps its order")
     if not follows_layer(site, site.input):
-        raise Blocked("it picks from data that the host holds, so the host does it")
+        raise HostWork("it picks from data that the host holds, so the host does it")
     stream, shape = site.input, site.shape(site.input)
     axes = cut_axes(kept, shape)
     if len(shape) == 4 and shape[0] == 1:

@@ -175,6 +175,25 @@ def average_at_the_border(n, mended):
     conv(n, n.quant(n.op("AveragePool", image(n), **window), 0.7313))
 
 
+@obstacle("Resize", "it interpolates.* Use the mode nearest")
+def interpolation(n, mended):
+    mode = "nearest" if mended else "linear"
+    conv(n, n.op("Resize", n.quant(image(n), 0.7), np.zeros(0), [1, 1, 2, 2], mode=mode))
+
+
+@obstacle("Resize", "Enlarge by a whole factor, with the modes asymmetric and floor")
+def uneven_enlargement(n, mended):
+    modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    factors = [1, 1, 2, 2 if mended else 1.6]
+    conv(n, n.op("Resize", n.quant(image(n), 0.7), np.zeros(0), factors, **modes))
+
+
+@obstacle("Gather", "a scale for each row.* one scale for the tensor")
+def embedding_scales(n, mended):
+    table = n.quant(n.normal(8, 6), n.positive(1 if mended else 8, 1))
+    rest(n, n.op("Gather", table, n.op("Cast", n.input(1, 3, datatype="UINT3"), to=7)))
+
+
 @obstacle("MultiThreshold", "rises and falls too often")
 def wave(n, mended):
     rest(
@@ -239,6 +258,14 @@ def test_the_root_cause_comes_first_then_its_consequences_then_what_is_usual():
 def test_usual_host_nodes_are_no_warnings():
     lowered, step = applied(quantised_cnn(), "lower")
     assert len(software(lowered)) == 4 and not step.diagnostics
+
+
+def test_nor_is_it_one_to_pick_from_the_input_or_to_shuffle_the_results():
+    net = Net()
+    x = net.op("Slice", net.input(1, 6, 5, 5, datatype="INT4"), ints(1), ints(5), ints(1))
+    x = net.op("Conv", x, net.quant(net.normal(4, 4, 3, 3), 0.3))
+    net.op("DepthToSpace", x, blocksize=2)
+    assert not applied(net.finish(), "lower")[1].diagnostics
 
 
 def test_weights_in_an_eight_bit_float_are_not_called_unquantised():
