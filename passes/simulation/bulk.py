@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from stitchboard.passes.core.subprocesses import cancelled_by_signals
 from stitchboard.passes.execution.run import Runner, Span
 from stitchboard.passes.partitioning.extraction import as_model, piece_of
 from stitchboard.passes.partitioning.hardware import hardware_of
+from stitchboard.passes.rtl.netlist import Block
 from stitchboard.passes.rtl.sources import generate_design
 from stitchboard.passes.simulation.harness import Ending, Harness, frame_cycles, generous_limit
 from stitchboard.passes.simulation.simulate import Reference, outer_names, simulate
@@ -31,6 +33,7 @@ Take = Callable[[Array], Mapping[str, Array]]  # the inputs for samples, by thei
 _MOST_IN_CHUNK = 512  # samples
 _MOST_IN_FLIGHT = 32 << 20  # values at the ports, in all chunks together
 _WORTH_UNROLLING = 5_000_000  # cycles, from which the longer compiling pays
+_MOST_UNROLLED = 2048  # lanes; the compiler's time and memory grow with them
 _POLL_SECONDS = 0.1
 
 
@@ -51,6 +54,10 @@ class RtlVerdict(NamedTuple):
         )
 
 
+def _lanes(block: Block) -> int:
+    return prod(int(block.module.parameters.get(name, 1)) for name in ("PE", "SIMD"))
+
+
 class _Pending(NamedTuple):
     indices: Array
     software: Reference
@@ -69,7 +76,8 @@ class BulkSimulation(ExitStack):
         self._netlist = netlist = self._design.netlist
         self._names = outer_names(analysis)
         is_long = samples * frame_cycles(netlist) > _WORTH_UNROLLING
-        self._simulator = build_simulator(port_sources(self._design), progress, is_long)
+        is_fast = is_long and sum(map(_lanes, netlist.blocks)) <= _MOST_UNROLLED
+        self._simulator = build_simulator(port_sources(self._design), progress, is_fast)
         self._inputs, self._outputs = (
             [netlist.wires[number] for number in side] for side in (netlist.inputs, netlist.outputs)
         )

@@ -43,7 +43,10 @@ _VERILATOR_FLAGS = (
 # Verilator's and the compiler's. In the first, long loops stay loops, so that compiling takes no
 # longer for a layer with more lanes. The second takes several times as long, and runs faster.
 _QUICK_TO_BUILD = ("--unroll-count", "4096", "--unroll-stmts", "600"), ("-O1",)
-_QUICK_TO_RUN = ("--unroll-count", "4096", "--unroll-stmts", "30000", "-O3"), ("-O2",)
+_QUICK_TO_RUN = (
+    ("--unroll-count", "4096", "--unroll-stmts", "1000000", "-O3", "--flatten"),
+    ("-O2",),
+)
 # Without VL_TIME_CONTEXT, sc_time_stamp is a weak undefined symbol, which Apple's linker refuses.
 _COMPILER_FLAGS = ("-std=gnu++17", "-w", "-pthread", "-faligned-new", "-DVL_TIME_CONTEXT")
 _RUNTIME = '#include "verilated.cpp"\n#include "verilated_threads.cpp"\n'
