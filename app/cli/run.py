@@ -90,7 +90,7 @@ def _print_diff(found: "Diff") -> None:
         print(printable(f"{structure.summary.capitalize()}."))
     if comparison is not None:
         _print_noisiest(comparison)
-        lines = (comparison.coverage, comparison.verdict, comparison.noise_summary)
+        lines = (comparison.coverage, comparison.verdict, comparison.output_noise)
         print(*map(printable, filter(None, lines)), sep="\n")
         warn(comparison.doubts)
 

@@ -55,7 +55,7 @@ def _overall(interval: Interval, with_zero: bool = False) -> Interval:
 class _Prover:
     def __init__(self, found: GraphAnalysis) -> None:
         self._found = found
-        self.interval = cache(self._interval)
+        self.interval, self._constant = cache(self._interval), cache(self._constant_values)
 
     def _maker(self, name: str) -> NodeAnalysis | None:
         node = self._found.index.producer.get(name)
@@ -78,10 +78,10 @@ class _Prover:
             return _ends(*ranges.type_bounds(facts.datatype))
         return _ANY
 
-    def _constant(self, name: str, depth: int) -> Array | None:
+    def _constant_values(self, name: str, depth: int) -> Array | None:
         """Stored values, also after a quantiser or a Transpose, as weights are."""
         facts, maker = self._found.tensor(name), self._maker(name)
-        if facts.data is not None or maker is None or depth > _DEEPEST:
+        if facts.data is not None or not facts.constant or maker is None or depth > _DEEPEST:
             return facts.numbers()
         if facts.scalar() is not None:
             return np.array(facts.scalar())

@@ -164,15 +164,12 @@ class Comparison:
         return f"None of {plural(len(self.gaps), 'tensor')} differs.{note}{unseen}"
 
     @property
-    def noise_summary(self) -> str:
-        """The SQNR of the worst output and of the worst tensor. Empty if they agree."""
-        noisy = [error for error in self.errors if error.gap.noise and error.gap.differing]
+    def output_noise(self) -> str:
+        """The SQNR of the worst output. Empty if they agree, or are labels."""
         names = self.run.analysis.model.graph.index.output_names
-        outputs = [error for error in noisy if error.tensor.name in names]
-        worst = [error for error in noisy[:1] if error.tensor.name not in names]
-        parts = [f"SQNR of the output: {decibels(error.gap.sqnr_db)}." for error in outputs[:1]]
-        parts += (f"Lowest: {decibels(e.gap.sqnr_db)}, at {e.tensor.label}." for e in worst)
-        return " ".join(parts)
+        gaps = (gap for tensor, gap in self.errors if tensor.name in names)
+        worst = next((gap for gap in gaps if gap.noise and gap.differing), None)
+        return f"SQNR of the output: {decibels(worst.sqnr_db)}." if worst else ""
 
 
 def arrangements(

@@ -35,9 +35,9 @@ def test_the_table_the_plot_and_the_graph_lead_to_the_noisy_layer(user, tmp_path
     assert [line.cells[0] for line in table.lines][:2] == ["n3", "n4"]
     noisy, fine = (user.node(name).id for name in ("n3", "n1"))
     assert state.overlay.tones[noisy] == 1 and state.overlay.tones[fine] < 0.1
-    assert state.overlay.combined({-1: [fine, noisy]}).texts[-1] == table.lines[0].cells[3]
+    assert state.overlay.combined({-1: [fine, noisy]}).texts[-1] == table.lines[0].cells[2]
     header = table.horizontalHeader()
-    user.click(header.viewport(), QPoint(header.sectionViewportPosition(2) + 10, 8))
+    user.click(header.viewport(), QPoint(header.sectionViewportPosition(1) + 10, 8))
     assert [line.cells[0] for line in table.lines] == ["n0", "n1", "n2", "n3", "n4"]
     user.click(table.viewport(), table.visualRect(table.model().index(2, 0)).center())
     assert state.selection == (user.node("n2").id,) and panel.switches["All pairs"].isChecked()
@@ -58,7 +58,7 @@ def test_a_lowered_model_that_agrees_looks_like_success(user):
     panel, overlay = user.window.docks.panels["Tensors"], user.document.state.overlay
     assert panel.banner.objectName() == "success" and "Agrees with" in panel.banner.text()
     assert set(overlay.tones.values()) == {"success"} and overlay.ends is None
-    assert "through its scale" in {line.cells[-1] for line in panel.views["All pairs"].table.lines}
+    assert {line.cells[-1] for line in panel.views["All pairs"].table.lines} == {"0.0%"}
 
 
 def test_the_command_lists_the_noisiest_first(cli, tmp_path):

@@ -153,6 +153,14 @@ def test_proven_ranges_by_hand_and_dead_channels():
     assert [summaries[shifted].dead_channels for summaries in seen] == [[], [2]]
 
 
+def test_a_proof_does_not_walk_every_path_of_a_residual_chain():
+    net = Net()
+    x = net.op("Sigmoid", net.input(1, 2))
+    for _ in range(40):
+        x = net.op("Add", x, x)
+    assert proven_range(analysed(net.finish(x)).main, x) == (0, 2**40)
+
+
 def test_quantised_against_float_in_qonnx():
     found = compared(classifier(), classifier(is_quantised=False), PICTURES)
     makers = {found.tensors[name].maker.node.op_type for name in found.gaps}

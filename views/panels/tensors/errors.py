@@ -10,7 +10,7 @@ from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtWidgets import QWidget
 
 from stitchboard.passes.comparison.noise import LOWEST_SQNR, decibels
-from stitchboard.passes.comparison.values import Comparison, TensorError, Way
+from stitchboard.passes.comparison.values import Comparison, TensorError
 from stitchboard.views.panels.tensors.plots import Plot
 from stitchboard.views.widgets.controls import row
 from stitchboard.views.widgets.sorted_table import SortedLine, SortedTable
@@ -21,9 +21,8 @@ _NEAR = 14  # pixels, within which a point is under the pointer
 
 
 class ErrorTable(SortedTable[TensorError]):
-    TITLES = ("Node", "Op", "Depth", "SQNR", "Cosine", "Largest", "Differing", "Compared")
-    TEXT_COLUMNS = ("Op", "Compared")
-    FIRST_SORTED_BY = 3
+    TITLES = ("Node", "Depth", "SQNR", "Cosine", "Largest", "Differing")
+    FIRST_SORTED_BY = 2
     FALLING = ("Largest", "Differing")
     HELP: ClassVar = {
         "Depth": "The nodes on the longest way from an input.",
@@ -31,7 +30,6 @@ class ErrorTable(SortedTable[TensorError]):
         "Cosine": "1 if the two point the same way, whatever their size.",
         "Largest": "The largest difference.",
         "Differing": "The share of values that are beyond the tolerance.",
-        "Compared": "How the two were brought to one scale.",
     }
 
     def show_errors(self, errors: Sequence[TensorError]) -> None:
@@ -39,7 +37,8 @@ class ErrorTable(SortedTable[TensorError]):
 
     def describe(self, row: int) -> tuple[str, ...]:
         tensor, gap = self.lines[row].subject
-        return (f"{tensor.name} against {gap.counterpart}", *super().describe(row)[1:])
+        pair = f"{tensor.name} is compared {gap.way.value} with {gap.counterpart}: {gap.text}."
+        return (pair, *super().describe(row))
 
     def mark_of(self, line: SortedLine[TensorError]) -> tuple[str, str] | None:
         return (
@@ -50,20 +49,16 @@ class ErrorTable(SortedTable[TensorError]):
 def _line(error: TensorError) -> SortedLine[TensorError]:
     tensor, gap = error
     noise, share = gap.noise, gap.differing / gap.size if gap.size > 0 else float(gap.differing)
-    op_type = tensor.maker.node.op_type if tensor.maker else "input"
-    way = "" if gap.way is Way.DIRECT else gap.way.value
     cells = (
         tensor.label or tensor.name,
-        op_type,
         f"{tensor.depth:,}",
         decibels(noise.sqnr_db) if noise else "",
         f"{noise.cosine:.6f}" if noise else "",
         f"{gap.largest:.3g}" if noise else "",
         "<0.1%" if 0 < share < 0.001 else f"{share:.1%}",
-        way if gap.size >= 0 else "another shape",
     )
     figures = (noise.sqnr_db, noise.cosine, -gap.largest) if noise else (inf, inf, inf)
-    return SortedLine(error, cells, (cells[0], op_type, tensor.depth, *figures, -share, way))
+    return SortedLine(error, cells, (cells[0], tensor.depth, *figures, -share))
 
 
 class DepthPlot(Plot):
@@ -151,12 +146,17 @@ class ErrorView(QWidget):
         self.plot.clicked.connect(self._choose)
 
     def show_comparison(self, comparison: Comparison, tensor: str | None) -> None:
-        if self._shown != (comparison, theme()):
+        if is_new := self._shown != (comparison, theme()):
             self._shown = comparison, theme()
-            self.table.show_errors(comparison.errors)
-            self.plot.show_errors(comparison.errors)
+            errors = [
+                e for e in comparison.errors if e.gap.differing or not e.tensor.facts.constant
+            ]
+            self.table.show_errors(errors)
+            self.plot.show_errors(errors)
         rows = [n for n, line in enumerate(self.table.lines) if line.subject.tensor.name == tensor]
         self.table.follow(rows)
+        if is_new:
+            self.table.scrollToTop()
         self.plot.ring(self.table.subject())
 
     def _choose(self, error: TensorError | None) -> None:

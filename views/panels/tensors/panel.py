@@ -204,17 +204,19 @@ class TensorsPanel(Panel):
     def _announce(self, state: DocumentState, offer: TensorChoice | None) -> None:
         text, style = "", "strong"
         if comparison := state.comparison:
-            text = f"{comparison.verdict} {comparison.noise_summary}".strip()
+            text = comparison.verdict
             if comparison.agrees:
                 text, style = f"✓ Agrees with {comparison.against}. {comparison.verdict}", "success"
-            elif comparison.is_across_stages:
-                text = f"{comparison.noise_summary} {comparison.verdict}".strip()
+            elif comparison.is_across_stages and self._wanted_view == ALL_PAIRS:
+                text = f"{comparison.output_noise} {comparison.verdict}".strip()
         if state.is_stale and not (offer and offer.facts.data and not text):
             text = "Stale: the model has changed since this run. F5 runs it again."
             style = "warning"
         show_line(self.banner, text, style)
         self.banner.setToolTip(tooltip(text, state.comparison.coverage if state.comparison else ""))
         doubts = state.comparison.doubts if state.comparison and not state.is_stale else ()
+        if comparison and comparison.is_across_stages and self._wanted_view == ALL_PAIRS:
+            doubts = doubts if len(doubts) > 1 else ()  # the one is about the first difference
         show_line(self.doubts, doubts[0] if doubts else "", "warning")
         self.doubts.setToolTip(tooltip(*doubts))
 

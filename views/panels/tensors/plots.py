@@ -155,7 +155,8 @@ class _ColourBar(QGraphicsWidget):
         painter.setPen(theme()["muted"])
         sides = Qt.AlignmentFlag
         places = (sides.AlignTop, sides.AlignVCenter, sides.AlignBottom)
-        for text, place in zip(self._texts, places, strict=True):
+        marks = list(zip(self._texts, places, strict=True))
+        for text, place in marks[:: 1 if area.height() > 3 * painter.fontMetrics().height() else 2]:
             painter.drawText(area.adjusted(14, 0, 0, 0), place, text)
 
 
