@@ -70,7 +70,7 @@ class DeploymentFeature(VivadoFeature):
         task.outcome = " ".join(filter(None, (result.proof_text, result.outcome, timing)))
         task.advice = "\n".join(result.left_to_do)
         task.has_warning = result.proof is None or bool(result.no_vivado)
-        if report is not None:
+        if report is not None and report.files:
             names = names_in(prepared.hardware.model)
             task.offers["Reports"] = partial(self.show_report, report, names)
         if result.has_bitfile and document in self.documents.controllers:

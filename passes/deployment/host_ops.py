@@ -92,6 +92,10 @@ def host_ops(result: NodeAnalysis, opsets: Mapping[str, int]) -> list[HostOp]:
         return [_qonnx_op(result, shape)]
     if shape is None:
         raise Uncomputable("")
+    if name == "Gather" and result.inputs[0].constant:
+        return [HostOp(name, node.inputs, {"axis": node.get("axis", 0) % len(shape) + 1})]
+    if name == "Conv":
+        return [_convolution(result, shape)]
     if name in _MOVES:
         return _moves(result, shape, opsets)
     if name == "MatMul" and any(len(facts.shape or ()) < 2 for facts in result.inputs):
@@ -175,6 +179,25 @@ def _moves(result: NodeAnalysis, shape: tuple[int, ...], opsets: Mapping[str, in
         return np.rint(compute(node, [_numbered(shape), *others], opsets)[port]).astype(np.int32)
 
     return [HostOp("Take", [node.inputs[0], partial(table, n)]) for n in range(len(node.outputs))]
+
+
+def _convolution(result: NodeAnalysis, shape: tuple[int, ...]) -> HostOp:
+    node, rank = result.node, len(shape) - 2
+    kernel = (frame_shape(result.inputs[1]) or ())[2:]
+    if node.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID") or len(kernel) != rank:
+        raise Uncomputable("unless its pads and its kernel's shape are stated")
+    pads = node.get("pads", [0] * 2 * rank)
+    strides, gaps = (node.get(key, [1] * rank) for key in ("strides", "dilations"))
+
+    def windows() -> Array:
+        image = np.pad(_numbered(shape[2:]), list(zip(pads[:rank], pads[rank:], strict=True)))
+        spans = [gap * (size - 1) + 1 for size, gap in zip(kernel, gaps, strict=True)]
+        chosen = tuple(slice(None, None, step) for step in (*strides, *gaps))
+        taps = np.lib.stride_tricks.sliding_window_view(image, spans)[chosen]
+        return np.asarray(taps.reshape(-1, prod(kernel)).T, np.int32)
+
+    operands = [node.inputs[0], windows, *node.inputs[1:]]
+    return HostOp("Conv", operands, {"group": node.get("group", 1)})
 
 
 def _qonnx_op(result: NodeAnalysis, shape: tuple[int, ...]) -> HostOp:

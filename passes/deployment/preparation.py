@@ -87,6 +87,9 @@ def prepare_deployment(
     found = {item.name: getattr(checked, item.name) for item in fields(checked)}
     # The shell is the FIFO that FINN wants before the first layer.
     found["diagnostics"] = tuple(d for d in checked.diagnostics if d.code != "stitch.first")
+    if not design.stages and analysis.main.has_partitions and not analysis.errors:
+        message = "Deploy needs all hardware layers in one piece, and no one partition has them."
+        found["diagnostics"] = (error("deploy.partitions", message),)
     prepared = Deployment(**found, analysis=analysis).including(check_target(request))
     if prepared.found_ip is not None:
         prepared = prepared.including(_check_finn_layers(design))

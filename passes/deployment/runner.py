@@ -49,7 +49,7 @@ class Deployed:
     unproven: str = ""  # why there is no proof
     no_vivado: str = ""  # why Vivado did not run, if it was wanted
     has_bitfile: bool = False
-    report: VivadoReport | None = None
+    report: VivadoReport | None = None  # None if Vivado did not run
 
     @property
     def proof_text(self) -> str:
@@ -134,7 +134,7 @@ def _write(prepared: Deployment, files: Mapping[str, bytes], progress: Progress)
 
 def _build(
     prepared: Deployment, files: Mapping[str, bytes], vivado: Vivado, progress: Progress
-) -> VivadoReport | None:
+) -> VivadoReport:
     assert prepared.plan is not None
     report = None
     try:
@@ -145,15 +145,19 @@ def _build(
                     run_script(prepared, SCRIPT, vivado, place, progress)
                 finally:
                     report = report_in(place.draft, REPORTS, prepared.plan, progress)
-                if report is None or report.timing is None or not report.timing.is_met:
+                if _is_late(report):  # in a way that the script does not see, such as pulse width
                     (place.draft / BITFILE).unlink(missing_ok=True)
-                    raise ToolError("Vivado's report does not show that timing is met.")
+                    raise ToolError("Timing is not met.")
                 require_files([place.draft / BITFILE, place.draft / HANDOFF], place.draft, vivado)
     except ToolError as fault:
-        if report is not None and report.timing is not None and not report.timing.is_met:
+        if report is not None and _is_late(report):
             raise _missed_timing(prepared, report) from fault
         raise
-    return report
+    return report or VivadoReport()
+
+
+def _is_late(report: VivadoReport | None) -> bool:
+    return bool(report and report.timing and not report.timing.is_met)
 
 
 def _missed_timing(prepared: Deployment, report: VivadoReport) -> MissedTiming:

@@ -288,6 +288,25 @@ def _take(_: Entry, x: Array, table: Array) -> Array:
     return np.pad(x.reshape(len(x), -1), ((0, 0), (1, 0)))[:, table[0]]
 
 
+def _gather(step: Entry, table: Array, indices: Array) -> Array:
+    size = table.shape[step["axis"]]
+    if ((indices < -size) | (indices >= size)).any():
+        raise ValueError(f"{step['node']} has {size:,} entries, and an index lies beyond them.")
+    axis = step["axis"] - 1
+    return np.moveaxis(table[0].take(indices.astype(np.intp), axis), axis, 0)  # 32 bits on a Zynq
+
+
+def _convolve(step: Entry, x: Array, windows: Array, weights: Array, bias: Array = None) -> Array:
+    """`windows` has the pixel under each tap for each output pixel, counted as in `_take`."""
+    groups, (taps, pixels) = step["group"], windows.shape[1:]
+    columns = _take(step, x.reshape(len(x) * x.shape[1] * x.shape[2], -1), windows)
+    depth = x.shape[2] // groups * taps
+    rows = weights.reshape(len(weights), 1, groups, -1, depth)
+    sums = rows @ columns.reshape(*x.shape[:2], groups, depth, pixels)
+    sums = sums.reshape(*sums.shape[:2], -1, pixels)
+    return sums if bias is None else sums + _along(bias, 2, sums)
+
+
 def _log_softmax(step: Entry, x: Array) -> Array:
     axes = tuple(step["axes"])
     x = x - x.max(axes, keepdims=True)
@@ -368,6 +387,7 @@ OPS: dict[str, Callable[..., Array]] = {
     "Ceil": _each(np.ceil),
     "Clip": _clip,
     "Concat": _concat,
+    "Conv": _convolve,
     "Copy": lambda _, x: x,  # every step's result gets its own shape and type
     "DequantizeLinear": _dequantise_linear,
     "Div": _each(_divide),
@@ -376,6 +396,7 @@ OPS: dict[str, Callable[..., Array]] = {
     "Erf": _each(np.vectorize(math.erf, otypes=[float])),
     "Exp": _each(np.exp),
     "Floor": _each(np.floor),
+    "Gather": _gather,
     "Gemm": _gemm,
     "Greater": _each(np.greater),
     "GreaterOrEqual": _each(np.greater_equal),

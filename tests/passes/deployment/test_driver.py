@@ -76,8 +76,9 @@ CONSTANTS = {
     "g": np.float32(np.arange(96).reshape(4, 24) % 7), "i0": ints(0), "i1": ints(1), "i2": ints(2),
     "back": ints(-1), "far": ints(-9), "picks": ints(2, 0), "pads": ints(0, 0, 1, 0, 0, 0, 0, 2),
     "scales": [1, 1, 2, 3], "sizes": ints(1, 3), "twice": ints(1, 1, 2, 1),
-    "big": ints(1, 2, 4, 2, 3),
+    "k": np.float32(np.arange(48).reshape(4, 2, 2, 3) % 5 - 2), "big": ints(1, 2, 4, 2, 3),
 }  # fmt: skip
+GAPS = {"dilations": [1, 2]}
 UNARY = "Abs Ceil Elu Erf Exp Floor HardSigmoid HardSwish Identity LeakyRelu Neg Relu Round Sigmoid"
 UNARY += " Sign Softplus Tanh Softmax LogSoftmax Transpose GlobalAveragePool GlobalMaxPool ArgMax"
 # Each reads x: what the hardware gave, times a scale. Tensors that begin with y are outputs.
@@ -101,6 +102,8 @@ STANDARD = [
     ("Split", "x sizes", "yleft yright", {"axis": 1}), ("Pad", "x pads", "ypad", {}),
     ("Resize", "x _ scales", "ybig", {}), ("DepthToSpace", "x", "yspace", {"blocksize": 2}),
     ("Tile", "x twice", "ytile", {}), ("Expand", "x big", "yexp", {}),
+    ("Conv", "x k v", "yconv", {"group": 2, "pads": [1, 2, 1, 1], "strides": [2, 1], **GAPS}),
+    ("Gather", "g ywhich", "yrows", {"axis": 1}),
     ("Shape", "x", "shape", {}), ("Slice", "shape i0 i2", "lead", {}),
     ("Concat", "lead back", "new", {"axis": 0}), ("Reshape", "x new", "yreshaped", {}),
 ]  # fmt: skip

@@ -1,6 +1,8 @@
 """The user's own FINN: qonnx in a child Python stands for it, unless a real one is named."""
 
 import os
+import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -160,4 +162,17 @@ def test_finn_plus_generates_ip_that_stitches(cli, tmp_path):
     }
     assert cells["MVAU_rtl_0/MVAU_rtl_0_wstrm"]["module"] == "MVAU_rtl_0_memstream_wrapper"
     (wrapper,) = tmp_path.glob("b é/*Thresholding*/Thresholding_rtl_0.v")
-    assert f'THRESHOLDS_PATH = "{wrapper.parent}/' in wrapper.read_text()
+    copy = tmp_path / "out/rtl/Thresholding_rtl_0" / wrapper.name
+    assert f'THRESHOLDS_PATH = "{wrapper.parent}/' in copy.read_text()
+
+    # The same IP inside the DMA shell, built where FINN's own files are gone.
+    options = ("--part", "ZCU104", "--script-only", "--no-proof")
+    assert cli("deploy", file, "-o", tmp_path / "deployed", *options)[0] == 0
+    shutil.rmtree(tmp_path / "b é")
+    folder = (tmp_path / "deployed").rename(tmp_path / "moved")
+    command = [VIVADO, "-mode", "batch", "-source", "build.tcl"]
+    assert subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
+    assert all(path.startswith(str(folder)) for path in recorded(folder)["source_files"])
+    working = folder / "vivado_project.finn/Thresholding_rtl_0/Thresholding_rtl_0.v"
+    assert f'THRESHOLDS_PATH = "{folder}/finn/Thresholding_rtl_0/' in working.read_text()
+    assert list(folder.glob("finn/Thresholding_rtl_0/*.dat"))

@@ -181,7 +181,7 @@ proc synthesise {} {
   foreach {-> module} [regexp -all -inline -line {^\s*((?:sb|accelerator)_\w+) (?:#|\w+ \()} $hdl] {
     if {![regexp "module $module\\M" $hdl]} { spill $log "ERROR: \[Synth 8-439\] module '$module' not found"; return 0 }
   }
-  foreach {-> name} [regexp -all -inline {"([^"\n]*\.(?:mem|dat))"} $hdl] {
+  foreach {-> name} [regexp -all -inline {"([^"%\n]*\.(?:mem|dat))"} $hdl] {
     set name [encoding convertfrom utf-8 [encoding convertto [encoding system] $name]]
     set is_there [expr {[file pathtype $name] eq "absolute" ? [file isfile $name] : [lsearch $S(files) */$name] >= 0}]
     if {!$is_there && $name ne ".mem"} { spill $log "ERROR: \[Synth 8-4445\] could not open \$readmem data file '$name'"; return 0 }
