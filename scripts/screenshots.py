@@ -19,6 +19,7 @@ SETS = (
     "tour",
     "editing",
     "comparing",
+    "errors",
     "lowering",
     "folding",
     "simulation",

@@ -131,7 +131,7 @@ class _Prover:
                     return _ANY
                 return _hull(*(_ARITHMETIC[kind](a, np.float64(b)) for a in one for b in other))
             case "DequantizeLinear" if has_constants and known[0].size == 1:
-                limits = np.iinfo(numpy_type(result.inputs[0].type.element))  # type: ignore[type-var]
+                limits = np.iinfo(numpy_type(result.inputs[0].type.element))
                 zero = sum(values.astype(np.float64) for values in known[1:])
                 return _hull(*((end - zero) * known[0] for end in _ends(limits.min, limits.max)))
             case "BatchNormalization" if has_constants and len(node.outputs) == 1:

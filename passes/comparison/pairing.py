@@ -139,7 +139,7 @@ class Pairing:
         real_side = sides[self._is_lowered[0]].values()
         is_quantised = any(t.role is Role.QUANTISED and not t.facts.constant for t in real_side)
         levels = {Role.LEVELS, Role.QUANTISED if is_quantised else Role.ACTIVATION}
-        offers = []
+        offers: list[tuple[float, int, int, str, Pair]] = []
         for own in self._unpaired():
             for other in self._neighbours(own, _DEPTH_DOUBT):
                 roles = {own.role, other.role}
@@ -166,13 +166,13 @@ class Pairing:
         paired = {*self._pairs}, {pair.counterpart for pair in self._pairs.values()}
         for side, tensors in enumerate((self.tensors, self._others)):
             for seeker in _seekers(tensors, paired[side], with_sources=not side):
-                way, offers = Way.CODES if seeker.role is Role.CODES else Way.DIRECT, []
+                way, tried = Way.CODES if seeker.role is Role.CODES else Way.DIRECT, []
                 for other in self._neighbours(seeker, 0, side):
                     name, counterpart = (seeker.name, other.name)[:: -1 if side else 1]
                     if other.role is not Role.CODES:
                         pair = Pair(counterpart, way, is_guess=True)
-                        offers.append((self._sqnr(name, pair), name, pair))
-                for sqnr, name, pair in nlargest(1, offers, key=itemgetter(0)):
+                        tried.append((self._sqnr(name, pair), name, pair))
+                for sqnr, name, pair in nlargest(1, tried, key=itemgetter(0)):
                     if sqnr > self._sqnr(name, self._pairs.get(name)):
                         self._pairs[name] = pair
 
@@ -258,7 +258,8 @@ def _first_samples(run: Run) -> Run:
         return run
     values = dict(run.values)
     for name, tensor in run_tensors(run.analysis).items():
-        if not tensor.facts.constant and np.shape(values.get(name))[:1] == (run.samples,):
+        shape = getattr(values.get(name), "shape", ())
+        if not tensor.facts.constant and shape[:1] == (run.samples,):
             values[name] = values[name][:_TRIED_SAMPLES]
     return replace(run, values=values)
 

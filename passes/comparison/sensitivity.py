@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.model.ir.value_types import is_integer_element
 from stitchboard.model.support.errors import InputError
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.analyser import Analyser
@@ -16,12 +15,12 @@ from stitchboard.passes.comparison.noise import Noise, finite
 from stitchboard.passes.comparison.quantisers import FoundQuantiser, find_quantisers, without
 from stitchboard.passes.execution.planner import plan
 from stitchboard.passes.execution.run import Runner, Span
+from stitchboard.passes.samples.outputs import ranking_of
 
 _NONE = (
     "The model has no quantiser whose unrounded input is known. Use the export, before lowering. "
     "For weights that are stored as integers, compare values with the float model instead."
 )
-_LABELLERS = ("TopK", "ArgMax", "ArgMin")
 
 
 class Harm(NamedTuple):
@@ -64,17 +63,9 @@ def rank_quantisers(
 
 def _scores(analysis: Analysis) -> list[str]:
     """The outputs, but in place of labels the scores that they were chosen from."""
-    index, names = analysis.model.graph.index, []
-    for item in analysis.model.graph.outputs:
-        name = item.name
-        while (maker := index.producer.get(name)) and maker.inputs:
-            is_label = is_integer_element(analysis.main.tensor(name).type.element)
-            if not (is_label or maker.op_type in _LABELLERS):
-                break
-            name = maker.inputs[0]
-        if name in index.producer:
-            names.append(name)
-    return list(dict.fromkeys(names or [item.name for item in analysis.model.graph.outputs]))
+    names = [item.name for item in analysis.model.graph.outputs]
+    rankings = {name: ranking_of(analysis, name) for name in names}
+    return list(dict.fromkeys((ranked and ranked.scores) or n for n, ranked in rankings.items()))
 
 
 def _clipped_shares(
@@ -91,7 +82,7 @@ def _clipped_shares(
         for chunk, number, count in chunks_of(analysis, inputs, most):
             values = runner.run(chunk, progress, span.part(number, count)).succeeded().values
             masks = (item.clips([values[name] for name in item.watched]) for item in found)
-            counts += [(np.count_nonzero(mask), mask.size) for mask in masks]
+            counts += np.array([(np.count_nonzero(mask), mask.size) for mask in masks])
     return [float(clipped / (size or 1)) for clipped, size in counts]
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from math import isfinite
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -250,7 +250,7 @@ def _passes_stacks(call: Call, varying: set[str]) -> bool:
     return varying.issuperset((*site.inputs, *site.outputs)) and not is_fixed
 
 
-def _converted(stacks: Sequence[Array], dtypes: Sequence[object]) -> list[Array]:
+def _converted(stacks: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Array]:
     return [np.asarray(s, dtype, order="C") for s, dtype in zip(stacks, dtypes, strict=True)]
 
 
@@ -291,7 +291,7 @@ def _at_once(
     fixed: Mapping[str, Array],
     reads: list[str],
     shapes: Sequence[tuple[int, ...]],
-    dtypes: Sequence[object],
+    dtypes: Sequence[np.dtype[Any]],
     stacks: Sequence[Array],
 ) -> list[Array]:
     rows = stacks if isinstance(step.op, Quantiser) else [stack[:, 0] for stack in stacks]

@@ -1,16 +1,12 @@
-"""The pictures of docs/comparing.md and docs/errors.md."""
+"""The pictures of docs/comparing.md."""
 
 from pathlib import Path
-
-import numpy as np
-import onnx
 
 import stitchboard
 from scripts.pictures.studio import capture, save, settle
 from stitchboard.app.features.finn_build import FinnBuildFeature
-from stitchboard.app.features.run import RunFeature
 from stitchboard.app.shell.window import MainWindow
-from stitchboard.resources.examples import hardware_cnn, quantised_cnn
+from stitchboard.resources.examples import hardware_cnn
 from stitchboard.views.dialogs.changes import DifferencesDialog
 
 
@@ -27,24 +23,6 @@ def write_build(folder: Path) -> None:
     document.apply("insert-converters")
     document.apply("insert-fifos")
     document.save(models / "step_set_fifo_depths.onnx")
-
-
-def draw_errors(window: MainWindow) -> None:
-    onnx.save(proto := quantised_cnn(), "trusted.onnx")
-    cut = [node for node in proto.graph.node if node.op_type == "Quant"][2]
-    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.array(2, np.float32), "two"))
-    cut.input[3] = "two"
-    onnx.save(proto, "cut.onnx")
-    window.documents.open_path(Path("cut.onnx").absolute())
-    settle(window)
-    document, feature = window.documents.front, window.feature(RunFeature)
-    assert document is not None
-    reference = Path("trusted.onnx").absolute()
-    document.compare_request = document.compare_request._replace(reference=reference)
-    feature.compare(document)
-    settle(window)
-    feature.panel.switches["All pairs"].click()
-    capture(window, "light", "errors")
 
 
 def draw(window: MainWindow) -> None:
@@ -66,4 +44,3 @@ def draw(window: MainWindow) -> None:
     settle(window)
     save(dialog, "differences")
     dialog.reject()
-    draw_errors(window)

@@ -1,7 +1,7 @@
 """A table that a click on a heading sorts."""
 
-from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from PySide6.QtCore import Qt
 
@@ -19,6 +19,7 @@ class SortedLine(NamedTuple, Generic[T]):
 
 class SortedTable(Table[SortedLine[T]]):
     TITLES: Sequence[str] = ()
+    EXPLAINED: ClassVar[Mapping[str, str]] = {}  # tooltips, by title
     FIRST_SORTED_BY = 0
     FALLING: Sequence[str] = ()  # the titles whose figures fall as their keys rise
 
@@ -30,7 +31,6 @@ class SortedTable(Table[SortedLine[T]]):
         self.horizontalHeader().sectionClicked.connect(self.sort_by)
         self._column, self._is_reversed = self.FIRST_SORTED_BY, False
         self._given: Sequence[SortedLine[T]] = ()
-        self._help = self.HELP
 
     def is_text(self, column: int) -> bool:
         return column == 0 or self.TITLES[column] in self.TEXT_COLUMNS
@@ -47,7 +47,7 @@ class SortedTable(Table[SortedLine[T]]):
         self._given, column, headings = lines, self._column, list(self.TITLES)
         headings[column] += f" {_ARROWS[self._is_reversed != (headings[column] in self.FALLING)]}"
         titled = zip(headings, self.TITLES, strict=True)
-        self.HELP = {heading: self._help.get(title, "") for heading, title in titled}
+        self.HELP = {heading: self.EXPLAINED.get(title, "") for heading, title in titled}
         ordered = sorted(lines, key=lambda line: line.keys[column], reverse=self._is_reversed)
         self.show_lines(headings, ordered)
 

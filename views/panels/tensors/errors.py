@@ -24,7 +24,7 @@ class ErrorTable(SortedTable[TensorError]):
     TITLES = ("Node", "Depth", "SQNR", "Cosine", "Largest", "Differing")
     FIRST_SORTED_BY = 2
     FALLING = ("Largest", "Differing")
-    HELP: ClassVar = {
+    EXPLAINED: ClassVar = {
         "Depth": "The nodes on the longest way from an input.",
         "SQNR": "The reference's power over that of the difference. 6 dB is one bit.",
         "Cosine": "1 if the two point the same way, whatever their size.",

@@ -17,7 +17,7 @@ class SensitivityTable(SortedTable[Harm]):
     TEXT_COLUMNS = ("Levels", "Of")
     FIRST_SORTED_BY = 1
     FALLING = ("Clipped",)
-    HELP: ClassVar = {
+    EXPLAINED: ClassVar = {
         "SQNR alone": "The outputs with only this quantiser, against those with none. "
         "The lowest does the most harm.",
         "Clipped": "The share of its inputs that lie beyond its lowest or its highest level.",
