@@ -72,7 +72,7 @@ def open_window(settings: Settings | None = None) -> MainWindow:
 def _warm_up_steps(window: MainWindow) -> Iterator[None]:
     schema_of("", "Identity", NEWEST_OPSET)  # onnx registers every op at once, holding the GIL
     yield
-    for text in vars(CardStyle()).values():
+    for text in CardStyle().usual_fonts():
         text.width("0")  # which loads its font
     yield
     yield from window.docks.warm_up()

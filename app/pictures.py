@@ -14,6 +14,7 @@ from stitchboard.passes.folding.estimates import Estimate
 from stitchboard.views.canvas import card_style
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.canvas.export import export_picture, write_report
+from stitchboard.views.diagram.levels import EVERY_NODE, OVERVIEW
 from stitchboard.views.diagram.scene import build_scene
 from stitchboard.views.widgets.theme import load_theme
 
@@ -32,14 +33,20 @@ def _qt() -> Iterator[None]:
 
 
 def render(
-    workspace: Workspace, path: Path, theme: str, sideways: bool, progress: Progress
+    workspace: Workspace, path: Path, theme: str, sideways: bool, overview: bool, progress: Progress
 ) -> str | None:
     """Draws the graph, and returns a note if it lost detail."""
     check_target(path, "output", ".png", ".svg", ".pdf")
     analysis = workspace.analyse(progress)
     with _qt():
         scene = build_scene(
-            analysis, analysis.model.graph.id, sideways, CardStyle.measure, progress
+            analysis,
+            analysis.model.graph.id,
+            sideways,
+            CardStyle.measure,
+            progress,
+            None,
+            OVERVIEW if overview else EVERY_NODE,
         )
         return export_picture(scene, load_theme(theme), None, path)
 

@@ -15,6 +15,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis, GraphAnalysis
 from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.execution.run import Run
+from stitchboard.views.diagram.blocks import Block
 from stitchboard.views.diagram.cards import Item
 from stitchboard.views.diagram.overlay import FigureSource, Measure, Overlay, build_overlay
 from stitchboard.views.diagram.scene import Scene
@@ -42,13 +43,14 @@ class DocumentState(QObject):
     selection_changed = Signal()
     history_changed = Signal()
     revealed = Signal(object)  # an Item to bring into view
+    block_revealed = Signal(object)  # a Block to bring into view
     edit_refused = Signal(object, object)  # the edit and the Error
     results_changed = Signal()  # a new run or comparison
     overlay_changed = Signal()
     # What the user asks for.
     edit_requested = Signal(object)
     step_requested = Signal(int)
-    graph_requested = Signal()  # see `graph_id`
+    graph_requested = Signal()  # see `graph_id`, and the canvas's navigation
     partition_requested = Signal(int)
     focus_requested = Signal()  # for the canvas
     work_requested = Signal(object)  # a Work
@@ -86,6 +88,11 @@ class DocumentState(QObject):
     def graph_analysis(self) -> GraphAnalysis:
         assert self.scene is not None
         return self.scene.analysis.graphs[self.scene.graph_id]
+
+    @property
+    def selected_block(self) -> Block | None:
+        """The block of which all nodes, and no others, are selected."""
+        return self.scene.block_of(self.selection) if self.scene else None
 
     @property
     def is_stale(self) -> bool:
@@ -134,20 +141,28 @@ class DocumentState(QObject):
 
     def show_scene(self, scene: Scene) -> None:
         entered = self.scene is not None and self.scene.graph_id != scene.graph_id
+        is_edited = self.scene is not None and self.scene.analysis.model is not scene.analysis.model
         self.scene, self.graph_id = scene, scene.graph_id
         found = self.graph_analysis
         kept = (
             i
             for i in self.selection
-            if i in found.nodes or i in found.tensors or i in scene.card_of
+            if i in found.nodes or i in found.tensors or i in scene.graph.wiring.vertex_of
         )
         self.selection = () if entered else tuple(kept)
         # Steps that replace undone ones make nodes of the same names and ids, but not the same.
         if (run := self.run) and all(s.model is not run.analysis.model for s in self.history.steps):
             self.run = self.comparison = None
+        is_outdated = (
+            is_edited and self.measure is Measure.ERROR and (self.is_stale or not self.run)
+        )
+        if is_outdated:  # the errors are those of another model
+            self.measure = Measure.FAMILY
         self._build_overlay()
         self.show_problems(scene.analysis.diagnostics)
         self.scene_changed.emit()
+        if is_outdated:
+            self.overlay_changed.emit()
         if self._awaited is not None:
             item, self._awaited = self._awaited, None
             self.go_to(scene.graph_id, item, self.focus_attribute)

@@ -510,10 +510,13 @@ class Document(Editor):
         *,
         theme: Literal["light", "dark"] = "light",
         left_right: bool = False,
+        overview: bool = False,
     ) -> list[str]:
         """Draws the graph into a .png, .svg or .pdf file. Returns a note if it lost detail."""
         with shown_progress("Drawing") as progress:
-            note = _pictures().render(self._workspace, as_path(output), theme, left_right, progress)
+            note = _pictures().render(
+                self._workspace, as_path(output), theme, left_right, overview, progress
+            )
         return [note] if note else []
 
     def __repr__(self) -> str:

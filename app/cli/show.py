@@ -117,11 +117,14 @@ def render(
     output: Annotated[Path, typer.Option("-o", "--output", help="A .png, .svg or .pdf file.")],
     theme: Annotated[ThemeName, typer.Option(help="The colours.")] = ThemeName.LIGHT,
     left_right: Annotated[bool, typer.Option("--left-right", help="Flow sideways.")] = False,
+    overview: Annotated[
+        bool, typer.Option("--overview", help="Draw blocks, as the window does, not every node.")
+    ] = False,
 ) -> None:
     """Draw the graph."""
     from stitchboard.app import pictures
 
-    if note := pictures.render(open_model(file), output, theme, left_right, Progress()):
+    if note := pictures.render(open_model(file), output, theme, left_right, overview, Progress()):
         warn([note])
 
 

@@ -20,6 +20,7 @@ from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.structure import compare_structure
 from stitchboard.passes.flow.finn_build import counterpart
+from stitchboard.views.diagram.reduction import Aid
 from stitchboard.views.dialogs.changes import Changes, DifferencesDialog
 from stitchboard.views.state import Work
 
@@ -108,7 +109,9 @@ class ModelDiffFeature(Feature):
             self.tasks.withdraw(self)
             if min(dialog.pair) >= 0:
                 first, second = (candidates[number] for number in dialog.pair)
-                work = partial(_changes, first, second, self.settings.switch("sideways"))
+                work = partial(
+                    _changes, first, second, self.settings.switch("sideways"), self.settings.aids
+                )
                 show = dialog.changes.show_changes
                 self.tasks.request(Work(self, "Comparing", work, show, failed=failed))
 
@@ -147,11 +150,15 @@ def _analyse_file(path: Path, progress: Progress) -> Analysis:
     return Analyser(path).analyse(load(path, progress), progress)
 
 
-def _changes(first: Candidate, second: Candidate, sideways: bool, progress: Progress) -> Changes:
+def _changes(
+    first: Candidate, second: Candidate, sideways: bool, aids: Aid, progress: Progress
+) -> Changes:
     before, after = first.analyse(progress), second.analyse(progress)
     if first.is_build_step and second.is_build_step:
         before, after = counterpart(before, after), counterpart(after, before)
     # Between steps of one history, names and records are no accident.
     with_records = first.is_history and second.is_history
     difference = compare_structure(before, after, with_records=with_records)
-    return Changes.drawn(difference, after, Step(after.model, second.title), sideways, progress)
+    return Changes.drawn(
+        difference, after, Step(after.model, second.title), sideways, aids, progress
+    )

@@ -166,7 +166,9 @@ class PassesFeature(Feature):
                 step = workspace.attempt(edit, model, progress, verifies)
                 previews[:] = [(edit, (model, step))]
                 after = analyser.analyse(step.model, progress)
-                return Changes.between(before, after, step, document.sideways, progress)
+                return Changes.between(
+                    before, after, step, document.sideways, document.aids, progress
+                )
 
             show = partial(dialog.show_preview, edit)
             document.request(Work(self, f"Preview of {name}", work, show, show))
@@ -211,7 +213,7 @@ class PassesFeature(Feature):
         def work(progress: Progress) -> Changes:
             analyser = Analyser(path)
             before, after = (analyser.analyse(item.model, progress) for item in (earlier, step))
-            return Changes.between(before, after, step, document.sideways, progress)
+            return Changes.between(before, after, step, document.sideways, document.aids, progress)
 
         changes = dialog.changes
         document.request(

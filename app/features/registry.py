@@ -1,6 +1,7 @@
 """The list of the window's features."""
 
 from stitchboard.app.features.arrangement import ArrangementFeature
+from stitchboard.app.features.blocks import BlocksFeature
 from stitchboard.app.features.files import FilesFeature
 from stitchboard.app.features.finn_build import FinnBuildFeature
 from stitchboard.app.features.folding import FoldingFeature
@@ -39,6 +40,7 @@ def build_features(context: FeatureContext) -> list[Feature]:
         FilesFeature(context),
         GraphEditingFeature(context, inspector),
         ArrangementFeature(context),
+        BlocksFeature(context),
         ToolbarFeature(context),
         passes,
         inspector,

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import partial
 
-from stitchboard.app.features.selection_actions import one_node
 from stitchboard.app.shell.commands import Command, Group, is_drawn, is_open, switch
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
@@ -40,7 +39,9 @@ class ViewFeature(Feature):
             Command("view.slowest", "Go to the slowest layer", self._go_to_slowest, when=_slowest),
         ]
         yield [
-            Command("view.enter", "Open body or partition", _enter, ("Alt+Down",), _can_enter),
+            Command(
+                "view.enter", "Open block, body or partition", _enter, ("Alt+Down",), _can_enter
+            ),
             Command(
                 "view.leave",
                 "Go up to the parent",
@@ -125,15 +126,12 @@ def _is_inner(document: Controller) -> bool:
 
 
 def _can_enter(document: Controller) -> bool:
-    node, scene = one_node(document), document.state.scene
-    if node is None or scene is None or node not in scene.card_of:
-        return False
-    return scene.cards[scene.card_of[node]].opens
+    return document.view.canvas.selection_opener() is not None
 
 
 def _enter(document: Controller) -> None:
-    if (node := one_node(document)) is not None:
-        document.view.canvas.open_node(node)
+    if opener := document.view.canvas.selection_opener():
+        opener()
 
 
 def _slowest(document: Controller) -> tuple[int | None, int, int] | None:

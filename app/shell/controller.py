@@ -26,6 +26,7 @@ from stitchboard.passes.edits.recipes.recipe import Recipe
 from stitchboard.passes.execution.run import Run
 from stitchboard.passes.samples.request import RunRequest
 from stitchboard.views.canvas.card_style import CardStyle
+from stitchboard.views.diagram.reduction import Aid
 from stitchboard.views.diagram.scene import Scene, build_scene
 from stitchboard.views.dialogs.compare import CompareRequest
 from stitchboard.views.document.view import DocumentView
@@ -94,6 +95,10 @@ class Controller(QObject):
     def sideways(self) -> bool:
         return self._settings.switch("sideways")
 
+    @property
+    def aids(self) -> Aid:
+        return self._settings.aids
+
     def verifies(self) -> bool | None:
         """True if every pass is to be verified, and None if each pass decides."""
         return self._settings.switch("verify") or None
@@ -113,7 +118,8 @@ class Controller(QObject):
         workspace, previous, sideways = self.workspace, self.state.scene, self.sideways
         model, findings = workspace.model, workspace.findings
         graph_id = self.state.graph_id if self.state.graph_id in model.scopes else model.graph.id
-        collapsed = self.view.canvas.collapsed_in(graph_id)
+        self.view.canvas.navigation.aids = self.aids
+        view = self.view.canvas.navigation.view_of(graph_id)
 
         def on_early_problems(analysis: Analysis) -> None:
             """Lists the problems before the layout is done, if the cards stay the same."""
@@ -131,8 +137,9 @@ class Controller(QObject):
             analysis = analysis.including(findings)
             analysis.graphs[graph_id].summed_up()
             scene = build_scene(
-                analysis, graph_id, sideways, CardStyle.measure, progress, previous, collapsed
+                analysis, graph_id, sideways, CardStyle.measure, progress, previous, view
             )
+            scene.graph.find_blocks(progress)  # for the Outline
             scene.index_boxes()
             return scene
 

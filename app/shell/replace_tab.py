@@ -48,6 +48,8 @@ class Viewpoint:
     selection: tuple[Item, ...]
     anchors: tuple[tuple[Item, QPointF], ...]  # cards and their place on screen, the best first
     graph_id: int
+    hidden: frozenset[Item]  # the anchors that stand for a closed block
+    is_whole: bool  # the user has not left the overview
 
     @classmethod
     def of(cls, document: Controller, matching: Matching) -> Viewpoint:
@@ -69,6 +71,10 @@ class Viewpoint:
             tuple(later[item] for item in selection if item in later),
             tuple((later[item], place) for item, place in places),
             matching.other.graph.id,
+            frozenset(
+                later[c.item] for n in shown if (c := scene.cards[n]).block and c.item in later
+            ),
+            canvas.is_fitted and not scene.level.is_flat,
         )
 
     def restore(self, document: Controller) -> None:
@@ -79,13 +85,10 @@ class Viewpoint:
             scene = canvas.scene
             assert scene is not None
             state.select(self.selection)
-            for item, place in self.anchors:
-                if item in scene.card_of:
-                    canvas.reveal(item)  # or the canvas would choose its own first view
-                    canvas.camera.zoom = self.zoom
-                    canvas.camera.put(box_rect(scene, scene.card_of[item]).center(), place)
-                    canvas.moved()
-                    return
+            anchors = [anchor for anchor in self.anchors if anchor[0] in scene.card_of]
+            if anchors and not self.is_whole:
+                shown = [item for item, _ in anchors if item not in self.hidden]
+                canvas.look_at(*anchors[0], self.zoom, shown)
 
         state.enter(self.graph_id)
         state.scene_changed.connect(drawn, Qt.ConnectionType.SingleShotConnection)

@@ -6,9 +6,12 @@ from zlib import crc32
 
 from PySide6.QtCore import QByteArray, QObject, QSettings, Signal
 
+from stitchboard.views.diagram.reduction import Aid
+
 VERSION = 1
 THEMES = ("system", "light", "dark")
 _SWITCHES = {"sideways": False, "minimap": True, "verify": False}
+_SWITCHES |= dict.fromkeys(("beads", "tags", "folds", "blocks", "wraps"), True)
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _MOST_RECENT = 10
 
@@ -60,6 +63,13 @@ class Settings(QObject):
 
     def switch(self, name: str) -> bool:
         return _TRUTHS.get(self.text(f"view/{name}").lower(), _SWITCHES[name])
+
+    @property
+    def aids(self) -> Aid:
+        """The ways to draw less that are switched on."""
+        return Aid(
+            sum(aid.value for name, aid in Aid.__members__.items() if self.switch(name.lower()))
+        )
 
     def set_switch(self, name: str, value: bool) -> None:
         self._store.setValue(f"view/{name}", value)

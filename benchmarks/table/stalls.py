@@ -15,7 +15,6 @@ from stitchboard.app.features.run import RunFeature
 from stitchboard.model.ir import edits
 from stitchboard.model.ir.edits import Assignment, RunPass, SetAttributes
 from stitchboard.passes.samples.request import RunRequest, Source
-from stitchboard.views.diagram.groups import all_groups
 from stitchboard.views.diagram.ports import all_ends
 from table import subjects
 from table.measuring import NotMeasured, Usage, fresh, median
@@ -48,6 +47,7 @@ def _on_any_model(driver: Driver, path: str) -> Actions:
 def _editing(driver: Driver) -> Actions:
     canvas, graph = driver.document.view.canvas, driver.document.workspace.model.graph
     one, two, three = [node for node in graph.nodes if node.op_type == "Softmax"][:3]
+    yield "go to a node", partial(driver.document.state.go_to, graph.id, one.id)
     assert canvas.scene is not None
     port = canvas.wire_tool.ports(canvas.scene.card_of[one.id])[0]
     yield "start to drag a wire", partial(canvas.wire_tool.begin, port)
@@ -63,7 +63,7 @@ def _editing(driver: Driver) -> Actions:
         yield title, partial(driver.edit, edit)
     yield "undo", partial(driver.document.state.step_requested.emit, 0)
     driver.finish()
-    yield "collapse all groups", partial(canvas.set_collapsed, all_groups(graph))
+    yield "close all blocks", canvas.navigation.close_all
 
 
 def stalls(path: str, with_edits: bool) -> dict[str, tuple[float, Usage]]:

@@ -9,7 +9,7 @@ from stitchboard.passes.analysis.results import Analysis, GraphAnalysis
 _NO_PARAMETERS = ("int64", "bool", "string")  # shapes, indices, masks and labels
 
 # By name and stored values, since sibling graphs may use one name.
-_Found = dict[tuple[str, int], "Parameters"]
+ParameterTensors = dict[tuple[str, int], "Parameters"]
 
 
 class Parameters(NamedTuple):
@@ -21,13 +21,24 @@ def parameters(
     analysis: Analysis, found: GraphAnalysis, ids: Iterable[int] | None = None
 ) -> Parameters:
     """The parameters of some nodes, or of all. A shared tensor counts once, a scalar never."""
-    tensors: _Found = {}
-    _gather(analysis, found, found.nodes if ids is None else ids, tensors, set())
+    tensors = parameter_tensors(analysis, found, found.nodes if ids is None else ids)
     return Parameters(*map(sum, zip(*tensors.values(), strict=True)))
 
 
+def parameter_tensors(
+    analysis: Analysis, found: GraphAnalysis, ids: Iterable[int]
+) -> ParameterTensors:
+    tensors: ParameterTensors = {}
+    _gather(analysis, found, ids, tensors, set())
+    return tensors
+
+
 def _gather(
-    analysis: Analysis, found: GraphAnalysis, ids: Iterable[int], tensors: _Found, seen: set[int]
+    analysis: Analysis,
+    found: GraphAnalysis,
+    ids: Iterable[int],
+    tensors: ParameterTensors,
+    seen: set[int],
 ) -> None:
     for key in paced(ids):
         waiting = [key]

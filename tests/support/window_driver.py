@@ -77,6 +77,7 @@ class Driver:
 
     def click_node(self, label, modifier=PLAIN):
         self.canvas.reveal(self.node(label).id)
+        self.settle()
         self.click(self.canvas, self.place(label), modifier)
 
     def click(self, widget, point=None, modifier=PLAIN):

@@ -71,7 +71,8 @@ def test_a_card_makes_way_for_one_that_is_dropped_on_it(user):
 
 def test_groups_collapse_open_level_by_level_and_are_remembered(user):
     path = user.open(scoped())
-    user.run_from_palette("collapse all groups")
+    user.run_from_palette("show every node")
+    user.run_from_palette("close all blocks")
     assert titles(user) == ["t0", "stem", "layer.0", "layer.1", "t8"]
     user.double_click_node("/net/layer.0/c")
     assert titles(user) == ["t0", "stem", "in", "Relu", "layer.1", "t8"]
@@ -91,13 +92,13 @@ def test_groups_collapse_open_level_by_level_and_are_remembered(user):
 def test_expand_opens_only_the_selected_group_and_expand_all_the_rest(user):
     user.open(scoped())
     everything, expand = titles(user), user.window.commands.actions["graph.expand"]
-    user.run_from_palette("collapse all groups")
+    user.run_from_palette("close all blocks")
     assert not expand.isEnabled()
     user.click(user.canvas, user.place("/net/stem/a"))
     user.press("]")
     assert titles(user) == ["t0", "Relu", "Relu", "layer.0", "layer.1", "t8"]
     assert not expand.isEnabled()
-    user.run_from_palette("expand all groups")
+    user.run_from_palette("show every node")
     assert titles(user) == everything and not user.document.workspace.is_modified
 
 

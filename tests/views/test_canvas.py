@@ -46,6 +46,7 @@ def test_a_stub_jumps_to_its_other_end(user):
 
 def test_fit_find_and_direction(user):
     user.open(long_model())
+    user.run_from_palette("show every node")
     assert not user.canvas.rect().contains(user.place("far"))
     user.press("F")
     assert all(user.canvas.rect().contains(user.place(name)) for name in ("n0", "far"))

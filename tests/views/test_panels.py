@@ -105,9 +105,9 @@ def test_the_outline_filters_and_shares_the_selection(user):
         outline.rows.viewport(), outline.rows.visualRect(outline.rows.model().index(0, 0)).center()
     )
     assert user.document.state.selection == (user.node("after").id,)
-    outline.classes.setCurrentText("Dataflow")
+    outline.classes.setCurrentText("Hardware layers")
     QTest.keyClicks(outline.filter, "fir")
-    assert [item.name for item in outline.nodes] == ["first"]
+    assert [entry.subject.name for entry in outline.entries] == ["first"]
 
 
 def test_a_pass_runs_with_its_options_and_history_jumps_back(user):

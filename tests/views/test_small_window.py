@@ -115,9 +115,10 @@ def test_find_lists_an_op_above_the_tensors_that_are_named_after_it(small):
 def test_collapsing_a_fitted_graph_leaves_it_readable(small):
     nodes = [node("Relu", f"t{n}", f"t{n + 1}", f"/layer.{n // 50}/r{n}") for n in range(100)]
     small.open(model(nodes, {"t0": [1]}, {"t100": [1]}))
+    small.run_from_palette("show every node")
     small.canvas.fit()
     assert small.canvas.camera.zoom < 0.1
-    small.run_from_palette("collapse all groups")
+    small.run_from_palette("close all blocks")
     assert small.canvas.camera.zoom > 0.5
 
 
@@ -147,8 +148,8 @@ def test_a_double_click_in_the_outline_enters_a_function(small):
     main = state.graph_id
     call = next(
         n
-        for n, item in enumerate(small.window.docks.panels["Outline"].nodes)
-        if state.bodies(item.id)
+        for n, entry in enumerate(small.window.docks.panels["Outline"].entries)
+        if state.bodies(entry.subject.id)
     )
     place = rows.visualRect(rows.model().index(call, 0)).center()
     small.click(rows.viewport(), place)

@@ -1,5 +1,6 @@
 """The canvas: the viewport with mouse, wheel and key handling, and the editing gestures."""
 
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial
 
@@ -27,8 +28,7 @@ from stitchboard.views.canvas.hit_testing import Hit, hit_at, hit_tooltip, wire_
 from stitchboard.views.canvas.name_field import NameField
 from stitchboard.views.canvas.viewport import Viewport
 from stitchboard.views.canvas.wire_tool import WireTool, paint_note
-from stitchboard.views.diagram.cards import Card, CardKind, Item
-from stitchboard.views.diagram.groups import items_of
+from stitchboard.views.diagram.cards import Card, CardKind, Form, Item
 from stitchboard.views.diagram.ports import Port, WireEnds, all_ends, wire_ends
 from stitchboard.views.diagram.scene import Scene, nearest_card, walk
 from stitchboard.views.state import DocumentState
@@ -44,6 +44,7 @@ _ARROWS = {
 }
 _PAGES = {Qt.Key.Key_PageUp: (0, -6), Qt.Key.Key_PageDown: (0, 6)}
 _KEY_STEP = 70
+_OPENING_ZOOM = 1.24  # two notches of a wheel, or one press of a key
 _MOST_LISTED = 30
 _SPLICE_REACH = 22.0  # pixels
 _EDGE, _EDGE_STEP = 14, 12  # a wire dragged this near the edge pans the view by so much
@@ -78,6 +79,7 @@ class Canvas(Viewport):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self._pressed: QPointF | None = None
         self._last = QPointF()
+        self._pressure = 1.0  # how far the user has zoomed into a closed block
         self._drag: _Drag | None = None
         self.menu_at: QPointF | None = None  # where the mouse asked for the context menu
         state.selection_changed.connect(self._describe_selection)
@@ -85,7 +87,9 @@ class Canvas(Viewport):
     def _describe_selection(self) -> None:
         """Describes the selection for screen readers, which cannot see the cards."""
         state, text = self.state, ""
-        if len(state.selection) > 1:
+        if state.scene is not None and (block := state.selected_block) is not None:
+            text = f"Block {state.scene.graph.title(block)}, {len(state.selection):,} selected"
+        elif len(state.selection) > 1:
             text = f"{len(state.selection):,} selected"
         elif state.selection and isinstance(item := state.selection[0], int):
             node = state.graph_analysis.nodes[item].node
@@ -100,8 +104,10 @@ class Canvas(Viewport):
         return self.scene.cards[hit.card]
 
     def _items(self, hit: Hit) -> tuple[Item, ...]:
-        """The items under a hit. A group's card stands for all its nodes."""
-        return items_of(card) if (card := self._card(hit)) else (hit.item,)
+        """The items under a hit. A block's card or title stands for all its nodes."""
+        if hit.frame is not None and self.scene is not None:
+            return self.scene.held_by(self.scene.outline.frames[hit.frame])
+        return card.selects if (card := self._card(hit)) else (hit.item,)
 
     def hit(self, position: QPointF) -> Hit | None:
         if self.scene is None:
@@ -152,8 +158,9 @@ class Canvas(Viewport):
                 self.hover = None
                 self.wire_tool.begin(port)
                 return _Drag.WIRE
-            if hit is not None and hit.card is not None and not self._is_stub(hit):
-                if hit.item not in self.state.selection:
+            is_movable = hit is not None and (hit.card is not None or hit.frame is not None)
+            if hit is not None and is_movable and not self._is_stub(hit):
+                if not set(self.state.selection).issuperset(self._items(hit)):
                     self.state.select(self._items(hit))
                 return _Drag.CARDS
         self.setCursor(Qt.CursorShape.ClosedHandCursor)
@@ -178,9 +185,7 @@ class Canvas(Viewport):
             start, end = map(self.camera.to_scene, (band.topLeft(), band.bottomRight()))
             numbers = self.scene.cards_in((start.x(), start.y(), end.x(), end.y()))
             cards = (self.scene.cards[number] for number in numbers)
-            inside = [
-                item for card in cards if card.kind is CardKind.NODE for item in items_of(card)
-            ]
+            inside = [item for card in cards if card.kind is CardKind.NODE for item in card.holds]
             self.state.select([*(self.state.selection if adding else ()), *inside])
 
     def _click(self, hit: Hit | None, adding: bool) -> None:
@@ -219,8 +224,11 @@ class Canvas(Viewport):
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         hit = self.hit(event.position())
         card = self._card(hit)
-        if card is not None and card.opens and isinstance(card.item, int):
-            self.open_node(card.item)
+        if hit is not None and hit.frame is not None and self.scene is not None:
+            frame, navigation = self.scene.outline.frames[hit.frame], self.navigation
+            (navigation.open_block if frame.is_sample else navigation.close_block)(frame.block)
+        elif card is not None and (card.opens or card.folded):
+            self.open_card(card)
         elif (
             not self.is_editable
             or self.scene is None
@@ -234,12 +242,32 @@ class Canvas(Viewport):
         else:
             self.rename(hit.item)
 
+    def open_card(self, card: Card) -> None:
+        if card.opens and not card.block:
+            self.open_node(int(card.item))
+        else:
+            self.navigation.open_card(card)
+
+    def selection_opener(self, enters: bool = True) -> Callable[[], object] | None:
+        """What opens the selected block or card, if it can be. It may enter a body if `enters`."""
+        scene, selection = self.scene, self.state.selection
+        if scene is None or not selection or selection[0] not in scene.card_of:
+            return None
+        card, block = scene.cards[scene.card_of[selection[0]]], self.state.selected_block
+        if block is not None and not scene.view.focus and not scene.level.shows_each(block):
+            return partial(self.navigation.open_block, block)
+        if card.block and selection == card.selects:
+            return partial(self.navigation.open_card, card)
+        if card.block or selection != card.selects:
+            return None
+        if enters and card.opens:
+            return partial(self.open_card, card)
+        return partial(self.navigation.open_card, card) if card.folded else None
+
     def open_node(self, node_id: int) -> None:
-        """Enters a node's body, function or partition, or its group. An If asks which branch."""
+        """Enters a node's body, function or partition. An If asks which branch."""
         bodies = self.state.bodies(node_id)
-        if group := self.group_holding(node_id):
-            self.set_collapsed(self.collapsed - {group})
-        elif len(bodies) == 1:
+        if len(bodies) == 1:
             self.state.enter(bodies[0][1])
         elif bodies:
             menu = self._menu()
@@ -252,9 +280,21 @@ class Canvas(Viewport):
         else:
             self.state.partition_requested.emit(node_id)
 
+    def zoom_by(self, factor: float, at: QPointF | None = None) -> None:
+        """Zooms. From full size on, zooming into a closed block opens it instead."""
+        card = self._card(self.hit(self.middle if at is None else at))
+        if factor > 1 and self.camera.zoom >= 1 and card is not None and card.form is Form.BLOCK:
+            self._pressure *= factor
+            if self._pressure >= _OPENING_ZOOM:
+                self._pressure = 1.0
+                self.navigation.open_card(card)
+        else:
+            self._pressure = 1.0
+            self.zoom_to(self.camera.zoom * factor, at)
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         if event.modifiers() & _CONTROL:
-            self.zoom_to(self.camera.zoom * 1.0016 ** event.angleDelta().y(), event.position())
+            self.zoom_by(1.0016 ** event.angleDelta().y(), event.position())
             return
         step = QPointF(event.angleDelta() if event.pixelDelta().isNull() else event.pixelDelta())
         is_plain_wheel = event.pixelDelta().isNull() and not step.x()
@@ -275,11 +315,13 @@ class Canvas(Viewport):
             self.wire_tool.end()
             self._pressed = self._drag = None
             self.update()
+        elif key == Qt.Key.Key_Escape and not selection and self.scene and self.scene.view.focus:
+            self.navigation.focus_on(())
         elif key == Qt.Key.Key_Escape:
             self.state.select(())
         elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and selection:
-            if isinstance(selection[0], int):
-                self.open_node(selection[0])
+            if opener := self.selection_opener():
+                opener()
         else:
             super().keyPressEvent(event)
 
@@ -294,7 +336,7 @@ class Canvas(Viewport):
             middle = self.camera.to_scene(self.middle)
             number = nearest_card(scene, (middle.x(), middle.y()))
         if number is not None:
-            items = dict.fromkeys(items_of(scene.cards[number]))
+            items = dict.fromkeys(scene.cards[number].selects)
             self.state.select([*(i for i in selection if adding and i not in items), *items])
             self.scroll_to(scene.cards[number].item)
 
@@ -321,7 +363,7 @@ class Canvas(Viewport):
             return True
         pinch = Qt.NativeGestureType.ZoomNativeGesture
         if isinstance(event, QNativeGestureEvent) and event.gestureType() == pinch:
-            self.zoom_to(self.camera.zoom * (1 + event.value()), event.position())
+            self.zoom_by(1 + event.value(), event.position())
             return True
         return super().event(event)
 
@@ -331,7 +373,7 @@ class Canvas(Viewport):
     def ends_of(self, hit: Hit | None) -> WireEnds | None:
         """The ends of the wire that was hit, or None if it is loose. A label gives all ends."""
         scene = self.scene
-        if scene is None or hit is None or hit.card is not None:
+        if scene is None or hit is None or hit.card is not None or hit.frame is not None:
             return None
         if not is_defined(scene.scope, tensor := str(hit.item)):
             return None
@@ -352,28 +394,32 @@ class Canvas(Viewport):
         self._followed = step
         if not isinstance(step, StructureStep):
             return
-        made = [item for item in step.made if item in scene.card_of]
+        made = [item for item in step.made if item in scene.graph.wiring.vertex_of]
         nodes = self.state.graph_analysis.nodes
         inspected = (nodes[item].node for item in self.state.selection[:1] if isinstance(item, int))
         if not made or any(made[0] in node.inputs for node in inspected):
             return  # a node stays selected while its constants are edited
-        card = scene.cards[scene.card_of[made[0]]]
-        if self.group_holding(made[0]) and not set(made).issuperset(card.leads_to):
-            self.reveal(made[0])  # it has landed among others, in a collapsed group
-        elif self._drop is not None and self._drop[0] is step.edit:
-            self.put(made, self._drop[1])
-        else:
-            self.scroll_to(made[0])
-        # Only once the panels have the scene.
-        QTimer.singleShot(0, self, lambda: self._select_made(made))
+        drop = self._drop[1] if self._drop is not None and self._drop[0] is step.edit else None
+
+        def arrive() -> None:
+            if drop is not None:
+                self.put(made, drop)
+            else:
+                self.scroll_to(made[0])
+            # Only once the panels have the scene.
+            QTimer.singleShot(0, self, lambda: self._select_made(made))
+
+        # What has landed among other nodes in a closed block is brought out.
+        number = scene.card_of.get(made[0])
+        is_hidden = number is None or not set(made).issuperset(scene.cards[number].selects)
+        self._when_drawn(lambda: is_hidden and self.navigation.uncover(made[:1]), arrive)
 
     def _select_made(self, made: list[Item]) -> None:
         if self.scene is not None and all(item in self.scene.card_of for item in made):
             self.state.select(made)
 
     def rename(self, item: Item) -> None:
-        self.reveal(item)
-        NameField(self, item)
+        self.reveal(item, partial(NameField, self, item))
 
     def drag_wire(self, position: QPointF) -> None:
         self._pointer = position
@@ -425,7 +471,11 @@ class Canvas(Viewport):
         if scene is None or not self.is_editable or len(selection) != 1:
             return
         key, nodes = selection[0], self.state.graph_analysis.nodes
-        if isinstance(key, int) and splice_port(scene.scope, nodes[key].node) is not None:
+        if (
+            isinstance(key, int)
+            and key in scene.card_of
+            and splice_port(scene.scope, nodes[key].node) is not None
+        ):
             wire = self._wire_under(scene, scene.card_of[key], position)
             if wire is not None and is_defined(scene.scope, scene.wires[wire].tensor):
                 self._splice = SpliceNode(key, *wire_ends(scene, wire))

@@ -13,9 +13,10 @@ from stitchboard.model.support.errors import SaveError
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.folding.estimates import Estimate
 from stitchboard.passes.folding.reports import html_report
+from stitchboard.views.canvas.brush import Emphasis
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.canvas.geometry import as_rect
-from stitchboard.views.canvas.painter import Emphasis, ScenePainter
+from stitchboard.views.canvas.painter import ScenePainter
 from stitchboard.views.diagram.overlay import Overlay
 from stitchboard.views.diagram.scene import Scene, build_scene
 from stitchboard.views.widgets.theme import Theme, load_theme
@@ -36,7 +37,7 @@ def export_picture(scene: Scene, theme: Theme, overlay: Overlay | None, path: Pa
             painter.fillRect(QRectF(0, 0, device.width() + 1, device.height() + 1), theme["canvas"])
             painter.scale(scale, scale)
             painter.translate(-area.topLeft())
-            emphasis = Emphasis(overlay=overlay)
+            emphasis = Emphasis(overlay=scene.overlaid(overlay))
             ScenePainter(painter, scene, theme, CardStyle(), emphasis).paint(scene.bounds, detail)
 
     buffer = QBuffer()

@@ -8,22 +8,32 @@ from PySide6.QtGui import QPainterPath
 
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.diagram.boxes import Area
-from stitchboard.views.diagram.layout import LABEL_WIDTH
+from stitchboard.views.diagram.cards import Card, Form
+from stitchboard.views.diagram.frames import TITLE, FrameBox
+from stitchboard.views.diagram.layout import LABEL_WIDTH, Point
 from stitchboard.views.diagram.scene import Scene, Wire
 
 ARROW = 7.0
 MAX_ZOOM = 4.0
-_MARGIN = 28.0
+_MARGIN = 20.0
+_ROUNDING = 14.0
 _KEPT_IN_VIEW = 60.0  # pixels of the graph that panning cannot push out
 
 
-def wire_path(wire: Wire, sideways: bool) -> QPainterPath:
+def wire_path(wire: Wire, sideways: bool, has_arrow: bool = True) -> QPainterPath:
     """The wire up to the base of its arrow."""
     *points, (end_x, end_y) = wire.route
-    points.append((end_x - ARROW, end_y) if sideways else (end_x, end_y - ARROW))
+    short = ARROW * has_arrow
+    points.append((end_x - short, end_y) if sideways else (end_x, end_y - short))
     path = QPainterPath(QPointF(*points[0]))
-    for (x0, y0), (x1, y1) in pairwise(points):
-        if y0 == y1 if sideways else x0 == x1:
+    for number, ((x0, y0), (x1, y1)) in enumerate(pairwise(points)):
+        if corner := _corner(points[number : number + 3]):
+            path.lineTo(corner[0])
+            path.quadTo(QPointF(x1, y1), corner[1])
+            continue
+        if (y0 == y1 if sideways else x0 == x1) or (
+            number and _corner(points[number - 1 : number + 2])
+        ):
             path.lineTo(x1, y1)
             continue
         along = x1 - x0 if sideways else y1 - y0
@@ -33,6 +43,19 @@ def wire_path(wire: Wire, sideways: bool) -> QPainterPath:
     return path
 
 
+def _corner(points: list[Point]) -> tuple[QPointF, QPointF] | None:
+    """Where the rounding of a right angle starts and ends, if these three points make one."""
+    if len(points) < 3:
+        return None
+    (x0, y0), (x1, y1), (x2, y2) = points
+    if not ((x0 == x1 and y1 == y2) or (y0 == y1 and x1 == x2)) or points[1] in points[::2]:
+        return None
+    middle = QPointF(x1, y1)
+    arms = [QPointF(x, y) - middle for x, y in points[::2]]
+    start, end = (middle + arm * min(0.5, _ROUNDING / arm.manhattanLength()) for arm in arms)
+    return start, end
+
+
 def area_around(point: QPointF, reach: float) -> Area:
     return point.x() - reach, point.y() - reach, point.x() + reach, point.y() + reach
 
@@ -40,6 +63,18 @@ def area_around(point: QPointF, reach: float) -> Area:
 def box_rect(scene: Scene, number: int) -> QRectF:
     left, top, right, bottom = scene.boxes[number].tolist()
     return QRectF(left, top, right - left, bottom - top)
+
+
+def small_rect(card: Card, box: QRectF) -> QRectF:
+    """What is drawn of a card's box: of a bead's only the middle, as its text takes the rest."""
+    if card.form is not Form.BEAD:
+        return box
+    return QRectF(box.center().x() - 11, box.center().y() - 7, 22, 14)
+
+
+def frame_title_rect(piece: FrameBox) -> QRectF:
+    left, top, right, _ = piece.box
+    return QRectF(left + 6, top + 5, right - left - 12, TITLE - 12)
 
 
 def label_rect(wire: Wire, text: str, style: CardStyle) -> QRectF:

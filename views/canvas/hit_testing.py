@@ -1,15 +1,15 @@
 """Hit testing: the card or wire under the pointer, and its tooltip."""
 
+from itertools import islice
 from typing import NamedTuple
 
 from PySide6.QtCore import QPointF
 from PySide6.QtGui import QPainterPathStroker
 
-from stitchboard.views.canvas.card_style import CardStyle
-from stitchboard.views.canvas.geometry import area_around, label_rect, wire_path
-from stitchboard.views.canvas.painter import FULL_DETAIL, TITLES_ONLY
-from stitchboard.views.diagram.cards import CardKind, Item
-from stitchboard.views.diagram.groups import group_of
+from stitchboard.model.support.wording import listing, plural
+from stitchboard.views.canvas.card_style import TITLES_ONLY, CardStyle, detail_zoom
+from stitchboard.views.canvas.geometry import area_around, frame_title_rect, label_rect, wire_path
+from stitchboard.views.diagram.cards import CardKind, Form, Item
 from stitchboard.views.diagram.scene import Scene
 from stitchboard.views.widgets.controls import tooltip
 
@@ -20,6 +20,7 @@ class Hit(NamedTuple):
     item: Item
     card: int | None = None  # None for a wire
     wire: int | None = None  # None for a label, which stands for all the tensor's wires
+    frame: int | None = None  # if its title was hit; the item is then the first that it holds
 
 
 def hit_at(scene: Scene, point: QPointF, zoom: float, style: CardStyle) -> Hit | None:
@@ -31,11 +32,17 @@ def hit_at(scene: Scene, point: QPointF, zoom: float, style: CardStyle) -> Hit |
     if zoom < TITLES_ONLY:
         return None
     wires = [scene.wires[n] for n in scene.wires_in(area_around(point, reach))]
-    for wire in wires if zoom >= FULL_DETAIL else ():
+    for wire in wires if zoom >= detail_zoom(scene) else ():
         if wire.label_at and label_rect(wire, scene.label(wire).text, style).contains(point):
             return Hit(wire.tensor)
     number = wire_at(scene, point, reach)
-    return None if number is None else Hit(scene.wires[number].tensor, None, number)
+    if number is not None:
+        return Hit(scene.wires[number].tensor, None, number)
+    for piece in scene.frame_boxes:
+        if frame_title_rect(piece).contains(point):
+            first = scene.outline.frames[piece.frame].cards.start
+            return Hit(scene.cards[first].item, frame=piece.frame)
+    return None
 
 
 def wire_at(scene: Scene, point: QPointF, reach: float, apart_from: int = -1) -> int | None:
@@ -53,14 +60,32 @@ def wire_at(scene: Scene, point: QPointF, reach: float, apart_from: int = -1) ->
 def hit_tooltip(scene: Scene, hit: Hit) -> str:
     card = None if hit.card is None else scene.cards[hit.card]
     found = scene.analysis.graphs[scene.graph_id]
+    if hit.frame is not None:
+        frame = scene.outline.frames[hit.frame]
+        if frame.is_sample:
+            return tooltip(frame.title, "One stands for all. Double-click to show each.")
+        return tooltip(frame.title, "Double-click to close.")
+    if card is not None and card.block and isinstance(card.item, str):
+        return tooltip(listing(card.leads_to), "Double-click to open.")
     if isinstance(hit.item, str):
         facts = found.tensor(hit.item)
         is_stub = card is not None and card.kind is CardKind.STUB
         summary = f"{facts.summary} {''.join(facts.layout)}".strip()
         return tooltip(hit.item, summary, "Click to jump to the other end." if is_stub else "")
     assert card is not None
-    if group := group_of(card):
-        return tooltip(group, "Double-click to expand.")
-    problems = [item.message for item in scene.analysis.by_node.get(hit.item, ())[:4]]
+    by_node = scene.analysis.by_node
+    held = (item for item in card.holds if isinstance(item, int) and item in by_node)
+    problems = [item.message for key in islice(held, 4) for item in by_node[key]][:4]
+    if card.form is Form.BLOCK:
+        facts_text = " · ".join(filter(None, (text for line in card.lines for text in line)))
+        title = f"{card.title} {card.tag}".strip()
+        return tooltip(title, card.subtitle, facts_text, *problems, "Double-click to open.")
     hint = "Double-click to open." if card.opens else ""
-    return tooltip(f"{card.subtitle} ({found.nodes[hit.item].node.op_type})", *problems, hint)
+    if card.block:
+        hint = f"Stands for {plural(len(card.selects), 'node')}. Double-click to show each."
+    elif card.folded and not card.opens:
+        ops = (found.nodes[int(item)].node.op_type for item in card.folded if item != card.item)
+        hint = f"With {listing(ops)}. Double-click to unfold."
+    detail = card.tag if card.form is not Form.CARD else ""
+    title = f"{card.subtitle} ({found.nodes[hit.item].node.op_type})"
+    return tooltip(title, detail, *problems, hint)

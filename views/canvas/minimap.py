@@ -70,7 +70,8 @@ class Minimap(QWidget):
 
     def show_overview(self, overview: Overview) -> None:
         self._overview, scene = overview, overview.scene
-        self.setFixedSize(*((_LONG, _SHORT) if scene.sideways else (_SHORT, _LONG)))
+        is_wide = scene.sideways or bool(scene.wires.layout.breaks)
+        self.setFixedSize(*((_LONG, _SHORT) if is_wide else (_SHORT, _LONG)))
         bounds, inner = as_rect(scene.bounds), self._inner()
         # Across the flow, never so magnified that one card fills the map.
         grow_x = 0 if scene.sideways else max(0, 520 - bounds.width()) / 2

@@ -1,65 +1,48 @@
 """The painter of scenes, for the canvas and for exported pictures."""
 
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable
+from itertools import compress, pairwise, zip_longest
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
 from stitchboard.model.ir.diagnostics import Diagnostic
+from stitchboard.model.ops.definition import Family
+from stitchboard.views.canvas.block_painter import BlockPainter
+from stitchboard.views.canvas.brush import CENTRE, RIGHT
 from stitchboard.views.canvas.card_style import (
     HEADER,
     LINE,
     PADDING,
     RADIUS,
-    CardStyle,
-    MeasuredFont,
-    card_colour,
+    TITLES_ONLY,
     ink_on,
 )
-from stitchboard.views.canvas.geometry import ARROW, box_rect, label_rect, wire_path
+from stitchboard.views.canvas.geometry import (
+    ARROW,
+    as_rect,
+    box_rect,
+    label_rect,
+    small_rect,
+    wire_path,
+)
 from stitchboard.views.diagram.boxes import Area
-from stitchboard.views.diagram.cards import Card, CardKind
-from stitchboard.views.diagram.overlay import Overlay
-from stitchboard.views.diagram.scene import Scene
-from stitchboard.views.widgets.theme import Theme
+from stitchboard.views.diagram.cards import Card, CardKind, Form
 
-FULL_DETAIL, TITLES_ONLY = 0.5, 0.22  # the zoom down to which each is drawn
-_LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_CENTRE = Qt.AlignmentFlag.AlignCenter
+_SMALL = (Form.BEAD, Form.TAG)
 
 
-@dataclass(frozen=True)
-class Emphasis:
-    """Cards by number, and tensors by name, that stand out."""
-
-    selected: Container[int] = ()
-    near: Container[int] = ()  # the hovered card and its neighbours
-    found: Container[int] = ()
-    wires: Container[int] = ()
-    tensors: Container[object] = ()
-    overlay: Overlay | None = None
-
-
-class ScenePainter:
-    def __init__(
-        self, painter: QPainter, scene: Scene, theme: Theme, style: CardStyle, emphasis: Emphasis
-    ) -> None:
-        self._painter = painter
-        self._scene = scene
-        self._theme = theme
-        self._style = style
-        self._emphasis = emphasis
-        self._analysis = scene.analysis.graphs[scene.graph_id]
-
+class ScenePainter(BlockPainter):
     def paint(self, area: Area, zoom: float) -> None:
         """Paints an area. The QPainter must already map scene coordinates to the device."""
         cards, wires = self._scene.cards_in(area).tolist(), self._scene.wires_in(area).tolist()
         self._painter.setRenderHint(QPainter.RenderHint.Antialiasing, zoom >= TITLES_ONLY)
+        view = as_rect(area)
+        frames = [piece for piece in self._scene.frame_boxes if view.intersects(as_rect(piece.box))]
+        for piece in frames:
+            self.paint_frame(piece, piece.frame in self._emphasis.frames, zoom)
         if zoom < TITLES_ONLY:
-            self._paint_blocks(cards, wires)
+            self._paint_patches(cards, wires)
         else:
             lit = [number for number in wires if self._is_lit(number)]
             loose = {n for n in wires if self._is_loose(n)}
@@ -67,20 +50,15 @@ class ScenePainter:
             self._paint_wires(sound, self._theme["wire"], width)
             self._paint_wires(loose, self._theme["error"], width, Qt.PenStyle.DashLine)
             self._paint_wires(lit, self._theme["accent"], max(2.0, 1.5 / zoom))
-            for number in wires if zoom >= FULL_DETAIL else ():
+            for number in wires if zoom >= self._detail else ():
                 self._paint_label(number)
+            for piece in frames:
+                self.paint_frame_title(piece, zoom)
             for number in cards:
                 self._paint_card(number, zoom)
         self._painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for number in cards:
             self._paint_marks(number, zoom)
-
-    def _colour(self, card: Card) -> QColor:
-        return card_colour(card, self._theme, self._emphasis.overlay)
-
-    def _figure(self, card: Card) -> str:
-        overlay = self._emphasis.overlay
-        return overlay.texts.get(card.key, "") if overlay and isinstance(card.key, int) else ""
 
     def _is_loose(self, number: int) -> bool:
         return self._scene.cards[self._scene.wires[number].source].kind is CardKind.LOOSE
@@ -89,34 +67,14 @@ class ScenePainter:
         emphasis = self._emphasis
         return number in emphasis.wires or self._scene.wires[number].tensor in emphasis.tensors
 
-    def _rounded_rect(
-        self, area: QRectF, radius: float, fill: QColor | None, edge: QPen | None
-    ) -> None:
-        self._painter.setBrush(fill if fill is not None else Qt.BrushStyle.NoBrush)
-        self._painter.setPen(edge if edge is not None else Qt.PenStyle.NoPen)
-        self._painter.drawRoundedRect(area, radius, radius)
-
-    def _write(
-        self,
-        area: QRectF,
-        text: str,
-        face: MeasuredFont,
-        colour: str,
-        align: Qt.AlignmentFlag = _LEFT,
-        keep_end: bool = False,
-    ) -> None:
-        self._painter.setFont(face.font)
-        self._painter.setPen(self._theme[colour])
-        fitted = face.fitted(text, area.width(), keep_end)
-        self._painter.drawText(area, int(align) | Qt.TextFlag.TextDontClip, fitted)
-
-    def _paint_blocks(self, cards: list[int], wires: list[int]) -> None:
+    def _paint_patches(self, cards: list[int], wires: list[int]) -> None:
         routes = (self._scene.wires[number].route for number in wires)
         self._painter.setPen(QPen(self._theme["wire"], 0))
         self._painter.drawLines([QLineF(*a, *b) for route in routes for a, b in pairwise(route)])
         for number in cards:
-            colour = self._colour(self._scene.cards[number])
-            self._painter.fillRect(box_rect(self._scene, number), colour)
+            card = self._scene.cards[number]
+            area = small_rect(card, box_rect(self._scene, number))
+            self._painter.fillRect(area, self._colour(card))
 
     def _paint_wires(
         self,
@@ -129,13 +87,14 @@ class ScenePainter:
         wires = [self._scene.wires[number] for number in numbers]
         painter.setPen(QPen(colour, width, line))
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        for wire in wires:
-            painter.drawPath(wire_path(wire, sideways))
+        is_pointed = [self._scene.cards[wire.target].form not in _SMALL for wire in wires]
+        for wire, has_arrow in zip(wires, is_pointed, strict=True):
+            painter.drawPath(wire_path(wire, sideways, has_arrow))
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(colour)
         corners = ((0, 0), (-4, -ARROW - 1), (4, -ARROW - 1))
         arrow = QPolygonF([QPointF(y, x) if sideways else QPointF(x, y) for x, y in corners])
-        for wire in wires:
+        for wire in compress(wires, is_pointed):
             painter.drawPolygon(arrow.translated(*wire.route[-1]))
 
     def _paint_label(self, number: int) -> None:
@@ -147,20 +106,21 @@ class ScenePainter:
             edge = QPen(self._theme[ink or "border"], 1)
             self._rounded_rect(area, 8, self._theme["canvas"], edge)
             inner = area.adjusted(6, 0, -6, 0)
-            self._write(inner, text, self._style.small, ink or "muted", _CENTRE)
+            self._write(inner, text, self._style.small, ink or "muted", CENTRE)
 
     def _paint_card(self, number: int, zoom: float) -> None:
         card, area = self._scene.cards[number], box_rect(self._scene, number)
         if card.kind is not CardKind.NODE:
             self._paint_port(card, area, zoom)
-        elif zoom >= FULL_DETAIL:
+        elif card.form is Form.BLOCK:
+            self.paint_block(card, area, zoom)
+        elif card.form in _SMALL:
+            self.paint_small(card, area, zoom)
+        elif zoom >= self._detail:
             self._paint_unused_end(number, area)
             self._paint_node(card, area)
         else:
-            colour = self._colour(card)
-            self._rounded_rect(area, RADIUS, colour, None)
-            inner, text = area.adjusted(8, 0, -8, 0), self._figure(card) or card.title
-            self._write(inner, text, self._style.far_title, ink_on(colour), _CENTRE)
+            self.paint_far(card, area, zoom)
 
     def _paint_unused_end(self, number: int, area: QRectF) -> None:
         """Paints the short wire and ring in which a node that feeds nothing ends."""
@@ -176,45 +136,61 @@ class ScenePainter:
         if card.kind in (CardKind.LOOSE, CardKind.STUB):
             edge.setStyle(Qt.PenStyle.DashLine)
         self._rounded_rect(area, area.height() / 2, theme["card"], edge)
-        if zoom < FULL_DETAIL:
-            return
         if card.kind is CardKind.STUB:
-            inner = area.adjusted(9, 0, -9, 0)
-            self._write(inner, card.title, style.small, "accent", _CENTRE, keep_end=True)
+            face = style.small if zoom >= self._detail else style.sized(14)
+            self._write(area.adjusted(9, 0, -9, 0), card.title, face, "accent", CENTRE, True)
+        elif zoom < self._detail:
+            text = f"{card.title} {card.subtitle}" if card.block else card.title
+            inner = area.adjusted(10, 0, -10, 0)
+            face = style.fitting(text, inner.width(), 21, is_strong=True)
+            self._write(inner, text, face, "text", CENTRE)
         else:
             role = "error" if card.kind is CardKind.LOOSE else "muted"
-            self._write(area.adjusted(14, 3, -14, -20), card.subtitle, style.small, role, _CENTRE)
+            self._write(area.adjusted(14, 3, -14, -20), card.subtitle, style.small, role, CENTRE)
             self._write(
-                area.adjusted(14, 15, -14, -4), card.title, style.title, "text", _CENTRE, True
+                area.adjusted(14, 15, -14, -4), card.title, style.title, "text", CENTRE, True
             )
 
     def _paint_node(self, card: Card, area: QRectF) -> None:
         theme, style = self._theme, self._style
-        for shift in (8, 4) if card.leads_to else ():  # a group is a stack of cards
+        for shift in (8, 4) if card.leads_to else ():  # it stands for one node of each block
             behind = area.translated(shift, shift)
             self._rounded_rect(behind, RADIUS, theme["card"], QPen(theme["card_border"], 1))
         self._rounded_rect(area.translated(0, 2), RADIUS, QColor(0, 0, 0, 20), None)
         self._rounded_rect(area, RADIUS, theme["card"], QPen(theme["card_border"], 1))
         self._paint_header(card, QRectF(area.x() - 0.5, area.y() - 0.5, area.width() + 1, HEADER))
         line = QRectF(area.x() + PADDING, area.y() + HEADER + 3, area.width() - 2 * PADDING, LINE)
-        figure = self._figure(card)
-        self._write(line, figure, style.strong, "text", _RIGHT)
+        folded = len(card.holds) // len(card.selects) - 1
+        figure = self._figure(card) or (f"+{folded:,}" if folded else "")
+        self._write(line, figure, style.strong, "text" if self._figure(card) else "muted", RIGHT)
         taken = style.strong.width(figure) + 8 if figure else 0
         self._write(
             line.adjusted(0, 0, -taken, 0), card.subtitle, style.body, "muted", keep_end=True
         )
-        for name, value in card.lines:
+        for (name, value), tag in zip_longest(card.lines, card.line_tags):
             line.translate(0, LINE)
             if not name:
                 self._write(line, value, style.strong, "text")
                 continue
-            taken = min(style.body.width(value), line.width() - min(style.body.width(name), 48) - 8)
-            self._write(line.adjusted(0, 0, -taken - 6, 0), name, style.body, "muted")
+            rest = self._paint_line_tag(line, tag) if tag else line
+            taken = min(style.body.width(value), rest.width() - min(style.body.width(name), 48) - 8)
+            self._write(rest.adjusted(0, 0, -taken - 6, 0), name, style.body, "muted")
             self._write(
-                line.adjusted(line.width() - taken, 0, 0, 0), value, style.body, "text", _RIGHT
+                rest.adjusted(rest.width() - taken, 0, 0, 0), value, style.body, "text", RIGHT
             )
         if card.cycles is not None:
             self._paint_cycles(card, line.translated(0, LINE))
+
+    def _paint_line_tag(self, line: QRectF, tag: str) -> QRectF:
+        """Paints a quantiser's type at the end of a line, and returns the rest of the line."""
+        width = min(self._style.small.width(tag) + 10, line.width() / 2)
+        pill, colour = (
+            line.adjusted(line.width() - width, 1.5, 0, -1.5),
+            self._theme.families[Family.QUANTISE],
+        )
+        self._rounded_rect(pill, 7, colour, None)
+        self._write(pill.adjusted(3, 0, -3, 0), tag, self._style.small, ink_on(colour), CENTRE)
+        return line.adjusted(0, 0, -width - 4, 0)
 
     def _paint_header(self, card: Card, area: QRectF) -> None:
         colour, style = self._colour(card), self._style
@@ -223,17 +199,11 @@ class ScenePainter:
         self._painter.fillRect(area.adjusted(0, RADIUS, 0, 0), colour)
         inner = area.adjusted(PADDING, 0, -PADDING, 0)
         if card.opens:
-            x, y = inner.right() - 3, inner.center().y()
-            self._painter.setPen(QPen(self._theme[ink], 1.6))
-            for left in (x - 9, x - 4):
-                self._painter.drawPolyline(
-                    [QPointF(left, y - 4), QPointF(left + 4, y), QPointF(left, y + 4)]
-                )
-            inner.adjust(0, 0, -20, 0)
+            self._paint_chevrons(inner, ink)
         if card.tag:
             tag = QRectF(inner.right() - 26, inner.center().y() - 7.5, 26, 15)
             self._rounded_rect(tag, 4, QColor(255, 255, 255, 50), None)
-            self._write(tag, card.tag, style.small, ink, _CENTRE)
+            self._write(tag, card.tag, style.small, ink, CENTRE)
             inner.adjust(0, 0, -32, 0)
         self._write(inner, card.title, style.title, ink)
 
@@ -247,7 +217,7 @@ class ScenePainter:
             return
         self._write(line, f"{card.cycles:,} cycles", self._style.body, "text")
         if card.item == slowest:
-            self._write(line, "slowest", self._style.strong, "slowest", _RIGHT)
+            self._write(line, "slowest", self._style.strong, "slowest", RIGHT)
         track.setWidth(max(4, track.width() * card.cycles / self._analysis.cycles[slowest]))
         self._rounded_rect(
             track, 2, self._theme["slowest" if card.item == slowest else "accent"], None
@@ -256,28 +226,30 @@ class ScenePainter:
     def _paint_marks(self, number: int, zoom: float) -> None:
         """Paints outlines and the problem badge, which keep their size when zoomed out."""
         card, emphasis = self._scene.cards[number], self._emphasis
-        by_node = self._scene.analysis.by_node
-        problems = by_node.get(card.item) if isinstance(card.item, int) else None
+        problem = self._scene.problems.get(number)
         if number in emphasis.selected:
             colour, width = self._theme["accent"], 2.5
         elif number in emphasis.found:
             colour, width = self._theme["slowest"], 2.5
         elif number in emphasis.near:
             colour, width = self._theme["accent"], 1.0
-        elif problems and problems[0].is_error:
+        elif problem and problem.is_error:
             colour, width = self._theme["error"], 1.5
-        elif problems:
+        elif problem:
             width = 0
         else:
             return
-        area, scale = box_rect(self._scene, number), max(1.0, 0.7 / zoom)
+        area, scale = small_rect(card, box_rect(self._scene, number)), max(1.0, 0.7 / zoom)
         if width:
             gap = (width / 2 + 1) * scale
-            radius = RADIUS if card.kind is CardKind.NODE else area.height() / 2
+            is_round = card.kind is not CardKind.NODE or card.form is Form.TAG
+            radius = area.height() / 2 if is_round else RADIUS
             outline = area.adjusted(-gap, -gap, gap, gap)
             self._rounded_rect(outline, radius + gap, None, QPen(colour, width * scale))
-        if problems:
-            self._paint_badge(problems[0], area.topRight(), scale)
+        if problem:
+            is_bead = card.form is Form.BEAD  # its text is on its right
+            corner = area.topLeft() + QPointF(-10 * scale, 5) if is_bead else area.topRight()
+            self._paint_badge(problem, corner, scale * (0.8 if card.form in _SMALL else 1))
 
     def _paint_badge(self, worst: Diagnostic, centre: QPointF, scale: float) -> None:
         """Paints a disc for an error or a triangle for a warning: colour is not the only sign."""

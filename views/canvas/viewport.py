@@ -1,23 +1,28 @@
 """The viewport: a scene in the user's arrangement, of which only the part in view is painted."""
 
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from stitchboard.model.ops.definition import Family
-from stitchboard.views.canvas.card_style import CardStyle
+from stitchboard.passes.edits.structure.context import StructureStep
+from stitchboard.views.canvas.brush import Emphasis
+from stitchboard.views.canvas.card_style import FULL_DETAIL, TITLES_ONLY, CardStyle, detail_zoom
 from stitchboard.views.canvas.geometry import Camera, as_rect, box_rect, fitting_zoom
 from stitchboard.views.canvas.hit_testing import Hit
 from stitchboard.views.canvas.legend import Legend
 from stitchboard.views.canvas.minimap import Minimap, Overview
-from stitchboard.views.canvas.painter import FULL_DETAIL, Emphasis, ScenePainter
+from stitchboard.views.canvas.navigation import Navigation
+from stitchboard.views.canvas.painter import ScenePainter
 from stitchboard.views.diagram.arrangement import Arrangement
+from stitchboard.views.diagram.blocks import Block
 from stitchboard.views.diagram.cards import CardKind, Item
-from stitchboard.views.diagram.groups import group_of, items_of, scopes_of
-from stitchboard.views.diagram.overlay import FROM_A_RUN
+from stitchboard.views.diagram.overlay import FROM_A_RUN, Overlay
+from stitchboard.views.diagram.reduction import Aid
 from stitchboard.views.diagram.scene import Scene
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets import theme
@@ -49,10 +54,12 @@ class Viewport(QWidget):
         self._found: frozenset[Item] = frozenset()
         self._emphasis = Emphasis()
         self._is_framed = False
+        self._fitted: Camera | None = None  # as `fit` left it
         self._cameras: dict[int, Camera] = {}  # by graph: where the user last looked
-        self.arrangement = Arrangement()
+        self.navigation = Navigation(state)
+        self._overlay: Overlay | None = None  # with one figure for each card
         self._automatic: Scene | None = None  # the scene in view, as the automatic layout has it
-        self._awaited: Item | None = None  # to reveal once its group is open
+        self._awaited: Callable[[], object] | None = None  # for the scene that was asked for
         self._minimap = Minimap(self)
         self._minimap.hide()
         self.legend = Legend(self)
@@ -60,8 +67,13 @@ class Viewport(QWidget):
         state.scene_changed.connect(self.take_scene)
         state.selection_changed.connect(self._refresh_emphasis)
         state.revealed.connect(self.reveal)
+        state.block_revealed.connect(self.reveal_block)
         state.overlay_changed.connect(self._recolour)
         theme.current.changed.connect(self._recolour)
+
+    @property
+    def arrangement(self) -> Arrangement:
+        return self.navigation.arrangement
 
     @property
     def middle(self) -> QPointF:
@@ -81,7 +93,13 @@ class Viewport(QWidget):
             self._cameras.clear()
         self.scene, self.hover = new, None
         if old is not None and old.graph_id == new.graph_id:
-            self._keep_anchor_still(old, new, pinned)
+            was_whole = self.visible_area.contains(self._bounds)
+            is_anchored = self._keep_block_still(old, new) or self._keep_anchor_still(
+                old, new, pinned
+            )
+            is_small = fitting_zoom(as_rect(new.bounds), self.size()) >= _READABLE_ZOOM
+            if self._starts_afresh(old, new) and (was_whole or is_small or not is_anchored):
+                self._is_framed = False
         else:
             if old is not None:
                 self._cameras[old.graph_id] = self.camera
@@ -90,21 +108,49 @@ class Viewport(QWidget):
         self._recolour()
         self._show_first_view()
 
+    def _starts_afresh(self, old: Scene, new: Scene) -> bool:
+        """Whether a scene is another picture: after a large pass, or with other aids or focus."""
+        history = self.state.history
+        is_by_hand = isinstance(history.steps[history.position], StructureStep)
+        is_other = replace(old.view, level=None) != replace(new.view, level=None)
+        return is_other or old.sideways != new.sideways or (new.is_remade and not is_by_hand)
+
     def _recolour(self) -> None:
+        had_overlay = self._overlay is not None
+        self._overlay = self.scene and self.scene.overlaid(self.state.overlay)
         self._refresh_emphasis()
         self.refresh_overview()
         state = self.state
-        if self.scene is not None and (state.overlay is not None or self.legend.isVisible()):
+        if self.scene is not None and (
+            state.overlay or (self.legend.isVisible() and not had_overlay)
+        ):
             self.show_legend()
+        else:
+            self.legend.hide()
 
     def show_legend(self) -> None:
         state = self.state
         cards = state.scene.cards if state.scene else ()
         present = {card.family for card in cards if card.kind is CardKind.NODE}
         is_stale = state.is_stale and state.measure in FROM_A_RUN
-        self.legend.describe(state.overlay, [item for item in Family if item in present], is_stale)
+        self.legend.describe(self._overlay, [item for item in Family if item in present], is_stale)
 
-    def _keep_anchor_still(self, old: Scene, new: Scene, pinned: Container[Hashable]) -> None:
+    def _keep_block_still(self, old: Scene, new: Scene) -> bool:
+        """Keeps the start of the block that was opened or closed where it is on screen."""
+        still, self.navigation.still = self.navigation.still, None
+        if still is None or not all(still[0] in scene.card_of for scene in (old, new)):
+            return False
+        was, now = (_block_rect(scene, *still) for scene in (old, new))
+        start = (lambda r: QPointF(r.left(), r.center().y())) if new.sideways else _top_middle
+        at = self.camera.to_view(start(was))
+        if not QRectF(self.rect()).contains(at):
+            at = (
+                QPointF(_EDGE, self.middle.y()) if new.sideways else QPointF(self.middle.x(), _EDGE)
+            )
+        self.camera.put(start(now), at)
+        return True
+
+    def _keep_anchor_still(self, old: Scene, new: Scene, pinned: Container[Hashable]) -> bool:
         """Keeps a card where it is on screen: one put there, a selected one, or the middle one."""
         centre, selected = self.camera.to_scene(self.middle), set(self.state.selection)
         shown = old.cards_in(self.camera.area(self.size()), _MOST_DRAWN).tolist()
@@ -128,13 +174,16 @@ class Viewport(QWidget):
                 self.camera.put(now.topLeft(), self.camera.to_view(was.topLeft()))
             else:
                 self.camera.put(now.center(), self.middle)
+        return bool(kept)
 
     def _show_first_view(self) -> None:
-        """Shows all of a small graph, or the start of a large one at a readable size, once."""
+        """Shows all of an overview or a small graph, or the start of a large one, once."""
         if self._is_framed or self.scene is None or not self.isVisible():
             return
         self._is_framed = True
-        if fitting_zoom(self._bounds, self.size()) >= _READABLE_ZOOM - 0.15:
+        is_overview = self.scene.view.aids & (Aid.BLOCKS | Aid.WRAPS) or self.scene.view.focus
+        least = TITLES_ONLY if is_overview else _READABLE_ZOOM - 0.15
+        if fitting_zoom(self._bounds, self.size()) >= least:
             self.fit()
             return
         first = box_rect(self.scene, 0)
@@ -154,7 +203,7 @@ class Viewport(QWidget):
     def refresh_overview(self) -> None:
         if self.scene is not None:
             self._bounds = as_rect(self.scene.bounds)
-            self._overview = Overview(self.scene, theme.theme(), self.state.overlay)
+            self._overview = Overview(self.scene, theme.theme(), self._overlay)
             self._minimap.show_overview(self._overview)
         self.moved()
 
@@ -178,6 +227,11 @@ class Viewport(QWidget):
     def fit(self) -> None:
         self.camera.zoom = fitting_zoom(self._bounds, self.size())
         self.centre_on(self._bounds.center())
+        self._fitted = replace(self.camera)
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.camera == self._fitted
 
     def centre_on(self, point: QPointF) -> None:
         self.camera.put(point, self.middle)
@@ -188,19 +242,48 @@ class Viewport(QWidget):
         self.camera.zoom_at(self.middle if at is None else at, max(zoom, least))
         self.moved()
 
-    def reveal(self, item: Item) -> None:
-        """Brings an item into view at a readable zoom, and first opens the group that hides it."""
-        group = self.group_holding(item)
-        if group in self.collapsed and isinstance(item, int) and group is not None:
-            name = self.state.graph_analysis.nodes[item].node.name
-            self._awaited = item
-            self.set_collapsed(self.collapsed - {group, *scopes_of(name)})
-            return
+    def reveal(self, item: Item, then: Callable[[], object] | None = None) -> None:
+        """Brings an item into view at a readable zoom, and first opens all that hides it."""
+
+        def arrive() -> None:
+            self._bring_into_view(item)
+            if then is not None:
+                then()
+
+        if self.scene is not None:
+            self._when_drawn(partial(self.navigation.uncover, [item]), arrive)
+
+    def look_at(self, item: Item, place: QPointF, zoom: float, shown: Iterable[Item]) -> None:
+        """Opens all that hides the `shown` items, and puts an item's card at a place."""
+
+        def arrive() -> None:
+            assert self.scene is not None
+            self._is_framed, self.camera.zoom = True, zoom
+            self.camera.put(box_rect(self.scene, self.scene.card_of[item]).center(), place)
+            self.moved()
+
+        self._when_drawn(partial(self.navigation.uncover, shown), arrive)
+
+    def reveal_block(self, block: Block) -> None:
+        """Brings a block into view, open or closed as it is."""
+        if self.scene is not None:
+            first = self.scene.graph.tree.items(block)[0]
+            self._when_drawn(
+                partial(self.navigation.uncover_block, block), partial(self.scroll_to, first)
+            )
+
+    def _when_drawn(self, ask: Callable[[], bool], then: Callable[[], object]) -> None:
+        self._awaited = then
+        if not ask():
+            self._awaited = None
+            then()
+
+    def _bring_into_view(self, item: Item) -> None:
         if self.scene is None or item not in self.scene.card_of:
             return
         self._is_framed = True
         area = box_rect(self.scene, self.scene.card_of[item])
-        if self.camera.zoom < FULL_DETAIL:
+        if self.camera.zoom < detail_zoom(self.scene):
             self.camera.zoom = _READABLE_ZOOM
         elif self.visible_area.contains(area):
             return
@@ -219,10 +302,19 @@ class Viewport(QWidget):
             return {places[item] for item in items if item in places}
 
         selection = set(self.state.selection)
-        own_cards = {n for n in shown(selection) if not selection.isdisjoint(items_of(cards[n]))}
-        self._emphasis = Emphasis(
-            own_cards, found=shown(self._found), tensors=selection, overlay=self.state.overlay
+        if len(selection) > len(cards):  # as when a large block is selected
+            own_cards = {n for n, card in enumerate(cards) if card.item in selection}
+        else:
+            own_cards = {n for n in shown(selection) if not selection.isdisjoint(cards[n].holds)}
+        around = (
+            self.navigation.open_around(self.state.selection) if self.scene.outline.frames else []
         )
+        whole = {block for block, held in around if len(held) == len(selection)}
+        frames = {n for n, frame in enumerate(self.scene.outline.frames) if frame.block in whole}
+        self._emphasis = Emphasis(
+            () if frames else own_cards, found=shown(self._found), tensors=selection,
+            overlay=self._overlay, frames=frames,
+        )  # fmt: skip
         self.update()
 
     def _with_hover(self, scene: Scene) -> Emphasis:
@@ -230,6 +322,8 @@ class Viewport(QWidget):
             return self._emphasis
         if self.hover.wire is not None:
             return replace(self._emphasis, wires={self.hover.wire})
+        if self.hover.frame is not None:
+            return self._emphasis
         if self.hover.card is None:
             return replace(self._emphasis, tensors={*self.state.selection, self.hover.item})
         wires = scene.wires_of(self.hover.card)
@@ -267,7 +361,9 @@ class Viewport(QWidget):
             painter.drawRect(self.band)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        if self._is_framed and event.oldSize().isValid():  # the flow stays in the middle
+        if self.is_fitted and self.scene is not None and self.scene.wires.layout.breaks:
+            self.fit()
+        elif self._is_framed and event.oldSize().isValid():  # the flow stays in the middle
             grown = event.size() - event.oldSize()
             sideways = self.scene is not None and self.scene.sideways
             self.camera.pan(
@@ -277,13 +373,13 @@ class Viewport(QWidget):
         self.moved()
 
     def _keep_selection_in_view(self, old_size: QSize) -> None:
-        """Reveals the selected node if a growing panel has covered it."""
+        """Pans to the selected node if a growing panel has covered it."""
         scene, selection = self.scene, self.state.selection
         if scene is None or len(selection) != 1 or self.height() >= old_size.height():
             return
         was_in_view = scene.cards_in(self.camera.area(old_size)).tolist()
         if scene.card_of.get(selection[0]) in was_in_view and self.camera.zoom >= FULL_DETAIL:
-            self.reveal(selection[0])
+            self.scroll_to(selection[0])
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show_first_view()
@@ -291,38 +387,20 @@ class Viewport(QWidget):
     def take_scene(self) -> None:
         automatic = self.state.scene
         assert automatic is not None
-        if automatic.collapsed != self.collapsed_in(automatic.graph_id):
-            self.state.graph_requested.emit()
-            return
+        has_more_to_store = self.navigation.take(automatic)
         self.arrangement.carry_over(self._automatic, automatic)
         self._automatic = automatic
         self.show_scene(self.arrangement.apply(automatic), self.arrangement.pins_of(automatic))
+        if has_more_to_store:
+            self.arranged.emit()
         if self._awaited is not None:
-            item, self._awaited = self._awaited, None
-            self.reveal(item)
-
-    def collapsed_in(self, graph_id: int) -> frozenset[str]:
-        return self.arrangement.collapsed.get(graph_id, frozenset())
-
-    @property
-    def collapsed(self) -> frozenset[str]:
-        return self.collapsed_in(self.state.graph_id)
-
-    def set_collapsed(self, scopes: Iterable[str]) -> None:
-        self.arrangement.collapsed[self.state.graph_id] = frozenset(scopes)
-        self.state.graph_requested.emit()
-        self.arranged.emit()
-
-    def group_holding(self, item: Item) -> str | None:
-        """The collapsed group in which a node is hidden."""
-        scene = self.scene
-        if scene is None or isinstance(item, str) or item not in scene.card_of:
-            return None
-        return group_of(scene.cards[scene.card_of[item]])
+            then, self._awaited = self._awaited, None
+            then()
 
     def scroll_to(self, item: Item) -> None:
         """Pans just far enough to show the item's card, and leaves the zoom alone."""
-        assert self.scene is not None
+        if self.scene is None or item not in self.scene.card_of:
+            return
         margin = 24 / self.camera.zoom
         box = box_rect(self.scene, self.scene.card_of[item])
         view = as_rect(self.camera.area(self.size(), -margin))
@@ -342,7 +420,9 @@ class Viewport(QWidget):
     def put(self, items: list[Item], at: QPointF) -> None:
         """Moves these cards together, so that the first lies at a point in the view."""
         assert self._automatic is not None
-        numbers = [self._automatic.card_of[item] for item in items]
+        numbers = [self._automatic.card_of[i] for i in items if i in self._automatic.card_of]
+        if not numbers:
+            return
         by = self.camera.to_scene(at) - box_rect(self._automatic, numbers[0]).center()
         self.arrangement.pin(self._automatic, numbers, (by.x(), by.y()))
         self.apply_arrangement()
@@ -353,8 +433,30 @@ class Viewport(QWidget):
             self.refresh_overview()
             self.arranged.emit()
 
+    def show_overview(self) -> None:
+        self.navigation.show_overview()
+        self.arranged.emit()
+
+    def show_every_node(self) -> None:
+        self.navigation.show_every_node()
+        self.arranged.emit()
+
     def tidy(self) -> None:
         if self._automatic is not None:
-            self.arrangement.pins_of(self._automatic).clear()
+            self.arrangement.tidy(self._automatic)
             self.show_scene(self._automatic)
             self.arranged.emit()
+            if self._automatic.wires.layout.breaks or self._automatic.outline.frames:
+                self.navigation.wrap_anew()
+
+
+def _top_middle(area: QRectF) -> QPointF:
+    return QPointF(area.center().x(), area.top())
+
+
+def _block_rect(scene: Scene, item: Item, key: str) -> QRectF:
+    """The frame of the block with this key, or else the card of an item in it."""
+    for piece in scene.frame_boxes:
+        if scene.outline.frames[piece.frame].block.key == key:
+            return as_rect(piece.box)
+    return box_rect(scene, scene.card_of[item])

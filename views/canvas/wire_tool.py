@@ -7,15 +7,16 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
 from stitchboard.model.support.wording import printable
+from stitchboard.views.canvas.card_style import FULL_DETAIL
 from stitchboard.views.canvas.geometry import area_around, wire_path
-from stitchboard.views.canvas.painter import FULL_DETAIL
 from stitchboard.views.canvas.viewport import Viewport
-from stitchboard.views.diagram.cards import CardKind
+from stitchboard.views.diagram.cards import CardKind, Form
 from stitchboard.views.diagram.ports import ConnectionPreview, ConnectionVerdict, Port, ports_of
 from stitchboard.views.diagram.scene import Scene, Wire
 from stitchboard.views.widgets.theme import font, theme
 
 _GRIP, _SNAP = 10.0, 16.0  # pixels: how near a press, and a drop, must come to a port
+_INSIDE = 2.0
 _RADIUS, _LIT_RADIUS = 4.0, 6.0
 _MOST_SELECTED = 4  # more selected cards than this show no ports
 _NOTE_WIDTH = 300
@@ -59,6 +60,9 @@ class WireTool:
 
         near = (port for n in self._cards_near(position, 3 * reach) for port in self.ports(n))
         ports = [port for port in near if self._is_offered(port) and distance(port) <= reach]
+        if self.preview is None and (scene := self._scene):  # or a bead would be all ports
+            under = self._cards_near(position, -_INSIDE)
+            ports = [] if any(scene.cards[n].form is not Form.CARD for n in under) else ports
         return min(ports, key=distance, default=None)
 
     def _is_offered(self, port: Port) -> bool:

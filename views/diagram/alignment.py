@@ -5,19 +5,15 @@ bands, and a band that would start too far from the axis is brought back to it.
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stitchboard.model.support.progress import paced
-from stitchboard.views.diagram.layered_graph import (
-    Floats,
-    LayeredGraph,
-    Numbers,
-    group_starts,
-    grouped,
-)
+from stitchboard.views.diagram.boxes import Floats, Numbers
+from stitchboard.views.diagram.layered_graph import LayeredGraph, group_starts, grouped
 
 CARD_GAP, WIRE_GAP = 28.0, 22.0
 _BAND_ROWS = 32  # a band ends at the narrowest place within one to two times this
@@ -27,12 +23,14 @@ _ROUNDS = 6
 Sides = list[list[tuple[int, float]]]  # by column: its neighbours on one side, and how far apart
 
 
-def align(graph: LayeredGraph, slot: Numbers, card_breadths: Floats) -> Floats:
-    """The centre of each vertex."""
+def align(
+    graph: LayeredGraph, slot: Numbers, card_breadths: Floats, breaks: Sequence[int] = ()
+) -> Floats:
+    """The centre of each vertex. No column runs on past a row of `breaks`."""
     starts = group_starts(graph.row_of, graph.row_count)
     place = starts[graph.row_of] + slot  # in reading order, through all rows
     in_order = np.argsort(place)
-    bands = _bands(np.diff(starts).tolist())
+    bands = sorted({*_bands(np.diff(starts).tolist()), *breaks})
     inside = ~np.isin(graph.row_of[graph.lower], bands)  # by edge
     column = _columns(graph, place, inside)
     breadth = np.concatenate([card_breadths, np.zeros(len(slot) - graph.card_count)])

@@ -1,4 +1,8 @@
-"""The user's pinned cards and collapsed groups, and their file in the user's data folder."""
+"""The user's pinned cards and choice of every node, and their file in the user's data folder.
+
+Among every node, a pin is a place. In the overview, where each level has its own layout, what
+lasts is how far a card was moved.
+"""
 
 import hashlib
 import json
@@ -23,19 +27,32 @@ from stitchboard.views.diagram.scene import Scene
 Pins = dict[Hashable, Point]  # by card key: its top left corner
 _ATTACHED = (CardKind.LOOSE, CardKind.STUB)  # these go along with their node
 _MOST_TRACKED_PINS = 200  # that other cards make way for, and that follow their neighbours
-FORMAT, VERSION = "stitchboard-layout", 1
+FORMAT, VERSION = "stitchboard-layout", 2
 _FLOWS = {"down": False, "right": True}
 _FARTHEST = 1e8
 
 
 class Arrangement:
     def __init__(self) -> None:
+        self.plain: set[int] = set()  # the graphs of which every node is drawn
+        self.collapsed: dict[int, frozenset[str]] = {}  # by graph: the closed blocks of those
         self.pins: dict[tuple[int, bool], Pins] = {}  # by graph, and whether it flows sideways
-        self.collapsed: dict[int, frozenset[str]] = {}  # by graph
+        self.moves: dict[tuple[int, bool], Pins] = {}  # the same for the overview, as offsets
+        self._overview_pins: dict[tuple[int, bool], Pins] = {}
         self._seen: set[Hashable] = set()
 
     def pins_of(self, scene: Scene) -> Pins:
-        return self.pins.setdefault((scene.graph_id, scene.sideways), {})
+        pins = self._overview_pins if scene.view.aids else self.pins
+        return pins.setdefault((scene.graph_id, scene.sideways), {})
+
+    def _moves_of(self, scene: Scene) -> Pins:
+        return (
+            self.moves.setdefault((scene.graph_id, scene.sideways), {}) if scene.view.aids else {}
+        )
+
+    def tidy(self, scene: Scene) -> None:
+        self.pins_of(scene).clear()
+        self._moves_of(scene).clear()
 
     def pin(self, scene: Scene, numbers: Iterable[int], by: Point = (0, 0)) -> None:
         pins = self.pins_of(scene)
@@ -60,7 +77,10 @@ class Arrangement:
 
     def apply(self, automatic: Scene) -> Scene:
         """The scene to show. Cards that a pinned one would cover make way."""
-        pinned = self._offsets(automatic)
+        pinned, moves = self._offsets(automatic), self._moves_of(automatic)
+        for card in automatic.cards if moves else ():
+            moves.pop(card.key, None)
+        moves.update((automatic.cards[number].key, by) for number, by in pinned.items())
         if not pinned:
             return automatic
         offsets, boxes = self.with_attached(automatic, pinned), automatic.boxes.copy()
@@ -75,16 +95,26 @@ class Arrangement:
 
     def carry_over(self, old: Scene | None, new: Scene) -> None:
         """Adapts the pins to a new automatic layout. Call it for each, with the one before."""
-        if old is not None and old.boxes is new.boxes:
+        if old is not None and old.boxes is new.boxes and old.view.aids == new.view.aids:
             return
         if old is not None and old.card_of is new.card_of and not self.pins_of(new):
             return  # the same cards
         is_same = old is not None and (old.graph_id, old.sideways) == (new.graph_id, new.sideways)
-        if old is not None and is_same and self.pins_of(new):
+        is_edit = old is not None and is_same and old.analysis.model is not new.analysis.model
+        if new.view.aids and not is_edit:
+            self._pin_by_moves(new)
+        elif old is not None and is_same and old.view.aids == new.view.aids and self.pins_of(new):
             self._follow_renames(old, new)
             self._follow_neighbours(old, new)
             self._place_new_cards(new)
         self._seen.update([card.key for card in new.cards])
+
+    def _pin_by_moves(self, new: Scene) -> None:
+        self.pins_of(new).clear()
+        moves = self._moves_of(new)
+        for number, card in enumerate(new.cards) if moves else ():
+            if card.key in moves:
+                self.pin(new, [number], moves[card.key])
 
     def _follow_renames(self, old: Scene, new: Scene) -> None:
         pins = self.pins_of(new)
@@ -163,13 +193,22 @@ def _stored_key(scope: Scope, key: Hashable) -> str | None:
     return None if place is None else f"node:{scope.label(scope.graph.nodes[place])}"
 
 
+def _stored_pins(arrangement: Arrangement, graph_id: int) -> dict[str, Pins]:
+    """A graph's pins and moves, by their names in the file."""
+    return {
+        prefix + flow: kept.setdefault((graph_id, sideways), {})
+        for prefix, kept in (("", arrangement.pins), ("moved_", arrangement.moves))
+        for flow, sideways in _FLOWS.items()
+    }
+
+
 def write_arrangement(arrangement: Arrangement, model: Model, model_path: Path) -> None:
     """Stores an arrangement under the names in `model`, which must be the saved snapshot."""
     graphs: dict[str, dict[str, object]] = {}
     for graph_id, scope in model.scopes.items():
         entry: dict[str, object] = {"collapsed": sorted(arrangement.collapsed.get(graph_id, ()))}
-        for flow, sideways in _FLOWS.items():
-            pins = arrangement.pins.get((graph_id, sideways), {})
+        entry["every_node"] = graph_id in arrangement.plain
+        for flow, pins in _stored_pins(arrangement, graph_id).items():
             named = ((_stored_key(scope, key), corner) for key, corner in pins.items())
             entry[flow] = {name: [round(x, 1), round(y, 1)] for name, (x, y) in named if name}
         if any(entry.values()):
@@ -196,7 +235,7 @@ def read_arrangement(model: Model, model_path: Path) -> Arrangement:
     except UnreadableFile:
         return arrangement
     match document:
-        case {"format": form, "version": 1, "graphs": dict(graphs)} if form == FORMAT:
+        case {"format": form, "version": 1 | 2, "graphs": dict(graphs)} if form == FORMAT:
             for scope in model.scopes.values():
                 if isinstance(entry := graphs.get(scope.prefix), dict):
                     _read_graph(arrangement, scope, entry)
@@ -208,8 +247,7 @@ def _read_graph(arrangement: Arrangement, scope: Scope, entry: dict[str, Any]) -
     if isinstance(collapsed := entry.get("collapsed"), list) and collapsed:
         arrangement.collapsed[graph.id] = frozenset(map(str, collapsed))
     ids = {scope.label(node): node.id for node in reversed(graph.nodes)}
-    for flow, sideways in _FLOWS.items():
-        pins = arrangement.pins.setdefault((graph.id, sideways), {})
+    for flow, pins in _stored_pins(arrangement, graph.id).items():
         for name, corner in entry[flow].items() if isinstance(entry.get(flow), dict) else ():
             kind, _, label = name.partition(":")
             match corner:
@@ -217,3 +255,7 @@ def _read_graph(arrangement: Arrangement, scope: Scope, entry: dict[str, Any]) -
                     abs(x) < _FARTHEST and abs(y) < _FARTHEST and (kind != "node" or label in ids)
                 ):
                     pins[ids[label] if kind == "node" else (kind, label)] = (x, y)
+    # Version 1 knew no overview, so its places are those among every node.
+    is_arranged = any(arrangement.pins[graph.id, sideways] for sideways in _FLOWS.values())
+    if entry.get("every_node", is_arranged or graph.id in arrangement.collapsed) is True:
+        arrangement.plain.add(graph.id)

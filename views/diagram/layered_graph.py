@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stitchboard.model.support.progress import paced
+from stitchboard.views.diagram.boxes import Floats, Numbers
 from stitchboard.views.diagram.outline import Outline
 
-Numbers = NDArray[np.intp]
-Floats = NDArray[np.float64]
 _SWEEPS = 3
 _FURTHEST = 64  # wires further apart than this are not tested for a crossing
 

@@ -12,7 +12,6 @@ from stitchboard.passes.analysis.evaluation import Evaluator
 from stitchboard.passes.edits.structure.connections import cycle_reason
 from stitchboard.passes.edits.structure.signatures import signature_of
 from stitchboard.views.diagram.cards import CardKind
-from stitchboard.views.diagram.groups import group_of
 from stitchboard.views.diagram.layout import Point
 from stitchboard.views.diagram.scene import Scene
 
@@ -47,7 +46,7 @@ def all_ends(graph: Graph, tensor: str) -> WireEnds:
 def wire_ends(scene: Scene, number: int) -> WireEnds:
     wire = scene.wires[number]
     target, every = scene.cards[wire.target], all_ends(scene.scope.graph, wire.tensor)
-    reached = set(target.leads_to or (target.item,))
+    reached = set(target.leads_to or target.selects)
     readers = tuple(key for key in every.readers if key in reached)
     return WireEnds(wire.tensor, readers, every.to_output and wire.tensor in reached)
 
@@ -55,7 +54,7 @@ def wire_ends(scene: Scene, number: int) -> WireEnds:
 def ports_of(scene: Scene, number: int) -> list[Port]:
     """A card's ports. A wired one lies where its wire ends, and the others in the room left."""
     card, scope = scene.cards[number], scene.scope
-    if card.kind is CardKind.STUB or group_of(card) is not None:
+    if card.kind is CardKind.STUB or len(card.selects) > 1:
         return []
     if isinstance(card.item, str):
         is_output = card.kind is CardKind.INPUT

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, compress
 from operator import is_not
 from typing import NamedTuple
@@ -12,25 +13,37 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ir.records import Scope
 from stitchboard.model.support.cached_property import cached
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis, GraphAnalysis
-from stitchboard.views.diagram.boxes import Area, Boxes, BoxIndex
-from stitchboard.views.diagram.cards import Card, CardKind, CardMaker, Item
-from stitchboard.views.diagram.groups import Link
+from stitchboard.views.diagram.blocks import Block
+from stitchboard.views.diagram.boxes import Area, Boxes, BoxIndex, Floats
+from stitchboard.views.diagram.cards import Card, CardKind, Form, Item
+from stitchboard.views.diagram.frames import FrameBox, frame_boxes, invaded
 from stitchboard.views.diagram.layout import (
     LABEL_HEIGHT,
     LABEL_WIDTH,
     WIRE_MARGIN,
     Layout,
     Point,
-    lay_out,
+    plan_layout,
 )
-from stitchboard.views.diagram.outline import build_outline
+from stitchboard.views.diagram.level_choice import carried_over, is_remade, overview
+from stitchboard.views.diagram.levels import EVERY_NODE, Level, View
+from stitchboard.views.diagram.marks import mark_of
+from stitchboard.views.diagram.outline import Outline, build_outline
+from stitchboard.views.diagram.overlay import Overlay
+from stitchboard.views.diagram.reduced_graph import ReducedGraph
+from stitchboard.views.diagram.reduction import Aid
+from stitchboard.views.diagram.shown import Frame, Shown
+from stitchboard.views.diagram.wiring import Link
 
 CardSizer = Callable[[Card], Point]
 _NEAR_ROWS = 60.0  # a card this far up or down the flow still counts as beside another
+_SIDEWAYS_BEAD = (76, 44)  # its text is above it
+_MOST_FOLLOWED = 200  # of a block's nodes, to find its first row
 _LONGEST_LABEL = 26
 _LONGEST_STREAM_LABEL = 32  # its spaces and dots are narrow
 _LONG_SYMBOL = re.compile(r"\b([a-z]{5}(?=_)|[a-z]{3})\w{4,}(?=[×* ])")  # sequence_length: seq
@@ -117,16 +130,73 @@ def wire_label(found: GraphAnalysis, tensor: str) -> WireLabel:
 
 @dataclass(frozen=True)
 class Scene:
-    analysis: Analysis
-    graph_id: int
+    graph: ReducedGraph = field(repr=False)
+    view: View  # with the level that it has
     sideways: bool
     cards: list[Card]
     boxes: Boxes
     wires: Wires
     wire_boxes: Boxes
-    card_of: dict[Item, int]  # where each node and tensor is shown
-    maker: CardMaker = field(repr=False)
-    collapsed: frozenset[str] = frozenset()  # the name scopes drawn as one card
+    card_of: Mapping[Item, int]  # where each node and tensor is shown; a focus leaves some out
+    outline: Outline = field(repr=False)
+    is_remade: bool = False  # so much changed since the scene before that this one starts afresh
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.graph.analysis
+
+    @property
+    def graph_id(self) -> int:
+        return self.graph.graph_id
+
+    @property
+    def level(self) -> Level:
+        return self.view.level or Level()
+
+    @cached
+    def frame_boxes(self) -> list[FrameBox]:
+        layout = self.wires.layout
+        extents = layout.framed_extents(self.boxes) if self.outline.frames else self.boxes
+        return frame_boxes(self.outline, extents, layout.column_of)
+
+    @cached
+    def problems(self) -> dict[int, Diagnostic]:
+        """The worst problem of each card's nodes."""
+        found = ((self.card_of.get(d.node or 0), d) for d in reversed(self.analysis.diagnostics))
+        return {number: problem for number, problem in found if number is not None}
+
+    def block_of(self, items: tuple[Item, ...]) -> Block | None:
+        """The block that holds just these items; or the one that stands for theirs in a run."""
+        if len(items) < 2:
+            return None
+        card = self.cards[self.card_of[items[0]]] if items[0] in self.card_of else None
+        if card and card.form is Form.BLOCK and card.leads_to == items:
+            return self.graph.tree.blocks[card.block]
+        around = self.outline.frames_around(self.card_of[items[0]]) if card else ()
+        for frame in (self.outline.frames[number] for number in around):
+            is_as_many = self.graph.tree.size(frame.block) <= len(items) and len(frame.shifts) > 1
+            if is_as_many and self.held_by(frame) == items:
+                return frame.block
+        return self.graph.tree.block_of(items)
+
+    def held_by(self, frame: Frame) -> tuple[Item, ...]:
+        return tuple(chain(*(self.graph.tree.items(frame.block, shift) for shift in frame.shifts)))
+
+    def overlaid(self, overlay: Overlay | None) -> Overlay | None:
+        """The overlay with one figure for each card, under its item."""
+        if overlay is None:
+            return None
+        is_folded, vertex_of = self.graph.reduction.is_folded, self.graph.wiring.vertex_of
+        # A side computation adds to a sum and counts as a change, but is never the worst node.
+        counts_sides = overlay.amounts is not None or overlay.ends is None
+        groups = {
+            int(card.item): [
+                int(i) for i in card.holds if counts_sides or not is_folded[vertex_of[i]]
+            ]
+            for card in self.cards
+            if card.kind is CardKind.NODE and (card.leads_to or card.folded)
+        }
+        return overlay.combined(groups)
 
     @property
     def scope(self) -> Scope:
@@ -152,6 +222,10 @@ class Scene:
         if not self.cards:
             return 0, 0, 1, 1
         sides = [np.concatenate([self.boxes[:, n], self.wire_boxes[:, n]]) for n in range(4)]
+        if framed := [piece.box for piece in self.frame_boxes]:
+            sides = [
+                np.append(side, more) for side, more in zip(sides, np.array(framed).T, strict=True)
+            ]
         left, top, right, bottom = sides
         return float(left.min()), float(top.min()), float(right.max()), float(bottom.max())
 
@@ -165,7 +239,7 @@ class Scene:
 
     def index_boxes(self) -> None:
         """Builds the bounds and indexes, which would otherwise be built while the window paints."""
-        _ = self.bounds, self._card_index, self._wire_index
+        _ = self.bounds, self._card_index, self._wire_index, self.problems
 
     def cards_in(self, area: Area, about: int | None = None) -> NDArray[np.intp]:
         return self._card_index.within(area, about)
@@ -197,79 +271,153 @@ def build_scene(
     measure: CardSizer,
     progress: Progress,
     previous: Scene | None = None,
-    collapsed: frozenset[str] = frozenset(),
+    view: View = EVERY_NODE,
 ) -> Scene:
-    view = (graph_id, sideways, collapsed)
-    if previous and (previous.graph_id, previous.sideways, previous.collapsed) != view:
-        previous = None
-    if previous and (scene := _updated_scene(previous, analysis, measure)):
-        return scene
-    maker = CardMaker(previous.maker if previous else None)
-    outline = build_outline(analysis, graph_id, progress, maker, collapsed)
-    sizes = np.fromiter(chain.from_iterable(map(measure, outline.cards)), float).reshape(-1, 2)
-    last = previous.wires.layout.plan if previous else None
-    layout = lay_out(outline, sizes, sideways, progress, last)
-    boxes = layout.boxes
-    if previous and np.array_equal(previous.boxes, boxes):
-        is_same = [card.key for card in previous.cards] == [card.key for card in outline.cards]
-        boxes = previous.boxes if is_same else boxes  # which tells the canvas that nothing moved
-    wires, places = Wires(outline.links, layout), _places(analysis, graph_id, outline.cards)
-    return Scene(
-        analysis, graph_id, sideways, outline.cards, boxes, wires, layout.wire_boxes, places, maker,
-        collapsed,
-    )  # fmt: skip
+    """The scene of a view. Its level speaks of the blocks of `previous`, if there is one."""
+    previous = previous if previous and previous.graph_id == graph_id else None
+    graph, changed = _reduced(analysis, graph_id, view.aids, previous)
+    is_alike = previous is not None and (previous.sideways, previous.view) == (sideways, view)
+    if previous and is_alike and changed is not None:
+        updated = _updated_scene(previous, graph, changed, measure)
+        if updated is not None:
+            return updated
+    progress.report("Drawing")
+    is_new = previous is not None and changed is None and is_remade(previous.graph, graph)
+    level = view.level
+    if Aid.BLOCKS in view.aids or (level and level.toggled):
+        graph.find_blocks(progress)
+    if is_new and Aid.BLOCKS in view.aids:
+        level = None
+    elif level and previous and changed is None:
+        level = carried_over(level, previous.graph, graph)
+    if view.focus and all(graph.head_of(item) < 0 for item in view.focus.items):
+        view = replace(view, focus=None)
+    draw = partial(_draw, graph, sideways, measure, progress)
+    if level is None and Aid.BLOCKS in view.aids:
+        scene = overview(
+            graph, lambda level: draw(replace(view, level=level, focus=None)), progress
+        )
+        scene = draw(replace(view, level=scene.view.level)) if view.focus else scene
+    else:
+        scene = draw(replace(view, level=level or Level()), None if is_new else previous)
+    return replace(scene, is_remade=is_new) if is_new else scene
 
 
-def _updated_scene(scene: Scene, analysis: Analysis, measure: CardSizer) -> Scene | None:
-    """The scene with only the affected cards remade, or None unless only attributes changed."""
+def _reduced(
+    analysis: Analysis, graph_id: int, aids: Aid, previous: Scene | None
+) -> tuple[ReducedGraph, list[int] | None]:
+    """The graph; and the nodes with new results, if its units and blocks are as they were."""
+    if previous and previous.graph.aids == aids:
+        changed = _new_results(previous, analysis)
+        if changed is not None:
+            is_same = previous.analysis is analysis
+            return previous.graph if is_same else previous.graph.revised(analysis, changed), changed
+    return ReducedGraph(analysis, graph_id, aids, previous.graph if previous else None), None
+
+
+def _new_results(scene: Scene, analysis: Analysis) -> list[int] | None:
+    """The nodes with new results, or None unless only attributes changed, and no unit by that."""
     old, new = scene.analysis.graphs[scene.graph_id], analysis.graphs[scene.graph_id]
-    scope = analysis.model.scopes[scene.graph_id]
-    if (
-        scene.collapsed
-        or scope.parent
-        or scope.graph.index.attribute_changes_since(scene.scope.graph.index) is None
-    ):
+    if old is new and scene.analysis.diagnostics == analysis.diagnostics:
+        return []
+    scope, reduction = analysis.model.scopes[scene.graph_id], scene.graph.reduction
+    edited = scope.graph.index.attribute_changes_since(scene.scope.graph.index)
+    if scope.parent or edited is None:
         return None
-    for key in scene.analysis.by_node.keys() ^ analysis.by_node.keys():
-        if key in new.nodes and new.nodes[key].node.op_type == "Constant":
+    for key, _ in _severities(scene.analysis) ^ _severities(analysis):
+        if key in new.nodes and (
+            key in reduction.sensitive or new.nodes[key].node.op_type == "Constant"
+        ):
             return None  # one with a problem gets a card of its own
-    cards, layout, maker = list(scene.cards), scene.wires.layout, scene.maker.fork()
+    for before, after in ((old.nodes[node.id], new.nodes[node.id]) for node in edited):
+        is_equal = mark_of(before) == mark_of(after)
+        if not is_equal or type(before.evaluation.op) is not type(after.evaluation.op):
+            return None
+    return list(compress(new.nodes, map(is_not, new.nodes.values(), old.nodes.values())))
+
+
+def _severities(analysis: Analysis) -> set[tuple[int, bool]]:
+    return {(key, problems[0].is_error) for key, problems in analysis.by_node.items()}
+
+
+def _sizes(cards: Sequence[Card], measure: CardSizer, sideways: bool) -> Floats:
+    sizes = np.fromiter(chain.from_iterable(map(measure, cards)), float).reshape(-1, 2)
+    if sideways:
+        sizes[[card.form is Form.BEAD for card in cards]] = _SIDEWAYS_BEAD
+    return sizes
+
+
+def _draw(
+    graph: ReducedGraph,
+    sideways: bool,
+    measure: CardSizer,
+    progress: Progress,
+    view: View,
+    previous: Scene | None = None,
+) -> Scene:
+    shown, apart = Shown(graph, view.level or Level(), view.focus), set[int]()
+    last = previous.wires.layout.unwrapped if previous else None
+    while True:
+        progress.report("Laying out")
+        outline = build_outline(graph, shown, apart)
+        sizes = _sizes(outline.cards, measure, sideways)
+        plan = plan_layout(outline, sizes, sideways, progress, last)
+        kept = _kept_breaks(previous, view, sideways, outline, shown.card_of)
+        layout = Layout(plan, sizes, Aid.WRAPS in view.aids, kept)
+        boxes = layout.boxes
+        if previous and np.array_equal(previous.boxes, boxes):
+            is_same = [card.key for card in previous.cards] == [card.key for card in outline.cards]
+            boxes = previous.boxes if is_same else boxes  # so the canvas knows that nothing moved
+        wires = Wires(outline.links, layout)
+        scene = Scene(
+            graph, view, sideways, outline.cards, boxes, wires, layout.wire_boxes, shown.card_of,
+            outline,
+        )  # fmt: skip
+        crowded = invaded(outline, boxes, scene.frame_boxes) - apart if outline.frames else None
+        if not crowded:
+            return scene
+        apart |= crowded
+
+
+def _kept_breaks(
+    old: Scene | None, view: View, sideways: bool, outline: Outline, card_of: Mapping[Item, int]
+) -> list[int] | None:
+    """The rows that now hold what began each column, so that no card changes its column."""
+    if old is None or old.sideways != sideways or replace(view, level=old.view.level) != old.view:
+        return None
+    breaks, firsts = set(old.wires.layout.breaks), dict[int, int]()
+    numbers = {card.key: number for number, card in enumerate(outline.cards)} if breaks else {}
+    for card, row in zip(old.cards, old.outline.rows, strict=True) if breaks else ():
+        if row in breaks:
+            held = [] if card.kind is CardKind.STUB else card.holds[:_MOST_FOLLOWED]
+            now = [numbers[card.key]] if card.key in numbers else []
+            for number in (*now, *(card_of[item] for item in held if item in card_of)):
+                firsts[row] = min(firsts.get(row, outline.rows[number]), outline.rows[number])
+    return list(firsts.values())
+
+
+def _updated_scene(
+    scene: Scene, graph: ReducedGraph, changed: list[int], measure: CardSizer
+) -> Scene | None:
+    """The scene with only the affected cards remade, or None if that will not do."""
+    cards, layout = list(scene.cards), scene.wires.layout
+    numbers = sorted({scene.card_of[key] for key in changed if key in scene.card_of})
+    if any(cards[number].leads_to for number in numbers):
+        return None
+    for number in numbers:
+        cards[number] = graph.card(
+            graph.wiring.vertex_of[cards[number].item], bool(cards[number].folded)
+        )
     sizes, across = layout.sizes.copy(), int(scene.sideways)
-    for result in compress(new.nodes.values(), map(is_not, new.nodes.values(), old.nodes.values())):
-        number = scene.card_of.get(result.node.id)
-        if number is not None and cards[number].key == result.node.id:
-            cards[number] = maker.card(analysis.model, result.node, result, cards[number].subtitle)
-            sizes[number] = measure(cards[number])
+    sizes[numbers] = _sizes([cards[number] for number in numbers], measure, scene.sideways)
+    scene = replace(scene, graph=graph, cards=cards, is_remade=False)
     if np.array_equal(sizes, layout.sizes):
-        return replace(scene, analysis=analysis, cards=cards)
+        return scene
     if not np.array_equal(sizes[:, across], layout.sizes[:, across]):
         return None
-    layout = Layout(layout.plan, sizes)
+    layout = Layout(layout.unwrapped, sizes, layout.wraps, layout.breaks)
     wires = Wires(scene.wires.links, layout)
-    return replace(
-        scene, analysis=analysis, cards=cards, boxes=layout.boxes, wires=wires,
-        wire_boxes=layout.wire_boxes,
-    )  # fmt: skip
-
-
-def _places(analysis: Analysis, graph_id: int, cards: list[Card]) -> dict[Item, int]:
-    """The card of each item: a tensor's port or producer, or a constant's first reader."""
-    index = analysis.model.scopes[graph_id].graph.index
-    places: dict[Item, int] = {}
-    for number, card in enumerate(cards):
-        if card.kind is not CardKind.STUB:
-            places.setdefault(card.item, number)
-            if card.leads_to:
-                places.update(dict.fromkeys(card.leads_to, number))
-    for name, node in index.producer.items():
-        if node.id in places:
-            places.setdefault(name, places[node.id])
-    for name, readers in index.consumers.items():
-        if name not in places and readers[0].id in places:
-            places[name] = places[readers[0].id]
-            if name in index.producer:
-                places[index.producer[name].id] = places[name]
-    return places
+    return replace(scene, boxes=layout.boxes, wires=wires, wire_boxes=layout.wire_boxes)
 
 
 def nearest_card(scene: Scene, point: Point) -> int | None:
@@ -307,4 +455,4 @@ def _wired(scene: Scene, start: int, item: Item, is_forward: bool) -> list[int]:
         and (wire.tensor == item or not is_wire)
     ]
     items = (i for end in ends for i in (end.leads_to if end.kind is CardKind.STUB else [end.item]))
-    return [scene.card_of[found] for found in items]
+    return [scene.card_of[found] for found in items if found in scene.card_of]

@@ -16,7 +16,9 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.structure import Change, Difference, compare_structure
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.diagram.changes import changes_overlay, merged_analysis
+from stitchboard.views.diagram.levels import View
 from stitchboard.views.diagram.overlay import Overlay
+from stitchboard.views.diagram.reduction import Aid
 from stitchboard.views.diagram.scene import Scene, build_scene
 from stitchboard.views.dialogs.form import Dialog
 from stitchboard.views.document.view import DocumentView
@@ -62,19 +64,34 @@ class Changes:
 
     @classmethod
     def between(
-        cls, before: Analysis, after: Analysis, step: Step, sideways: bool, progress: Progress
+        cls,
+        before: Analysis,
+        after: Analysis,
+        step: Step,
+        sideways: bool,
+        aids: Aid,
+        progress: Progress,
     ) -> "Changes":
         """Compares two analyses and lays out the result. It is slow: call it in the background."""
         difference = compare_structure(before, after, with_records=True)
-        return cls.drawn(difference, after, step, sideways, progress)
+        return cls.drawn(difference, after, step, sideways, aids, progress)
 
     @classmethod
     def drawn(
-        cls, difference: Difference, after: Analysis, step: Step, sideways: bool, progress: Progress
+        cls,
+        difference: Difference,
+        after: Analysis,
+        step: Step,
+        sideways: bool,
+        aids: Aid,
+        progress: Progress,
     ) -> "Changes":
         both = merged_analysis(after, difference)
         both.main.summed_up()
-        scene = build_scene(both, both.model.graph.id, sideways, CardStyle.measure, progress)
+        scene = build_scene(
+            both, both.model.graph.id, sideways, CardStyle.measure, progress, None, View(aids)
+        )
+        scene.graph.find_blocks(progress)
         listed = [
             _ChangeEntry(c, difference.drawn_id(c), f"{c.verb} {c.label} {c.detail}".lower())
             for c in difference.entries()
@@ -153,10 +170,21 @@ class ChangesView:
         self.view = DocumentView(state)
         self.graph.addWidget(self.view)
         self.graph.setCurrentWidget(self.view)
+        self.view.canvas.navigation.aids = changes.scene.view.aids
+        state.graph_requested.connect(self._redraw)
         state.show_scene(changes.scene)
         state.selection_changed.connect(partial(self._follow, state))
-        if first := next((item for item in self._items if item in changes.scene.card_of), None):
-            QTimer.singleShot(0, self.view, partial(self.view.canvas.reveal, first))
+        # A few changes are shown close up, and many on the blocks that hold them.
+        drawn = [item for item in self._items if item in changes.scene.card_of]
+        if drawn and drawn[0] and (len(drawn) <= _MOST_UNFILTERED or changes.scene.level.is_flat):
+            QTimer.singleShot(0, self.view, partial(self.view.canvas.reveal, drawn[0]))
+
+    def _redraw(self) -> None:
+        """Opens or closes blocks. The graph and its blocks are known, so that is quick."""
+        if self.view is not None and (old := self.view.state.scene) is not None:
+            view = self.view.canvas.navigation.view_of(old.graph_id)
+            arguments = (old.analysis, old.graph_id, old.sideways, CardStyle.measure, Progress())
+            self.view.state.show_scene(build_scene(*arguments, old, view))
 
     def _apply_filter(self) -> None:
         shown, words = self._listed, self.filter.text().lower().split()

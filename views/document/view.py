@@ -6,7 +6,9 @@ from functools import partial
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from stitchboard.model.ir.records import Scope
+from stitchboard.model.support.wording import plural
 from stitchboard.views.canvas.canvas import Canvas
+from stitchboard.views.diagram.cards import Item
 from stitchboard.views.document.flow_strip import FlowStrip
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets.controls import (
@@ -22,6 +24,7 @@ from stitchboard.views.widgets.controls import (
 
 Crumb = tuple[str, Callable[[], object]]
 ZOOM_STEP = 1.25
+_MOST_BLOCKS = 5  # in the breadcrumb
 
 
 class DocumentView(QWidget):
@@ -43,17 +46,39 @@ class DocumentView(QWidget):
             IconButton("fit-to-screen-outline", "Fit the graph (F)", canvas.fit),
             gap=0,
         )
-        strip = container(row(self._crumbs, None, controls, margins=(12, 1, 4, 2)), "strip")
+        navigation, self._depth = canvas.navigation, label(style="muted")
+        self._focus = container(
+            row(
+                self._depth,
+                IconButton(
+                    "chevron-left", "Narrow the focus (,)", lambda: navigation.step_focus(-1)
+                ),
+                IconButton(
+                    "chevron-right", "Widen the focus (.)", lambda: navigation.step_focus(1)
+                ),
+                IconButton("close", "Leave the focus (Shift+F)", lambda: navigation.focus_on(())),
+                gap=0,
+            )
+        )
+        self._focus.hide()
+        self._overview = IconButton(
+            "view-grid-outline", "Show the overview (V)", canvas.show_overview
+        )
+        strip = container(
+            row(self._crumbs, None, self._focus, self._overview, controls, margins=(12, 1, 4, 2)),
+            "strip",
+        )
         self.flow = FlowStrip(state)
         self.setLayout(column(self.flow, strip, canvas, gap=0, stretch=canvas))
         self.setFocusProxy(canvas)
         canvas.view_changed.connect(self._show_zoom)
         state.scene_changed.connect(self.show_crumbs)
         state.history_changed.connect(self.show_crumbs)
+        state.selection_changed.connect(self.show_crumbs)
         self.show_crumbs()
 
     def zoom_by(self, factor: float) -> None:
-        self.canvas.zoom_to(self.canvas.camera.zoom * factor)
+        self.canvas.zoom_by(factor)
 
     def _show_zoom(self) -> None:
         zoom = self.canvas.camera.zoom
@@ -81,10 +106,30 @@ class DocumentView(QWidget):
         if len(crumbs) > 1:
             crumbs[-2][1]()
 
+    def _block_crumbs(self) -> list[Crumb]:
+        """The open blocks around the selection."""
+        state, canvas = self.state, self.canvas
+
+        def choose(held: tuple[Item, ...]) -> None:
+            state.select(held)
+            canvas.scroll_to(held[0])
+
+        around = canvas.navigation.open_around(state.selection)[-_MOST_BLOCKS:]
+        scene = state.scene
+        return (
+            [(scene.graph.title(b), partial(choose, held)) for b, held in around] if scene else []
+        )
+
     def show_crumbs(self) -> None:
+        focus = self.state.scene.view.focus if self.state.scene else None
+        self._focus.setVisible(focus is not None)
+        self._depth.setText(f"Focus: {plural(focus.depth, 'step')} " if focus else "")
         clear(self._crumbs)
-        *above, (here, _) = self.crumbs()
+        graphs, blocks = self.crumbs(), self._block_crumbs()
+        if blocks:
+            graphs[-1] = (graphs[-1][0], partial(self.state.select, ()))
+        *above, (here, go_here) = [*graphs, *blocks]
         for title, go in above:
             self._crumbs.addWidget(Elided(title, action=go))
             self._crumbs.addWidget(label("›", "muted"))
-        self._crumbs.addWidget(Elided(here, "" if above else "muted"))
+        self._crumbs.addWidget(Elided(here, "" if above else "muted", go_here if blocks else None))

@@ -382,9 +382,19 @@ def _fill_about(result: NodeAnalysis, section: Section) -> None:
 def fill_nodes(page: Page, summary: SelectionSummary) -> None:
     rows = AttributeRows(page, summary)
     hint = "An edit applies to all of them." if rows.names else "They share no attribute."
-    page.add_top(
-        label(plural(len(summary.ids), "node"), "heading"),
-        selectable(f"{summary.kinds}. {hint}", "muted"),
+    count, scene, block = (
+        plural(len(summary.ids), "node"),
+        page.state.scene,
+        page.state.selected_block,
     )
+    if scene is None or block is None:
+        page.add_top(label(count, "heading"))
+    else:
+        graph = scene.graph
+        page.add_top(
+            row(Elided(graph.title(block), "heading"), None, label(f"block of {count}", "muted")),
+            *(selectable(text) for text in (*block.scopes[-1:], graph.names(block).holds)),
+        )
+    page.add_top(selectable(f"{summary.kinds}. {hint}", "muted"))
     rows.add_sections()
     page.add_counts(summary.ids, summary.counts)

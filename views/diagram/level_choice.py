@@ -1,0 +1,138 @@
+"""The level at which a graph opens, and the one that follows an edit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from stitchboard.model.support.progress import Progress
+from stitchboard.views.diagram.block_tree import FEWEST_CHILDREN
+from stitchboard.views.diagram.blocks import Block, Kind
+from stitchboard.views.diagram.boxes import Area
+from stitchboard.views.diagram.levels import Level
+from stitchboard.views.diagram.reduced_graph import ReducedGraph
+
+LARGEST = (2400, 1500)  # no overview is larger
+_READABLE = (1850, 1200)  # in a window with its panels, this is drawn at about half its size
+_ROOMY = (2300, 1500)
+_MOST_CARDS = 64
+_MOST_MISSES = 4  # each costs a layout
+
+
+class _Drawn(Protocol):
+    @property
+    def bounds(self) -> Area: ...
+
+
+Drawn = TypeVar("Drawn", bound=_Drawn)
+
+
+def _fits(drawn: _Drawn, size: tuple[int, int]) -> bool:
+    left, top, right, bottom = drawn.bounds
+    return right - left <= size[0] and bottom - top <= size[1]
+
+
+def _closed(blocks: Sequence[Block], level: Level) -> Iterator[Block]:
+    """What has a card at this level."""
+    for block in blocks:
+        if not (block.children and level.is_open(block)):
+            yield block
+        else:
+            yield from _closed(_inside(block, block.key in level.sampled), level)
+
+
+def _inside(block: Block, as_sample: bool) -> Sequence[Block]:
+    return block.copies[0].children if as_sample else block.children
+
+
+def overview(graph: ReducedGraph, draw: Callable[[Level], Drawn], progress: Progress) -> Drawn:
+    """Draws the finest level that is readable whole.
+
+    The heaviest blocks open first, each with all of its sort. If those would not fit, the first
+    opens alone, as an example. A run opens as one of its blocks.
+    """
+    if sum(block.weight for block in graph.tree.top) <= _MOST_CARDS:
+        flat = draw(Level())
+        if _fits(flat, _READABLE):
+            return flat
+    level = Level(is_flat=False)
+    best = draw(level)
+    if not _fits(best, LARGEST):
+        graph.find_blocks(progress, FEWEST_CHILDREN)
+        best = draw(level)
+    tried, misses = set[object](), 0
+    while misses < _MOST_MISSES:
+        cards = list(_closed(graph.tree.top, level))
+        offers = [b for b in cards if _is_worth_opening(graph, b) and _sort(graph, b) not in tried]
+        if not offers:
+            break
+        heaviest = max(offers, key=lambda block: _products(graph, block))
+        tried.add(sort := _sort(graph, heaviest))
+        alike, is_run = [b for b in offers if _sort(graph, b) == sort], heaviest.kind is Kind.RUN
+        for blocks in [alike, alike[:1]][: len(alike)]:
+            more = (child for block in blocks for child in _inside(block, is_run))
+            if sum(bool(block.weight) for block in (*cards, *more)) - len(blocks) > _MOST_CARDS:
+                continue
+            finer = level.opening(blocks, as_sample=is_run)
+            # A closed block that is much of the model hides more than small type does.
+            is_much = heaviest in graph.tree.top and 4 * _products(graph, *alike) > _products(
+                graph, *graph.tree.top
+            )
+            drawn, is_single = draw(finer), len(blocks) == 1
+            if _fits(drawn, _ROOMY if is_much and is_single else _READABLE):
+                level, best = finer, drawn
+                break
+            misses += 1
+    return best
+
+
+def _products(graph: ReducedGraph, *blocks: Block) -> int:
+    return sum(graph.tree.count_products(block) for block in blocks)
+
+
+def _is_worth_opening(graph: ReducedGraph, block: Block) -> bool:
+    """A layer's card lists all that is in it, and a run's says as much as each of its blocks."""
+    if block.kind is Kind.RUN:
+        return _is_worth_opening(graph, block.copies[0]) and graph.tree.can_sample(block)
+    if block.kind not in (Kind.REGION, Kind.GROUP):
+        return False
+    products = _products(graph, block)
+    return products > 1 or (products == 1 and any(child.scopes for child in block.children))
+
+
+def _sort(graph: ReducedGraph, block: Block) -> object:
+    """What blocks share if a reader would call them the same, whatever their sizes."""
+    title = graph.names(block).title.rstrip("0123456789")
+    return block.kind, title, len(_inside(block, block.kind is Kind.RUN))
+
+
+def is_remade(old: ReducedGraph, new: ReducedGraph) -> bool:
+    """Whether so many nodes have come or gone that the last view says little about this graph."""
+    before, after = (g.analysis.graphs[g.graph_id].nodes.keys() for g in (old, new))
+    return len(before ^ after) >= max(4, 0.4 * max(len(before), len(after)))
+
+
+def carried_over(level: Level, old: ReducedGraph, new: ReducedGraph) -> Level:
+    """A level of `old` for the blocks of `new`, which hides no node that had a card of its own."""
+    if level.is_flat and not level.toggled:
+        return level
+    # By place in the old tree: the start of its card's block, or -1 with a card of its own.
+    was_in = np.full(len(old.tree.order) + 1, -2)
+    for block in _closed(old.tree.top, replace(level, sampled=frozenset())):
+        was_in[block.start : block.stop] = block.start if block.children else -1
+    vertices = [old.wiring.vertex_of.get(new.wiring.items[head], -1) for head in new.tree.order]
+    was_in = was_in[np.append(old.tree.place, -1)[vertices]]
+    opened, closed, sampled = [], [], []
+    for block in dict.fromkeys(new.tree.blocks.values()):
+        earlier = old.tree.blocks.get(block.key)
+        if earlier is not None and (block.scopes or earlier.signature == block.signature):
+            is_open = level.is_open(earlier)
+            sampled += [block] * (block.key in level.sampled)
+        else:
+            known = was_in[block.start : block.stop]
+            known = known[known > -2]
+            is_open = known.min() != known.max() or known[0] < 0 if len(known) else level.is_flat
+        (opened if is_open else closed).append(block)
+    fresh = Level(level.is_flat, unfolded=level.unfolded)
+    return fresh.closing(closed).opening(opened).opening(sampled, as_sample=True)
