@@ -86,7 +86,8 @@ class BlockPainter(Brush):
             shapes = shapes.rpartition(" → ")[2]
         if style.sized(size - 2).width(total) > line.width():
             total = total.replace("parameters", "params")
-        *above, total = [*card.subtitle_lines, shapes, *filter(None, [total])]
+        texts = [*card.subtitle_lines, shapes, total] if total else [*card.subtitle_lines, shapes]
+        *above, total = texts
         for text in above:
             ink = "muted" if text is shapes else "text"
             self._write(line, text, style.fitting(text, line.width(), size), ink)

@@ -66,7 +66,7 @@ class Navigation:
         return True
 
     def _show(self, level: Level, still: Block | None = None) -> bool:
-        self.still = still and (self._scene.graph.tree.items(still)[0], still.key)
+        self.still = (self._scene.graph.tree.items(still)[0], still.key) if still else None
         return self._ask(replace(self._view, level=level))
 
     def show_overview(self) -> None:

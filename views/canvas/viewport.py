@@ -117,7 +117,7 @@ class Viewport(QWidget):
 
     def _recolour(self) -> None:
         had_overlay = self._overlay is not None
-        self._overlay = self.scene and self.scene.overlaid(self.state.overlay)
+        self._overlay = self.scene.overlaid(self.state.overlay) if self.scene else None
         self._refresh_emphasis()
         self.refresh_overview()
         state = self.state

@@ -31,7 +31,8 @@ class FrameRoom(NamedTuple):
 def frame_room(outline: Outline, sideways: bool) -> FrameRoom:
     rows = outline.rows
     count, sides = max(rows, default=-1) + 1, 2 * (TITLE if sideways else INSET)
-    room = FrameRoom(*np.zeros((2, len(rows))), *np.zeros((2, count)), np.zeros(count, np.intp))
+    (across, apart), (before, after) = np.zeros((2, len(rows))), np.zeros((2, count))
+    room = FrameRoom(across, apart, before, after, np.zeros(count, np.intp))
     spans = [rows[frame.cards.start : frame.cards.stop] for frame in outline.frames]
     first, last = list(map(min, spans)), list(map(max, spans))
     for start, end in zip(first, last, strict=True):

@@ -204,7 +204,7 @@ class Layout:
         near[np.isinf(near)], far[np.isinf(far)] = 0, 0
         # A break is dear where many wires cross it, within a frame, and beside a stub or a bead.
         upper, lower = row_of[plan.ends.source], row_of[plan.ends.target]
-        costs = np.bincount(row_of[plan.graph.upper], minlength=count) + 0.0
+        costs = np.bincount(row_of[plan.graph.upper], minlength=count).astype(float)
         costs += 2 * np.sqrt(plan.frames.depth)
         costs[upper[plan.sorts[plan.ends.source] == _STUB]] += 4
         costs[upper[plan.sorts[plan.ends.target] == _STUB]] += 4

@@ -123,7 +123,7 @@ def carried_over(level: Level, old: ReducedGraph, new: ReducedGraph) -> Level:
         was_in[block.start : block.stop] = block.start if block.children else -1
     vertices = [old.wiring.vertex_of.get(new.wiring.items[head], -1) for head in new.tree.order]
     was_in = was_in[np.append(old.tree.place, -1)[vertices]]
-    opened, closed, sampled = [], [], []
+    opened, closed, sampled = list[Block](), list[Block](), list[Block]()
     for block in dict.fromkeys(new.tree.blocks.values()):
         earlier = old.tree.blocks.get(block.key)
         if earlier is not None and (block.scopes or earlier.signature == block.signature):

@@ -99,7 +99,7 @@ class Overlay:
                 if found := [sums.pop(node) for node in nodes if node in sums]:
                     sums[key] = sum(found)
             scale, inside = _scaled(title, sums, text), set[int]().union(*blocks.values())
-            texts = scale.texts | {n: own for n, own in self.texts.items() if n not in inside}
+            texts = dict(scale.texts) | {n: own for n, own in self.texts.items() if n not in inside}
             return replace(self, title=scale.title, tones=scale.tones, texts=texts, ends=scale.ends)
         tones, texts = dict(self.tones), dict(self.texts)
         for key, nodes in blocks.items():

@@ -31,9 +31,10 @@ class ReducedGraph:
         self.analysis, self.graph_id, self.aids = analysis, graph_id, aids
         self.wiring = Wiring(analysis, graph_id)
         self.reduction = Reduction(self.wiring, analysis, graph_id, aids)
-        self._first_maker = CardMaker(self.reduction.inline, earlier and earlier._first_maker)
+        known = earlier._first_maker if earlier else None
+        self._first_maker: CardMaker = CardMaker(self.reduction.inline, known)
         self._maker = self._first_maker  # each revision has its own, so that edits fill no cache
-        self._most_children = earlier._most_children if earlier else MOST_CHILDREN
+        self._most_children: int = earlier._most_children if earlier else MOST_CHILDREN
         self._parameters: dict[int, ParameterTensors] = {}  # by unit
         self._block_cards: dict[Block, Card] = {}
 

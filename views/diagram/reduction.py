@@ -98,7 +98,7 @@ class Reduction:
         """Makes a tag. A DequantizeLinear takes in its QuantizeLinear, and a Clip between them."""
         if self.is_folded[vertex]:
             return
-        self.forms[vertex], node, before = Form.TAG, self._nodes[vertex], []
+        self.forms[vertex], node, before = Form.TAG, self._nodes[vertex], list[int]()
         while node.op_type in ("DequantizeLinear", "Clip") and node.inputs and len(before) < 2:
             name = node.inputs[0]
             maker = self._wiring.vertex_of.get(name, vertex)
