@@ -2,6 +2,7 @@
 
 from stitchboard.app.features.arrangement import ArrangementFeature
 from stitchboard.app.features.blocks import BlocksFeature
+from stitchboard.app.features.deployment import DeploymentFeature
 from stitchboard.app.features.files import FilesFeature
 from stitchboard.app.features.finn_build import FinnBuildFeature
 from stitchboard.app.features.folding import FoldingFeature
@@ -36,6 +37,7 @@ def build_features(context: FeatureContext) -> list[Feature]:
     run, task_list = RunFeature(context), TaskListFeature(context)
     model_diff = ModelDiffFeature(context, run)
     stitching = StitchingFeature(context, passes, task_list)
+    deployment = DeploymentFeature(context, passes, task_list)
     return [
         FilesFeature(context),
         GraphEditingFeature(context, inspector),
@@ -55,7 +57,8 @@ def build_features(context: FeatureContext) -> list[Feature]:
         FoldingFeature(context),
         SimulationFeature(context),
         stitching,
-        ToolsFeature(context, passes, stitching, task_list),
+        deployment,
+        ToolsFeature(context, passes, stitching, task_list, deployment),
         task_list,
         RecoveryFeature(context),
         ViewFeature(context),

@@ -196,7 +196,7 @@ def _convolution(result: NodeAnalysis, shape: tuple[int, ...]) -> HostOp:
         taps = np.lib.stride_tricks.sliding_window_view(image, spans)[chosen]
         return np.asarray(taps.reshape(-1, prod(kernel)).T, np.int32)
 
-    operands = [node.inputs[0], windows, *node.inputs[1:]]
+    operands: list[str | Table] = [node.inputs[0], windows, *node.inputs[1:]]
     return HostOp("Conv", operands, {"group": node.get("group", 1)})
 
 

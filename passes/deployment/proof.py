@@ -12,6 +12,7 @@ from stitchboard.model.support import wording
 from stitchboard.model.support.errors import ToolError
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.deployment.bus import Bus
+from stitchboard.passes.deployment.host import Entry
 from stitchboard.passes.deployment.preparation import Deployment
 from stitchboard.passes.deployment.request import DRIVER
 from stitchboard.passes.deployment.shell import TOP, module_head
@@ -134,9 +135,9 @@ def prove(prepared: Deployment, files: Mapping[str, bytes], progress: Progress) 
 
 
 def _compare(accelerator: Accelerator, run: Run, frames: int) -> None:
-    def samples(entry: Mapping[str, object]) -> Array:
+    def samples(entry: Entry) -> Array:
         """The tensor's frames, with the few samples of the run over and over."""
-        values = np.asarray(run.values[str(entry["name"])]).reshape(-1, *np.ravel(entry["shape"]))
+        values = np.asarray(run.values[entry["name"]]).reshape(-1, *entry["shape"])
         return values[np.arange(frames) % len(values)]
 
     outputs = accelerator.design["outputs"]

@@ -1,5 +1,6 @@
 """The Deploy dialog."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox, QFormLayout
@@ -31,8 +32,8 @@ class DeployDialog(VivadoDialog):
         self.proof.toggled.connect(self.outdate)
 
     def request(self, finn_root: Path | None) -> DeployRequest:
-        choices = vars(super().request(finn_root)) | {"ip_name": DESIGN}
-        return DeployRequest(**choices, proves=self.proof.isChecked())
+        choices = replace(super().request(finn_root), ip_name=DESIGN)
+        return DeployRequest(**vars(choices), proves=self.proof.isChecked())
 
     def show_preparation(self, prepared: Preparation) -> None:
         for place in self.finn_rows:
