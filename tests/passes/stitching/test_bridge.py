@@ -1,6 +1,5 @@
 """The user's own FINN: qonnx in a child Python stands for it, unless a real one is named."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -13,9 +12,9 @@ import stitchboard
 from stitchboard.model.storage.tool_settings import ToolSettings, write_tool_settings
 from stitchboard.model.support.errors import PassError
 from support.builders import attributes, layer, model, node
+from support.finn_plus import FINN_PYTHON, needs_finn_plus
 from support.stitching import VIVADO, Build, needs_tcl, recorded, write
 
-FINN_PYTHON = os.environ.get("STITCHBOARD_FINN_PYTHON")
 # Enough of FINN to generate a FIFO.
 PREPARE_IP = """
 import os
@@ -140,7 +139,7 @@ def all_rtl_network():
 
 
 @needs_tcl
-@pytest.mark.skipif(not FINN_PYTHON, reason="STITCHBOARD_FINN_PYTHON names no finn-plus")
+@needs_finn_plus
 def test_finn_plus_generates_ip_that_stitches(cli, tmp_path):
     assert "finn-plus" in cli("tools", "--finn-python", FINN_PYTHON, "--test")[1]
     onnx.save(all_rtl_network(), file := tmp_path / "m.onnx")

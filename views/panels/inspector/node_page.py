@@ -21,6 +21,7 @@ from stitchboard.model.ir.names import fresh_name, tensor_names
 from stitchboard.model.ir.records import Attribute
 from stitchboard.model.ops.attribute_text import EDITABLE_KINDS, KIND_NAMES, value_text
 from stitchboard.model.ops.attributes import Attr, Role
+from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.registry import NodeClass, classify
 from stitchboard.model.support.wording import has_raw_bytes, listing, plural
 from stitchboard.passes.analysis.results import NodeAnalysis
@@ -134,7 +135,9 @@ def _folding_choices(nodes: Sequence[NodeAnalysis], name: str) -> Choices:
     """The values that suit every node, each with the cycles of the slowest of them."""
     cycles: dict[int, list[int]] = {}
     for result in nodes if len(nodes) <= _MOST_TRIED else ():
-        choices = result.definition and folding_choices(result.definition, result.node, name)
+        definition, layer = result.definition, result.layer
+        dialect = layer.dialect if layer else Dialect.V0_10
+        choices = definition and folding_choices(definition, result.node, name, dialect)
         if not choices:
             return []
         for choice in choices:
