@@ -17,7 +17,9 @@ from table.report import Report
 
 import stitchboard
 
-ROWS = ("opening", "weights", "inference", "growth", "frames", "editing", "stalls", "undo")
+ROWS = (
+    "opening", "overview", "weights", "inference", "growth", "frames", "editing", "stalls", "undo",
+)  # fmt: skip
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ from stitchboard.passes.folding.reports import summary
 from stitchboard.passes.hardware.streams import Design
 from stitchboard.passes.partitioning.extraction import extract_nodes
 from stitchboard.passes.registry import parse_pass
+from stitchboard.views.diagram.levels import EVERY_NODE, OVERVIEW, View
 from stitchboard.views.diagram.scene import build_scene
 from table.measuring import NotMeasured
 
@@ -66,13 +67,13 @@ def _analyse(space: Workspace) -> Work:
     return partial(Analyser().analyse, Workspace.open(space.path or Path()).model)
 
 
-def _lay_out(space: Workspace) -> Work:
+def _lay_out(space: Workspace, view: View = EVERY_NODE) -> Work:
     from stitchboard.app.launch import application
     from stitchboard.views.canvas.card_style import CardStyle
 
     application(needs_display=False)
     graph_id, measure = space.model.graph.id, CardStyle.measure
-    return partial(build_scene, space.analyse(), graph_id, False, measure, Progress())
+    return partial(build_scene, space.analyse(), graph_id, False, measure, Progress(), None, view)
 
 
 def _compare(text: str, space: Workspace) -> Work:
@@ -118,6 +119,7 @@ def _outputs(graph: Graph, chosen: tuple[int, ...]) -> Edit:
 CASES = (
     *(Case("analysis", kind, _analyse) for kind in ("transformer", "quant", _HARDWARE)),
     *(Case("layout", kind, _lay_out) for kind in ("transformer", "residual")),
+    *(Case("overview", k, partial(_lay_out, view=OVERVIEW)) for k in ("transformer", "residual")),
     _pass("infer-shapes", "transformer"),
     _pass("infer-datatypes", "quant"),
     _pass("infer-layouts", "quant"),

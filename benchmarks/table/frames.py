@@ -1,7 +1,7 @@
 """A pan or zoom frame at 100,000 nodes, against 5,000.
 
 Each figure is the median of 60 frames in the middle of a transformer, from a turn of the wheel
-to the painted window.
+to the painted window: in the overview, and with every node drawn.
 """
 
 import statistics
@@ -36,15 +36,22 @@ def frame_times(path: str) -> dict[str, tuple[float, float]]:
         QApplication.processEvents()
         return (time.monotonic() - wall) * 1000, (time.process_time() - cpu) * 1000
 
-    for gesture, held in (("pan", keys.NoModifier), ("zoom", keys.ControlModifier)):
-        for title, zoom in _ZOOMS.items():
-            canvas.fit()
-            if zoom is not None:
-                canvas.zoom_to(zoom)
-            driver.finish()
-            turns = (20 if number % 10 < 5 else -20 for number in range(_FRAMES))
-            walls, cpus = zip(*(frame(turn, held) for turn in turns), strict=True)
-            times[f"{gesture} at {title}"] = statistics.median(walls), statistics.median(cpus)
+    def time_gestures(view: str) -> None:
+        for gesture, held in (("pan", keys.NoModifier), ("zoom", keys.ControlModifier)):
+            for title, zoom in _ZOOMS.items():
+                canvas.fit()
+                if zoom is not None:
+                    canvas.zoom_to(zoom)
+                driver.finish()
+                turns = (20 if number % 10 < 5 else -20 for number in range(_FRAMES))
+                walls, cpus = zip(*(frame(turn, held) for turn in turns), strict=True)
+                medians = statistics.median(walls), statistics.median(cpus)
+                times[f"{view}, {gesture} at {title}"] = medians
+
+    time_gestures("overview")
+    canvas.show_every_node()
+    driver.finish()
+    time_gestures("every node")
     return times
 
 

@@ -9,7 +9,7 @@ from table.starting import from_cold, while_running
 
 
 def measure(report: Report) -> None:
-    for name in filter(report.wants, subjects.REAL):
+    for name in filter(report.wants, ("Kokoro", "piper")):
         path = subjects.real(name)
         running = repeated(report.repeats, while_running, path)
         report.figure(f"{name}, with the app running", running)

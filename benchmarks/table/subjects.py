@@ -11,6 +11,8 @@ from table.measuring import NotMeasured, fresh
 REAL = {
     "Kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "MiniLM": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "MiniLM quantised": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
 }
 _GENERATORS = (
     Path(__file__).parents[1] / "make_big_model.py",

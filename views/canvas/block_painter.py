@@ -115,7 +115,11 @@ class BlockPainter(Brush):
             mark = mark_of(result)
             shape = brief_shape(result.outputs[0]) if result.outputs else ""
             cycles = f"{card.cycles:,} cycles" if card.cycles else ""
-            lines = [mark.caption, figure or shape, shape if figure else cycles]
+            lines = [
+                mark.caption if mark.kernel else mark.op,
+                figure or shape,
+                shape if figure else cycles,
+            ]
         lines = list(filter(None, lines))[: int(area.height() // 25)]
         lines = [figure or lines[0]] if zoom < _ONE_LINE else lines
         height = 30 if zoom < _ONE_LINE else 23

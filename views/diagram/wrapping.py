@@ -10,7 +10,7 @@ from stitchboard.views.diagram.boxes import Floats, Numbers
 
 LONGEST_UNWRAPPED = 1050.0
 GUTTER = 46.0  # between columns, with the first wire that runs back
-_ASPECT = 1.5  # of the view to fill
+_ASPECT = 1.55  # of the view to fill
 _LONGEST_KEPT = 5000.0  # a column that grows past this, and to twice its ideal, is wrapped anew
 _BREAK_PRICE = 30.0  # in units of breadth, for each of a break's cost
 _LEAST_PLACES = 100  # of a longer chain, only the cheapest places to break are tried
