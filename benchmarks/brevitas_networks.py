@@ -3,20 +3,16 @@
     python benchmarks/brevitas_networks.py FOLDER
 
 It needs a Python with torch and Brevitas. The weights are random, and the batch norms and the
-quantisers are calibrated on random images. Beside each model it writes an .npz with an input and
-what qonnx computes for it.
+quantisers are calibrated on random images. The files in `exports` came from it, with torch 2.13 and
+Brevitas 0.13.4.
 """
 
 import sys
 from pathlib import Path
 
-import numpy as np
 import torch
 from brevitas import nn as qnn
 from brevitas.export import export_qonnx
-from qonnx.core.modelwrapper import ModelWrapper
-from qonnx.core.onnx_exec import execute_onnx
-from qonnx.util.cleanup import cleanup_model
 from torch import Tensor, nn
 
 BITS = 4
@@ -190,11 +186,6 @@ def export(network: nn.Module, side: int, path: Path) -> None:
             network(torch.rand(4, 3, side, side))
     image = torch.rand(1, 3, side, side)
     export_qonnx(network.eval(), image, str(path), input_names=["image"], dynamo=False)
-    model = cleanup_model(ModelWrapper(str(path)))
-    results = execute_onnx(model, {model.graph.input[0].name: image.numpy()})
-    names = (item.name for item in ModelWrapper(str(path)).graph.output)
-    outputs = {f"out/{name}": values for name, values in zip(names, results.values(), strict=True)}
-    np.savez(path.with_suffix(".npz"), **{"in/image": image.numpy()}, **outputs)
 
 
 if __name__ == "__main__":

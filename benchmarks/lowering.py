@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Times a MobileNet-v1 from its export to estimates: open, lower, specialize, auto-fold,
+"""Times networks from their export to estimates: open, lower, specialize, auto-fold,
 minimize-bits, estimate.
 
-Without a file, it builds a narrow 4-bit one for 64×64 images, with 27 convolutions; FINN v0.10.1
-takes about 42 seconds for such a network. Times are those of the first run in the process, with
-imports excluded. The exit status is 1 if the target is missed.
+Without a file, it takes three 4-bit networks for 64×64 images. One is a narrow MobileNet-v1 with 27
+convolutions; FINN v0.10.1 takes about 42 seconds for such a network. The others are the Brevitas
+exports in `exports`. Each is run once, with imports excluded. The exit status is 1 if a target is
+missed.
 """
 
 import argparse
@@ -26,7 +27,8 @@ from stitchboard.passes.folding.estimates import estimate_of
 from stitchboard.passes.folding.reports import summary
 from stitchboard.resources.examples import Builder
 
-TARGET_SECONDS = 2
+MOBILENET_SECONDS, EXPORT_SECONDS = 2, 5
+EXPORTS = Path(__file__).parent / "exports"
 PART = "xczu7ev-ffvc1156-2-e"
 # Output channels and stride of each depthwise-separable block.
 BLOCKS = (
@@ -57,7 +59,7 @@ def mobilenet() -> onnx.ModelProto:
     return net.finish([1, 20])
 
 
-def measure(path: Path, target_cycles: int) -> float:
+def meets_target(path: Path, target_cycles: int, target_seconds: int) -> bool:
     spaces: list[Workspace] = []
     figures: dict[str, object] = {}
 
@@ -78,16 +80,16 @@ def measure(path: Path, target_cycles: int) -> float:
         "estimate": estimate,
     }
     total_wall = total_cpu = 0.0
-    print(f"{'step':16}{'wall s':>8}{'CPU s':>8}")
+    print(f"{path.stem:16}{'wall s':>8}{'CPU s':>8}")
     for name, step in steps.items():
         wall, cpu = time.perf_counter(), time.process_time()
         step()
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         total_wall, total_cpu = total_wall + wall, total_cpu + cpu
         print(f"{name:16}{wall:8.2f}{cpu:8.2f}")
-    print(f"{'total':16}{total_wall:8.2f}{total_cpu:8.2f}   target {TARGET_SECONDS} s")
+    print(f"{'total':16}{total_wall:8.2f}{total_cpu:8.2f}   target {target_seconds} s")
     print(f"{figures['layers']} layers, {figures['max_cycles']} cycles, {figures['total']}")
-    return total_wall
+    return total_wall <= target_seconds
 
 
 def main() -> int:
@@ -96,10 +98,13 @@ def main() -> int:
     parser.add_argument("--target-cycles", type=int, default=10_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        path = arguments.file or Path(folder, "mobilenet.onnx")
+        targets = {arguments.file: EXPORT_SECONDS}
         if arguments.file is None:
-            onnx.save(mobilenet(), path)
-        return int(measure(path, arguments.target_cycles) > TARGET_SECONDS)
+            onnx.save(mobilenet(), built := Path(folder, "mobilenet.onnx"))
+            targets = {built: MOBILENET_SECONDS}
+            targets |= dict.fromkeys(sorted(EXPORTS.glob("*.onnx")), EXPORT_SECONDS)
+        met = [meets_target(path, arguments.target_cycles, most) for path, most in targets.items()]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

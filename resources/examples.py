@@ -141,6 +141,25 @@ def quantised_cnn() -> ModelProto:
     return net.finish([1, 10])
 
 
+def quantised_unet() -> ModelProto:
+    net = Builder("quantised_unet", [1, 1, 16, 16])
+    net.quant(net.last, 1 / 127, 8)
+    skips = []
+    for inputs, outputs in ((1, 4), (4, 8)):
+        net.convolve(inputs, outputs, kernel=3)
+        skips.append((net.last, outputs))
+        net.node("MaxPool", net.last, kernel_shape=[2, 2], strides=[2, 2])
+    net.convolve(8, 8, kernel=3)
+    modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    for skip, channels in reversed(skips):
+        larger = net.node("Resize", net.last, "", [1, 1, 2, 2], domain="", mode="nearest", **modes)
+        net.node("Concat", skip, larger, axis=1)
+        net.convolve(channels + 8, channels, kernel=3)
+    features, weights = net.last, net.weights(2, 4, 1, 1)
+    net.node("Conv", features, weights, net.random.normal(0, 0.1, 2), kernel_shape=[1, 1])
+    return net.finish([1, 2, 16, 16])
+
+
 def hardware_cnn() -> ModelProto:
     net = Builder("hardware_cnn", [1, 16, 16, 3], "UINT4")
     net.mark_channels_last()
@@ -203,5 +222,11 @@ EXAMPLES = (
         "Small MLP",
         "Three 2-bit layers. Right-click a node to apply one rewrite at a time.",
         quantised_export,
+    ),
+    Example(
+        "quantised_unet.onnx",
+        "U-Net",
+        "Upsampling and two skips. Lower it, and size the FIFOs on which the skips wait.",
+        quantised_unet,
     ),
 )

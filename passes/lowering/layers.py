@@ -7,6 +7,8 @@ import numpy as np
 from stitchboard.model.ir.datatypes import BIPOLAR, DataType
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.finn.common import BACKEND, DOMAIN
+from stitchboard.model.ops.finn.parameters import two_bits
+from stitchboard.model.ops.ranges import narrowest
 from stitchboard.passes.lowering.algebra import type_of
 from stitchboard.passes.lowering.network import NetworkNode, is_layer
 from stitchboard.passes.lowering.rule import Blocked, Site
@@ -94,6 +96,30 @@ def channelwise(
         paramDataType=type_of(values),
         outputDataType=result,
         **vector_attributes(site, tensor),
+    )
+
+
+def elementwise(site: Site, operation: str, left: str, right: str | int, result: DataType) -> str:
+    """A layer of the shape of the node's output, on two streams or a stream and a number."""
+    left, style = decoded(site, left), "input" if isinstance(right, str) else "const"
+    if not isinstance(right, str):
+        right = site.constant(np.full(1, right, np.float32), two_bits(narrowest(right, right)))
+    right = decoded(site, right)
+    return layer(
+        site,
+        f"Elementwise{operation}",
+        left,
+        right,
+        heir_of=site.entry,
+        PE=1,
+        lhs_shape=site.shape(left),
+        lhs_dtype=site.datatype(left),
+        lhs_style="input",
+        rhs_shape=site.shape(right),
+        rhs_dtype=site.datatype(right),
+        rhs_style=style,
+        out_shape=site.shape(site.output),
+        out_dtype=two_bits(result),
     )
 
 

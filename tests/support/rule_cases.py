@@ -717,3 +717,9 @@ def make_reshape(n, ok):
     x = stream(n, 1, 4, 6)
     x = n.op("Reshape", x, ints(1, 6, 4)) if ok else n.op("Transpose", x, perm=[0, 2, 1])
     n.op("Add", x, n.integers(4))
+
+
+@case()
+def make_valley(n, ok):
+    table = n.pick([0, -1, 0, 1], [2, 1, 0, 1], [5, 4, 3, 4]) if ok else [0, -1, 1, 2]
+    n.op("Gather", (table, "INT4"), n.op("Cast", vector(n, "UINT2"), to=7))

@@ -51,7 +51,7 @@ class Welcome(QWidget):
             column(label("Examples", "heading"), row(*map(self._tile, EXAMPLES), gap=12), gap=10),
             column(label("Recent files", "heading"), self._recent, gap=10),
         )
-        body = configured(container(column(*sections, gap=28)), maximumWidth=740)
+        body = configured(container(column(*sections, gap=28)), maximumWidth=930)
         centred = row(None, body, None)
         centred.setStretch(1, 100)
         self.setLayout(column(None, centred, None, margins=(16, 16, 16, 48)))

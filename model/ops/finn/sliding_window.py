@@ -106,6 +106,8 @@ class SlidingWindow(Layer):
 
     def folding_values(self, max_weight_bits: int, may_be_parallel: bool) -> dict[str, list[int]]:
         has_choice = self.taps > 1 and (may_be_parallel or not self.depthwise)
+        # FINN's code generator fails on a parallel window with only one or two places.
+        has_choice = has_choice and prod(self.output_image) > 2
         values = super().folding_values(max_weight_bits, may_be_parallel)
         return values | {PARALLEL: [0, 1] if has_choice else [0]}
 

@@ -80,6 +80,8 @@ def _symbolic_shape(node: Node, inputs: Sequence[TensorFacts]) -> Shape | None:
             return _dims(inputs[1].values or [None])
         case ("Slice", _) if shape is not None and len(inputs) > 1:
             return _sliced(shape, inputs)
+        case ("Slice", 1) if shape is not None:
+            return _sliced_by_attributes(shape, node)
     return None
 
 
@@ -112,6 +114,18 @@ def _sliced(shape: Shape, inputs: Sequence[TensorFacts]) -> Shape:
         is_prefix = (start, step) == (0, 1)
         is_whole = is_prefix and isinstance(end, int) and end >= _TO_THE_END
         dims[axis] = dims[axis] if is_whole else end if is_prefix and isinstance(end, str) else None
+    return tuple(dims)
+
+
+def _sliced_by_attributes(shape: Shape, node: Node) -> Shape | None:
+    """The shape after a Slice of opset 9 or older. ONNX gives up on its negative bounds."""
+    dims, starts = list(shape), node.get("starts", ())
+    axes = node.get("axes") or range(len(starts))
+    for start, end, axis in zip(starts, node.get("ends", ()), axes, strict=False):
+        if not -len(dims) <= axis < len(dims):
+            return None
+        size = dims[axis]
+        dims[axis] = len(range(size)[start:end]) if isinstance(size, int) else None
     return tuple(dims)
 
 

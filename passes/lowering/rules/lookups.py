@@ -6,7 +6,7 @@ from stitchboard.model.ir.value_types import FLOAT
 from stitchboard.model.ops.finn.parameters import two_bits
 from stitchboard.model.ops.ranges import is_nominal, narrowest
 from stitchboard.passes.lowering.algebra import aligned, scaled, varying_axes
-from stitchboard.passes.lowering.layers import NO_BATCH, layer
+from stitchboard.passes.lowering.layers import NO_BATCH, elementwise, layer
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.reshapes import restreamed
 from stitchboard.passes.lowering.rules.weights import quantised
@@ -32,6 +32,23 @@ def integer_table(site: Site) -> Outcome:
         )
     rows = site.again(site.entry, site.constant(table.levels, table.datatype))
     return scaled(site, rows, aligned(table.scale[0], len(site.shape(rows))))
+
+
+@rule("Gather", phases=Phase.LAYERS, rank=667)
+def make_valley(site: Site) -> Outcome:
+    """A table of levels that fall and then rise by one, as SiLU's and GELU's do, becomes the
+    distance from its lowest entry and an Add. Unlike a Lookup, these layers fold."""
+    table = site.values(site.input) if _reads_table(site) and site.is_integer(site.input) else None
+    if table is None or table.ndim != 1 or len(site.shape(site.output)) < 2:
+        return None
+    place, lowest = int(table.argmin()), int(table.min())
+    distances = np.abs(np.arange(len(table)) - place)
+    if not np.array_equal(table, distances + lowest):
+        return None
+    indices, datatype = _indices(site, len(table)), site.datatype(site.input)
+    own = narrowest(0, distances.max()) if lowest else datatype
+    distance = elementwise(site, "AbsDiff", indices, place, own)
+    return elementwise(site, "Add", distance, lowest, datatype) if lowest else distance
 
 
 @rule("Gather", phases=Phase.LAYERS, rank=668, finn="InferLookupLayer")

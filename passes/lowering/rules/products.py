@@ -4,8 +4,6 @@ from math import prod
 
 import numpy as np
 
-from stitchboard.model.ir.facts import Bounds
-from stitchboard.model.ops.finn.parameters import two_bits
 from stitchboard.model.ops.ranges import magnitude_of, narrowest, product_of
 from stitchboard.passes.lowering.algebra import (
     EXACT_LIMIT,
@@ -15,7 +13,7 @@ from stitchboard.passes.lowering.algebra import (
     scaled,
     view_before,
 )
-from stitchboard.passes.lowering.layers import decoded, layer, stream_type
+from stitchboard.passes.lowering.layers import elementwise, stream_type
 from stitchboard.passes.lowering.ranges import value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.selections import scaled_integers
@@ -82,8 +80,8 @@ def make_multiplier(site: Site) -> Outcome:
     low, high = product_of(*(value_range(site, name) for name in site.node.inputs))
     if max(-low, high) > EXACT_LIMIT:
         raise Blocked("its products may need more than 24 bits. Quantise its inputs to fewer bits")
-    one, other = (decoded(site, name) for name in site.node.inputs)
-    return _elementwise(site, "Mul", one, other, (low, high))
+    one, other = site.node.inputs
+    return elementwise(site, "Mul", one, other, narrowest(low, high))
 
 
 @rule("Abs", phases=Phase.LAYERS, rank=656)
@@ -96,24 +94,4 @@ def make_abs_diff(site: Site) -> Outcome:
     bounds = value_range(site, site.input)
     if bounds[0] >= 0:
         return site.input
-    zero = site.constant(np.zeros(1, np.float32), narrowest(-1, 1))
-    return _elementwise(site, "AbsDiff", decoded(site, site.input), zero, magnitude_of(bounds))
-
-
-def _elementwise(site: Site, operation: str, left: str, right: str, bounds: Bounds) -> str:
-    return layer(
-        site,
-        f"Elementwise{operation}",
-        left,
-        right,
-        heir_of=site.entry,
-        PE=1,
-        lhs_shape=site.shape(left),
-        lhs_dtype=site.datatype(left),
-        lhs_style="input",
-        rhs_shape=site.shape(right),
-        rhs_dtype=site.datatype(right),
-        rhs_style="const" if site.facts(right).constant else "input",
-        out_shape=site.shape(site.output),
-        out_dtype=two_bits(narrowest(*bounds)),
-    )
+    return elementwise(site, "AbsDiff", site.input, 0, narrowest(*magnitude_of(bounds)))

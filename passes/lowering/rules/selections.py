@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stitchboard.passes.lowering.algebra import affine_before, scaled, varying_axes
+from stitchboard.passes.lowering.algebra import affine_before, scaled, varying_axes, view_before
 from stitchboard.passes.lowering.network import NetworkNode
 from stitchboard.passes.lowering.rule import Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.selections import (
@@ -42,20 +42,25 @@ def move_past_selection(site: Site) -> Outcome:
 @rule("MultiThreshold", phases=Phase.ALGEBRA, rank=355)
 def threshold_before_selection(site: Site) -> Outcome:
     """Thresholds move before an upsampling, and before a selection or a Concat of real values."""
-    steps, maker = read_steps(site, site.entry), site.network.producer(site.input)
+    steps, tensor, view = read_steps(site, site.entry), site.input, None
+    if steps and not site.is_integer(tensor) and (found := view_before(site, tensor)):
+        view, tensor = found
+        steps = steps.through(view.inverse)
+    maker = site.network.producer(tensor)
     if steps is None or maker is None or maker.kind not in (*SELECTIONS, "Concat"):
         return None
-    source = maker.node.inputs[0]
-    is_enlarged = (site.facts(site.input).size or 0) > (site.facts(source).size or 0)
-    if site.is_integer(site.input) and not (maker.kind in RESIZES and is_enlarged):
+    sources = maker.node.inputs if maker.kind == "Concat" else maker.node.inputs[:1]
+    is_enlarged = maker.kind in RESIZES and site.shape(tensor) > site.shape(sources[0])
+    if (site.is_integer(tensor) and not is_enlarged) or any(
+        site.facts(n).constant for n in sources
+    ):
         return None
-    sources = maker.node.inputs if maker.kind == "Concat" else (source,)
-    tables = None if any(site.facts(n).constant for n in sources) else _before(site, maker, steps)
-    if tables is None:
+    if (tables := _before(site, maker, steps)) is None:
         return None
-    site.take(site.input)
+    site.take(tensor)
     moved = (own.emit(site, name, site.entry) for own, name in zip(tables, sources, strict=True))
-    return site.again(maker, *moved)
+    selected = site.again(maker, *moved)
+    return view.emit(site, selected) if view else selected
 
 
 def _before(site: Site, maker: NetworkNode, steps: ThresholdSteps) -> list[ThresholdSteps] | None:

@@ -79,13 +79,13 @@ def test_an_activation_gives_the_right_level_for_every_sum(name, bits, step):
     assert set(software(document.to_onnx())) <= {"Reshape", "Mul"}
 
 
-@pytest.mark.parametrize("signed, layers", [(0, ["MVAU"]), (1, ["MVAU", "Lookup"])])
+@pytest.mark.parametrize("signed, layers", [(0, []), (1, ["ElementwiseAbsDiff", "ElementwiseAdd"])])
 def test_only_a_level_below_zero_costs_silu_a_table(signed, layers):
     net = Net()
     x = net.op("MatMul", net.input(1, 6, datatype="INT4"), net.quant(net.normal(6, 6), 0.03))
     net.quant(gated(net, x, net.op("Sigmoid", x)), 0.2, signed=signed)
     made = lowered(net).to_onnx()
-    assert [item for item in op_types(made) if item not in ("Reshape", "Mul")] == layers
+    assert op_types(made) == ["MVAU", *layers, "Mul"]
 
 
 def test_a_dip_that_barely_reaches_a_level_is_found():

@@ -8,7 +8,7 @@ import pytest
 
 import stitchboard
 from stitchboard.passes.flow.stages import FlowStage, flow_status
-from stitchboard.resources.examples import quantised_cnn, quantised_export
+from stitchboard.resources.examples import quantised_cnn, quantised_export, quantised_unet
 from support.builders import REFERENCE, needs_reference, problems, workspace
 from support.quantised_networks import (
     Jumble,
@@ -127,10 +127,10 @@ def test_any_jumble_of_ops_keeps_its_outputs(seed):
         assert agree(document.run(feeds), expected), step
 
 
-@pytest.mark.parametrize("build", [quantised_cnn, quantised_export])
+@pytest.mark.parametrize("build", [quantised_cnn, quantised_export, quantised_unet])
 def test_the_examples_lower_and_use_their_levels(build):
     export = applied(build(), "infer-shapes")[0]
     lowered, feeds = applied(export, "lower")[0], feeds_for(export)
     assert agree(outputs_of(lowered, feeds), outputs_of(export, feeds))
-    assert islands(lowered) == set() and len(software(lowered)) <= 4
+    assert islands(lowered) == set() and len(software(lowered)) <= 4 + (build is quantised_unet)
     assert not agree(outputs_of(lowered, feeds), outputs_of(lowered, feeds_for(export, 1)))
