@@ -13,6 +13,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.deployment.preparation import Deployment, prepare_deployment
 from stitchboard.passes.deployment.request import DeployRequest
 from stitchboard.passes.deployment.runner import Deployed, MissedTiming, deploy
+from stitchboard.passes.folding.estimates import speed_text
 from stitchboard.passes.stitching.preparation import Preparation
 from stitchboard.passes.stitching.reports import describe_timing
 from stitchboard.passes.stitching.request import StitchRequest
@@ -66,9 +67,16 @@ class DeploymentFeature(VivadoFeature):
 
     def _finish(self, document: Controller, task: Task, result: Deployed) -> None:
         report, prepared = result.report, result.prepared
+        verdict = "Not proven."
+        if result.proof is not None:
+            speed = speed_text(result.proof.cycles_per_frame, prepared.request.clock_ns)
+            verdict = f"Proven, with {speed}."
+        made = "The folder is written." if report is None else "The bitfile is built."
+        task.outcome = " ".join(filter(None, (verdict, result.no_vivado, made)))
+        task.advice = result.left_to_do[0]
         timing = describe_timing(report.timing) if report and report.timing else ""
-        task.outcome = " ".join(filter(None, (result.proof_text, result.outcome, timing)))
-        task.advice = "\n".join(result.left_to_do)
+        for line in filter(None, (timing, result.outcome, *result.left_to_do)):
+            task.progress.log.add(line)
         task.has_warning = result.proof is None or bool(result.no_vivado)
         if report is not None and report.files:
             names = names_in(prepared.hardware.model)

@@ -77,7 +77,7 @@ class Deployed:
 
     @property
     def left_to_do(self) -> list[str]:
-        build = f"Build the bitfile, in that folder: vivado -mode batch -source {SCRIPT}"
+        build = f"Build the bitfile, in the folder: vivado -mode batch -source {SCRIPT}"
         copy = f"Copy {DRIVER}/ to the board, and run there: python3 score.py TEST_SET.npz"
         return [copy] if self.has_bitfile else [build, copy]
 
@@ -151,7 +151,7 @@ def _build(
                 require_files([place.draft / BITFILE, place.draft / HANDOFF], place.draft, vivado)
     except ToolError as fault:
         if report is not None and _is_late(report):
-            raise _missed_timing(prepared, report) from fault
+            raise _missed_timing(prepared, report, progress) from fault
         raise
     return report or VivadoReport()
 
@@ -160,7 +160,7 @@ def _is_late(report: VivadoReport | None) -> bool:
     return bool(report and report.timing and not report.timing.is_met)
 
 
-def _missed_timing(prepared: Deployment, report: VivadoReport) -> MissedTiming:
+def _missed_timing(prepared: Deployment, report: VivadoReport, progress: Progress) -> MissedTiming:
     assert prepared.plan is not None and report.timing is not None
     message, node, path = describe_timing(report.timing), None, report.worst_path
     if path is not None and path.slack_ns < 0:
@@ -168,9 +168,12 @@ def _missed_timing(prepared: Deployment, report: VivadoReport) -> MissedTiming:
         node = names.find(path.destination) or names.find(path.source)
         place = None if node is None else prepared.hardware.model.find(node)
         where = f"in {place[0].label(place[1])}" if place else "outside the layers"
-        message += f" The worst path is {where}: from {path.source} to {path.destination}."
+        message += f" The worst path is {where}."
+        progress.log.add(
+            f"The worst path runs from {path.source} to {path.destination}.", Level.ERROR, node
+        )
     failed = prepared.request.folder / FAILED
     report.files = [failed / file.name for file in report.files]
     way_out = "Choose a longer clock period" + ", or lower that layer's SIMD or PE" * bool(node)
-    advice = f"{way_out}. The reports are in {failed}."
+    advice = f"{way_out}. The reports are in {FAILED}."
     return MissedTiming(message, advice, node, report, prepared.hardware.model)

@@ -72,5 +72,8 @@ def test_without_vivado_the_design_is_proven_and_written(user, tmp_path, monkeyp
     assert not checked(user).start_button.isEnabled() and "1 obstacle" in dialog.verdict.text()
     user.type_into(dialog.part.lineEdit(), "Pynq-Z2")
     task = finished(user, checked(user).start_button)
-    assert task.outcome.startswith("Proven:") and "vivado -mode batch" in task.advice
+    assert (
+        task.outcome.startswith("Proven, with 8,333,333 frames/s")
+        and "vivado -mode batch" in task.advice
+    )
     assert (tmp_path / "model_deployed/rtl/accelerator.v").is_file()

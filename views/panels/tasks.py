@@ -52,6 +52,7 @@ _LOOKS = {
     TaskState.CANCELLED: ("cancel", "muted"),
 }
 _LONGEST_OUTCOME = 320
+_LEAST_LOG_HEIGHT = 32
 
 
 class _LogRows(Rows):
@@ -261,6 +262,7 @@ class TasksPanel(Panel):
         self._buttons = row()
         heading = column(self.outcome, self.advice, self._buttons, gap=3, margins=(10, 6, 8, 2))
         page = column(heading, self.log, gap=3, margins=(1, 0, 0, 0), stretch=self.log)
+        self.log.setMinimumHeight(_LEAST_LOG_HEIGHT)  # so that a long outcome is not clipped
         self._page = container(page, "beside")  # whose border is in the margin
         self._empty = hint(
             "Work that takes a while is listed here with its log, such as stitching."
