@@ -1,12 +1,12 @@
 """Runs a program's samples in the worker: in batches where it can, and else one at a time."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 
+from stitchboard.model.support.cores import usable_cores
 from stitchboard.passes.execution.batches import BatchedProgram
 from stitchboard.passes.execution.interpreter import GraphObserver, NodeFailed, Observer, execute
 from stitchboard.passes.execution.program import (
@@ -19,11 +19,6 @@ from stitchboard.passes.execution.program import (
 
 _MOST_THREADS = 8
 _BYTES_FOR_THREADS = 512 << 20  # of the tensors of all batches that run at once
-
-
-def _cores() -> int:
-    allowed = getattr(os, "sched_getaffinity", None)
-    return len(allowed(0)) if allowed else os.cpu_count() or 1
 
 
 class Server:
@@ -71,7 +66,7 @@ class Server:
             self._in_turn(chunk, observer)
             return
         room = _BYTES_FOR_THREADS // batched.bytes_at_once
-        threads = max(1, min(_cores(), _MOST_THREADS, room))
+        threads = max(1, min(usable_cores(), _MOST_THREADS, room))
         rounds = -(-chunk.size // (batched.size * threads)) or 1
         batches = chunk.parts(-(-chunk.size // (rounds * threads)) or 1)  # as even as can be
         with ThreadPoolExecutor(threads, initializer=partial(np.seterr, all="ignore")) as pool:
