@@ -105,7 +105,8 @@ class BlockNames:
         if len(gists) == 2 and gists[0].startswith("dw ") and gists[1] == "1×1":
             title = title or gists[0].replace("dw", "Separable")
         if is_slight:
-            title = title or (_layer_title(marks) if products else _summary(marks))
+            has_core = products or sum(mark.role is Role.POOL for mark in marks) == 1
+            title = title or (_layer_title(marks) if has_core else _summary(marks))
         elif len(telling) <= 2:
             title = title or " + ".join(map(self.title, telling))
         title = title or _summary(marks)

@@ -131,7 +131,7 @@ class BlockTree:
 
     def can_sample(self, run: Block) -> bool:
         """Whether the first of a run's blocks can stand for each, unit by unit."""
-        if run.kind is not Kind.RUN or len(run.copies) != len(run.children):
+        if run.kind is not Kind.RUN:
             return False
         first, *others = ([self.marks[unit].op for unit in copy.units] for copy in run.copies)
         return all(other == first for other in others)

@@ -37,6 +37,7 @@ _PORT_GAP = 22.0
 _MOST_REPACKED = 300  # cards
 _GAP, _BEAD_GAP = 18.0, 5.0  # the least room above a card, and above a bead or a tag
 _TURN, _LANE = 20.0, 9.0  # from a column to the wires that turn at its ends, and between those
+_SHORTEST = 170.0  # a first or last column that is shorter looks lost
 _NEAR_SKIP = 230.0  # a frame takes in a wire that passes this near to the middle of its end
 _CARD, _STUB, _SMALL, _BLOCK = range(4)
 _SORTS = {Form.CARD: _CARD, Form.BEAD: _SMALL, Form.TAG: _SMALL, Form.BLOCK: _BLOCK}
@@ -196,7 +197,7 @@ class Layout:
 
     def _rows(self) -> Rows:
         plan, row_of, count = self.plan, self.plan.graph.row_of, len(self._tops)
-        halves = INSET * plan.frames.depth[row_of]
+        halves = (TITLE if plan.sideways else INSET) * plan.frames.depth[row_of]
         halves[: len(self.sizes)] = (plan.breadths + plan.frames.across) / 2
         near, far = np.full(count, np.inf), np.full(count, -np.inf)
         np.minimum.at(near, row_of, plan.centre - halves)
@@ -210,6 +211,7 @@ class Layout:
         costs[upper[plan.sorts[plan.ends.target] == _STUB]] += 4
         costs[lower[plan.sorts[plan.ends.target] == _SMALL] - 1] += 2
         starts, stops = self._tops - plan.frames.before, self._bottoms + plan.frames.after
+        costs[(stops < starts[0] + _SHORTEST) | (np.roll(starts, -1) > stops[-1] - _SHORTEST)] += 6
         return Rows(starts, stops, near, far, costs)
 
     def _wrap(self) -> None:

@@ -61,15 +61,16 @@ def overview(graph: ReducedGraph, draw: Callable[[Level], Drawn], progress: Prog
     if not _fits(best, LARGEST):
         graph.find_blocks(progress, FEWEST_CHILDREN)
         best = draw(level)
-    tried, misses = set[object](), 0
+    tried, misses = set[Block](), 0
     while misses < _MOST_MISSES:
         cards = list(_closed(graph.tree.top, level))
-        offers = [b for b in cards if _is_worth_opening(graph, b) and _sort(graph, b) not in tried]
+        offers = [b for b in cards if _is_worth_opening(graph, b) and b not in tried]
         if not offers:
             break
-        heaviest = max(offers, key=lambda block: _products(graph, block))
-        tried.add(sort := _sort(graph, heaviest))
+        heaviest = max(offers, key=lambda block: (_products(graph, block), block.weight))
+        sort = _sort(graph, heaviest)
         alike, is_run = [b for b in offers if _sort(graph, b) == sort], heaviest.kind is Kind.RUN
+        tried.update(alike)
         for blocks in [alike, alike[:1]][: len(alike)]:
             more = (child for block in blocks for child in _inside(block, is_run))
             if sum(bool(block.weight) for block in (*cards, *more)) - len(blocks) > _MOST_CARDS:
@@ -98,7 +99,10 @@ def _is_worth_opening(graph: ReducedGraph, block: Block) -> bool:
     if block.kind not in (Kind.REGION, Kind.GROUP):
         return False
     products = _products(graph, block)
-    return products > 1 or (products == 1 and any(child.scopes for child in block.children))
+    is_much = 4 * block.weight > len(graph.tree.order)
+    return (
+        is_much or products > 1 or (products == 1 and any(child.scopes for child in block.children))
+    )
 
 
 def _sort(graph: ReducedGraph, block: Block) -> object:

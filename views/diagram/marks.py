@@ -35,13 +35,13 @@ class Mark(NamedTuple):
 
 
 PORT = Mark(Role.PORT, "")
-_OPENERS = frozenset(
-    {"Pad", "PAD", "Im2Col", "Window", "FMPadding", "FMPadding_Pixel", "DownSampler"}
-)
+_OPENERS = frozenset({"Pad", "PAD", "Im2Col", "Window", "FMPadding_Pixel", "DownSampler"})
 _SHORT = {
     "ConvolutionInputGenerator": "Window",
     "MultiThreshold": "Threshold",
     "Thresholding": "Threshold",
+    "AddStreams": "Add",
+    "FMPadding": "Pad",
     "DuplicateStreams": "Duplicate",
     "CONCATENATION": "Concat",
     "UpsampleNearestNeighbour": "Upsample",

@@ -15,7 +15,7 @@ Parts = list[Block]  # producers first
 
 _LONGEST_LAYER = 10
 _LONGEST_PERIOD = 12
-_LONGEST_RUN = 500  # a longer one is a run of runs
+_LONGEST_RUN = 100  # a longer one is a run of runs
 _FEW = 12  # so many parts need no further blocks
 _WIDEST = 8  # parts side by side
 _DEEPEST = 10  # regions within regions
@@ -28,6 +28,8 @@ class Structure:
         self._most = most_children
         self._uses = Counter([maker for unit in units for maker, _ in unit.reads])
         readers = Counter([signal for unit in units for signal in unit.reads])
+        made = Counter([maker for maker, _ in readers])
+        self._forks = {maker for maker, count in made.items() if count > 1}  # such as a Split
         joins = Counter([signal for unit in units if len(unit.reads) > 1 for signal in unit.reads])
         # Such as a mask, which feeds every layer but does not tie them together.
         self._shared = {signal for signal, count in readers.items() if count >= _MANY_READERS}
@@ -53,7 +55,8 @@ class Structure:
         for part in paced(parts):
             chain, reads = [], self._own_reads(part)
             maker = reads[0][0] if len(reads) == 1 else -1
-            if maker in chains and self._uses[maker] == 1 and _continues(chains[maker], part):
+            is_chained = maker in chains and self._uses[maker] == 1
+            if is_chained and part.units[0] not in self._forks and _continues(chains[maker], part):
                 chain = chains.pop(maker)
             chain.append(part)
             chains[part.units[-1]] = chain

@@ -11,6 +11,7 @@ from stitchboard.views.diagram.boxes import Floats, Numbers
 LONGEST_UNWRAPPED = 1050.0
 GUTTER = 46.0  # between columns, with the first wire that runs back
 _ASPECT = 1.55  # of the view to fill
+_AMPLE = 700.0  # a picture less tall than this is no easier to read
 _LONGEST_KEPT = 5000.0  # a column that grows past this, and to twice its ideal, is wrapped anew
 _BREAK_PRICE = 30.0  # in units of breadth, for each of a break's cost
 _LEAST_PLACES = 100  # of a longer chain, only the cheapest places to break are tried
@@ -48,9 +49,10 @@ def column_breaks(rows: Rows, sideways: bool, kept: Sequence[int] | None) -> lis
     options = _narrowest(rows, firsts, ideal * _STRETCHES)
 
     def room(option: tuple[float, list[int]]) -> float:
-        price = _BREAK_PRICE * sum(rows.costs[row - 1] for row in option[1])
-        breadth, longest = (option[0] - 0.6 * price) / aspect, rows.longest(option[1])
-        return max(breadth, longest) + 0.2 * min(breadth, longest)
+        prices = [_BREAK_PRICE * rows.costs.item(row - 1) for row in option[1]]
+        breadth, longest = (option[0] - sum(prices)) / aspect, rows.longest(option[1])
+        bother = sum(prices) - 0.7 * _BREAK_PRICE * len(prices)
+        return max(breadth, longest, _AMPLE / min(aspect, 1)) + 0.1 * min(breadth, longest) + bother
 
     return min(options, key=room)[1]
 
