@@ -1,29 +1,33 @@
-"""finn-plus's own builder."""
+"""Runs the script of a folder that export-finn wrote."""
 
-import multiprocessing
+import os
+import runpy
 import sys
+from contextlib import ExitStack
+from unittest.mock import patch
 
-from finn.builder.build_dataflow import build_dataflow_cfg
-from finn.builder.build_dataflow_config import DataflowBuildConfig, estimate_only_dataflow_steps
-
-
-def _build(model_file, options):
-    sys.exit(build_dataflow_cfg(model_file, DataflowBuildConfig.from_dict(options)))
+from qonnx.transformation.base import Transformation
 
 
-def estimate(model_file, folder, more_steps=(), **options):
-    """Runs a build up to its estimates and then `more_steps`, and gives its exit status."""
-    options = {
-        "output_dir": folder,
-        "steps": [*estimate_only_dataflow_steps, *more_steps],
-        "generate_outputs": ["estimate_reports"],
-        "synth_clk_period_ns": 10.0,
-        "board": "ZCU104",
-        "enable_build_pdb_debug": False,
-        **options,
-    }
-    # The builder takes over its process's logging and output.
-    child = multiprocessing.get_context("fork").Process(target=_build, args=(model_file, options))
-    child.start()
-    child.join()
-    return child.exitcode
+class NoSynthesis(Transformation):
+    def __init__(self, *arguments):
+        super().__init__()
+
+    def apply(self, model):
+        return model, False
+
+
+def run(folder, stop_step):
+    """Gives the script's exit status. HLS is left out, so that the step for FIFOs can run too."""
+    script, start = os.path.join(folder, "build.py"), os.getcwd()
+    with ExitStack() as stack:
+        stack.callback(os.chdir, start)
+        stack.enter_context(patch("finn.builder.build_dataflow_steps.HLSSynthIP", NoSynthesis))
+        stack.enter_context(patch.object(sys, "argv", [script, "--stop-step", stop_step]))
+        for name in ("stdout", "stderr"):  # the builder leaves its own in their place
+            stack.enter_context(patch.object(sys, name, getattr(sys, name)))
+        try:
+            runpy.run_path(script, run_name="__main__")
+        except SystemExit as stop:
+            return stop.code
+    return 0
