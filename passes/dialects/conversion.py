@@ -106,7 +106,7 @@ def require_convertible(analysis: Analysis, target: Dialect) -> None:
     if len(said) > _MOST_REASONS:
         said[_MOST_REASONS:] = [f"And {plural(len(said) - _MOST_REASONS, 'more reason')}."]
     able = [d.label for d in Dialect if d is not target and not obstacles_to(analysis, d)]
-    way_out = f"{listing(able)} can build them all." if able else ""
+    way_out = f"It can be built with {' or '.join(able)}." if able else ""
     count = plural(sum(map(len, obstacles.values())), "layer")
     lead = f"{count} cannot be made for {target.label}, so nothing was changed."
     raise PassError(" ".join(filter(None, (lead, *said, way_out))))
@@ -134,7 +134,9 @@ def convert_lowered(context: PassContext, asked: str, earlier: Dialect | None) -
         return
     target = (earlier or Dialect.V0_10) if asked == AUTO else Dialect(asked)
     if asked == AUTO and (obstacles := obstacles_to(analysis, target)):
-        reasons = listing(obstacles, 3)
+        lead = f"{target.label} has "
+        first, *others = obstacles
+        reasons = "; ".join([first, *(text.removeprefix(lead) for text in others[:2])])
         if obstacles_to(analysis, Dialect.PLUS):
             context.notes.append(f"No one FINN has all of the layers: {reasons}.")
             return
@@ -273,7 +275,7 @@ class _Conversion:
         for item in (item for item in made if item.note):
             node = graph.nodes[graph.index.position[item.stage.node.id]]
             by_note[item.note].append(node.name or item.stage.label)
-        notes += (f"{listing(names, 4)}: it {note}." for note, names in by_note.items())
+        notes += (f"{note.format(listing(names, 4))}." for note, names in by_note.items())
         if dropped := dict.fromkeys(self._plan.dropped):
             notes.append(f"Left out what {self._plan.target.label} lacks: {listing(dropped)}.")
 

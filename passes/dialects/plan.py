@@ -73,8 +73,11 @@ def _plan_node(plan: Plan, result: NodeAnalysis, source: Dialect) -> None:
         plan.obstacles[node.id] = f"this {family} {where}, so it cannot be rewritten"
         return
     made_node = respelled(result, target, plan.dropped)
-    if stage and source is Dialect.PLUS and target is not source and _needs_vivado(plan, stage):
-        made_node = changed(made_node, impl_style="vivado")
+    if stage and isinstance(stage.layer, Fifo) and source is not target:
+        if target is Dialect.PLUS and not stage.layer.obeys_ram_style:
+            made_node = changed(made_node, ram_style=None)  # which would begin to count
+        elif source is Dialect.PLUS and _needs_vivado(plan, stage):
+            made_node = changed(made_node, impl_style="vivado")
     if made_node is not node:
         plan.respelled[node.id] = made_node
 
@@ -85,14 +88,9 @@ def _needs_vivado(plan: Plan, stage: Stage) -> bool:
     At the ports FINN keeps its own, since it cannot simulate Vivado's there.
     """
     node, index = stage.node, plan.design.graph.index
-    if (
-        not isinstance(stage.layer, Fifo)
-        or stage.is_abstract
-        or not node.inputs
-        or not node.outputs
-    ):
+    if stage.is_abstract or not node.inputs or not node.outputs:
         return False
     memory = node.get("ram_style")
-    is_large = memory == "auto" and stage.layer.depth > DEEPEST_SHIFT_REGISTER
+    is_large = memory == "auto" and stage.values["depth"] > DEEPEST_SHIFT_REGISTER
     is_inside = node.inputs[0] in index.producer and node.outputs[0] not in index.output_names
     return is_inside and (is_large or memory in ("block", "ultra"))

@@ -13,7 +13,7 @@ from stitchboard.model.ops.attributes import plain_attribute
 from stitchboard.model.ops.finn.common import BACKEND, IN_DEPTHS, OUT_DEPTHS, PLACEMENT
 from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
-from stitchboard.model.ops.finn.parameters import UINT2
+from stitchboard.model.ops.ranges import narrowest
 from stitchboard.model.ops.registry import family_name
 from stitchboard.passes.analysis.evaluation import read_op
 from stitchboard.passes.analysis.streams import stated_depth
@@ -41,7 +41,7 @@ class Replacement:
         self.constants: dict[str, tuple[Array, DataType]] = {}
         self.streams: dict[str, Stream] = {}  # of the tensors that the new nodes write
         self.aliases: dict[str, str] = {}  # for a layer that just goes: its input, by its output
-        self.note = ""
+        self.note = ""  # a sentence, with {} for the layer's name
 
     @property
     def new_kinds(self) -> str:
@@ -120,13 +120,14 @@ class Replacement:
 
     def retyped(self, flow: Flow, datatype: DataType) -> Flow:
         """The same values in another datatype, by way of a layer that adds 0 if need be."""
-        if flow.stream.datatype == datatype:
-            return flow
+        return flow if flow.stream.datatype == datatype else self.shifted(flow, 0, datatype)
+
+    def shifted(self, flow: Flow, amount: int, datatype: DataType) -> Flow:
         if BIPOLAR in (flow.stream.datatype, datatype):
             raise Lacking(f"{self.stage.node.op_type} for a BIPOLAR stream")
-        shape = flow.stream.shape[-1:]
-        zeros = self.constant(np.zeros(shape, np.float32), UINT2)
-        return self.with_constant(flow, "Add", zeros, shape, (UINT2, datatype), is_heir=False)
+        shape, held = flow.stream.shape[-1:], narrowest(min(amount, 0), max(amount, 2))
+        constant = self.constant(np.full(shape, amount, np.float32), held)
+        return self.with_constant(flow, "Add", constant, shape, (held, datatype), is_heir=False)
 
     def finish(self, *results: Flow, like: Stage | None = None) -> None:
         """Makes the results the outputs of `like`, or of `stage`, with its datatypes and depths."""

@@ -36,6 +36,7 @@ from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, fifo_for
 from stitchboard.passes.hardware.streams import Stage
 
 Translation = Callable[[Replacement], bool]
+_NO_SIMD = "v0.10 has no SIMD for {}, where all channels now move at once"
 _MIRRORED = {"LessOrEqual": "GreaterOrEqual", "GreaterOrEqual": "LessOrEqual"}
 
 
@@ -57,21 +58,22 @@ def _max_pool(made: Replacement) -> bool:
     """A depthwise window and a Pool, each as wide as the stream."""
     layer, flow = made.stage.layer, made.given()
     assert isinstance(layer, StreamingMaxPool)
-    kernel, lanes, datatype = layer.window.kernel, flow.stream.per_beat, layer.datatype
+    kernel, lanes, low = layer.window.kernel, flow.stream.per_beat, 0
     sides = zip(layer.output_image, kernel, layer.image, strict=True)
     if any(ends := [max(0, count * size - side) for count, size, side in sides]):
-        if datatype.signed:  # the padding is 0, which would beat negative values
-            raise Lacking("pool that keeps a partial window of signed values")
+        if low := int(layer.datatype.minimum):  # the padding is 0, which must not beat any value
+            flow = made.shifted(flow, -low, narrowest(0, layer.datatype.maximum - low))
         flow = made.layer(
             "FMPadding", flow.tensor, is_heir=False, ImgDim=layer.image, Padding=(0, 0, *ends),
-            NumChannels=layer.channels, SIMD=lanes, inputDataType=datatype,
+            NumChannels=layer.channels, SIMD=lanes, inputDataType=flow.stream.datatype,
         )  # fmt: skip
+    datatype = flow.stream.datatype
     pooled = made.layer(
         "Pool", _window(made, flow, layer.window, is_depthwise=True).tensor,
         Channels=layer.channels, PE=lanes, KernelSize=kernel, OutImgDims=layer.output_image,
         BatchSize=1, Function="MaxPool", InputDataType=datatype, OutputDataType=datatype,
     )  # fmt: skip
-    made.finish(pooled)
+    made.finish(made.shifted(pooled, low, layer.datatype) if low else pooled)
     return True
 
 
@@ -127,7 +129,7 @@ def _folded_concat(made: Replacement) -> bool:
         numInputVectors=layer.vectors,
     )  # fmt: skip
     made.finish(joined)
-    made.note = "now takes its inputs in turn, SIMD channels at a time"
+    made.note = "The inputs of {} now come in turn, SIMD channels at a time"
     return True
 
 
@@ -282,7 +284,7 @@ def _whole_concat(made: Replacement) -> bool:
         numInputVectors=layer.vectors,
     )  # fmt: skip
     made.finish(joined)
-    made.note = "has no SIMD there, and moves all channels at once"
+    made.note = _NO_SIMD
     return True
 
 
@@ -302,7 +304,7 @@ def _whole_upsample(made: Replacement) -> bool:
     )  # fmt: skip
     made.finish(enlarged)
     if layer.simd != layer.channels:
-        made.note = "has no SIMD there, and moves all channels at once"
+        made.note = _NO_SIMD
     return True
 
 
@@ -334,14 +336,16 @@ def _reshape(made: Replacement) -> bool:
     elif after.sink.stage.layer.RESHAPES_INPUT:
         made.aliases[stage.node.outputs[0]] = given.tensor
     else:
-        raise Lacking(f"{family_name(stage.node.op_type)}, and can flatten only for an MVAU")
+        raise Lacking(
+            f"{family_name(stage.node.op_type)} between two layers, other than before an MVAU"
+        )
     return True
 
 
 def _on_host(made: Replacement, flow: Flow, shape: tuple[int, ...]) -> Flow:
     old, target = made.stage.node, made.constant(np.array(shape, np.int64))
     node = Node(new_id(), "", "Reshape", "", (flow.tensor, target), ())
-    made.note = "is now in software"
+    made.note = "The host now does the work of {}"
     node = replace(node, id=old.id, name=old.name)
     return made.add(node, [replace(flow.stream, shape=shape)])[0]
 

@@ -17,7 +17,7 @@ from stitchboard.model.saving.save import save
 from stitchboard.model.storage.output_folder import locked_folder
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.progress import Progress
-from stitchboard.model.support.wording import capitalised, listing, plural
+from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.attribute_edits import clear_derived
@@ -29,6 +29,7 @@ from stitchboard.passes.folding.adapter_edits import InsertFifos, depths_for_joi
 from stitchboard.passes.folding.config import config_of, depths_at_ports
 from stitchboard.passes.folding.hardware_pass import assign
 from stitchboard.passes.folding.mend_for_finn import MendForFinn
+from stitchboard.passes.folding.minimize_bits import MinimizeBits
 from stitchboard.passes.folding.specialize import Specialize
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, wanted_depth
 from stitchboard.passes.hardware.stitch_mark import unmarked
@@ -45,14 +46,14 @@ _JOB = "export-finn"
 _DEEPEST_VIVADO_FIFO = 32768
 _FINN_BOARDS = {"KV260": "KV260_SOM", "AUP-ZU3": "AUP-ZU3_8GB"}  # where its name is not ours
 _SHELLS = {"xc7z": "vivado_zynq", "xczu": "vivado_zynq", "xck": "vivado_zynq", "xcu": "vitis_alveo"}
-# Each step, and the dialects that lack it. Specialising only infers types, and the step that folds
-# for a target is left out, since the layers are specialised and folded already.
+# Each step, and the dialects that go without. The layers are specialised and folded already, so
+# specialising only infers their types.
 _V0_10, _DEV, _PLUS = Dialect
 _STEPS: dict[str, tuple[Dialect, ...]] = {
     "create_dataflow_partition": (),
     "specialize_layers": (),
     "apply_folding_config": (),
-    "minimize_bit_width": (),
+    "minimize_bit_width": (_V0_10,),  # ours, as v0.10's gives an AddStreams unlike inputs
     "transpose_decomposition": (_V0_10,),
     "generate_estimate_reports": (),
     "assign_ddr_weight_offsets": (_V0_10, _DEV),
@@ -103,6 +104,7 @@ def prepare_export(
     _require_sound(context.analysis)
     run_quietly(context, InlinePartitions())
     _require_own_layers(context.analysis)
+    _partitioned(context)  # while the nodes have the names that the user knows
     progress.report("Converting", 0.2)
     if context.analysis.dialect is not dialect:
         context.notes.append(f"Converted from {context.analysis.dialect.label}.")
@@ -113,6 +115,8 @@ def prepare_export(
     _require_sound(context.analysis, for_finn=True)
     progress.report("Placing the FIFOs", 0.5)
     memories = _move_depths_to_layers(context) if _is_sized(context) else None
+    if dialect is Dialect.V0_10:
+        run_quietly(context, MinimizeBits())
     _tidy(context)
     design = _hardware_of(context, part)
     configs = {FOLDING: config_of(design)}
@@ -205,18 +209,26 @@ def _tidy(context: PassContext) -> None:
         context.notes.append(f"No FINN has {listing(foreign)}, so yours must be given that layer.")
 
 
-def _hardware_of(context: PassContext, part: Part) -> Design:
-    """The one partition that FINN's builder will make, in the order in which it will number it."""
+def _partitioned(context: PassContext) -> PassContext:
+    """A context for the one partition that FINN's builder will make."""
     trial = PassContext(context.model, context.analyser.fork(), context.progress)
     try:
         MakePartition().run(trial)
     except PassError as cause:
-        raise PassError(capitalised(str(cause))) from None
+        fault = str(cause).partition(". ")[0]
+        raise PassError(
+            f"FINN's builder takes one partition, but {fault}. Mend that first."
+        ) from None
     partition = hardware_partition(trial.analysis)
     found = partition and trial.analyser.child_of(partition.node)
     if not found:
         raise PassError("FINN's builder takes one partition. Give all layers one partition_id.")
-    child = PassContext(*found, context.progress)
+    return PassContext(*found, context.progress)
+
+
+def _hardware_of(context: PassContext, part: Part) -> Design:
+    """That partition, in the order in which FINN will number its layers."""
+    child = _partitioned(context)
     child.editor.graph(child.model.graph).reorder(in_finn_order(child.model.graph))
     child.advance()
     return Design(child.analysis, part)

@@ -33,6 +33,7 @@ WRITING = {
     ],
     "simulate": ["simulate m.onnx -o out/r.npz --waveform out/r.vcd"],
     "export-verilog": ["export-verilog m.onnx -o out --top top"],
+    "export-finn": ["export-finn m.onnx -o out --part ZCU104 --dialect finn-plus"],
     "stitch": [STITCH, f"{STITCH} --vitis", f"{STITCH} --script-only"],
     "deploy": [DEPLOY, f"{DEPLOY} --script-only"],
     "render": ["render m.onnx -o out/r.svg"],

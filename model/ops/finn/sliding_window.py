@@ -6,7 +6,7 @@ from math import ceil, prod
 from typing import ClassVar, Self
 
 from stitchboard.model.ir.datatypes import DataType
-from stitchboard.model.ir.diagnostics import Diagnostic, error
+from stitchboard.model.ir.diagnostics import Diagnostic, error, warning
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ir.value_types import shape_text, static_shape
 from stitchboard.model.ops.attributes import INT, Attr, Values, flag, size, sizes
@@ -278,6 +278,14 @@ class SlidingWindow(Layer):
                 attribute="SIMD",
                 suggestion=self.channels,
             )
+        # FINN takes the logarithm of its longest loop, less the first turn of the innermost.
+        loops = [n for n in (*self.output_image, self.channels // max(self.simd, 1)) if n > 1]
+        if self.is_parallel and self.is_folded_legally and loops in ([], [2]):
+            message = (
+                "FINN cannot generate a parallel window that gives only one or two beats in a "
+                "frame. Lower its SIMD. The built-in layer can."
+            )
+            yield warning("fold.few-beats", message, attribute="SIMD")
         if any(step > side for step, side in zip(self.window.strides, self.image, strict=True)):
             message = f"The stride is larger than the {shape_text(self.image)} image."
             yield error("layer.stride", message, attribute="Stride")
