@@ -4,6 +4,7 @@ import numpy as np
 
 from support.builders import ints
 from support.quantised_networks import RandomNet
+from support.shaped_networks import blocks_for
 
 # By the first opset that has their ops.
 FUNCTIONS = {
@@ -115,7 +116,7 @@ class VariedNet(RandomNet):
         blocks = {"usual": RandomNet.block, "residual": VariedNet.residual}
         if self.form == "qonnx":
             blocks["scales by channel"] = VariedNet.channel_scales
-        return self.drawn(blocks)(self, x)
+        return self.drawn(blocks if self.chance(0.5) else blocks_for(self, x))(self, x)
 
     def finish_with(self, scores, *others):
         if self.chance(0.3):

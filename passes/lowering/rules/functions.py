@@ -99,7 +99,7 @@ def table_before_view(site: Site) -> Outcome:
         back, source = found
     else:
         view = entrance_after(site)
-        if view is None or not view.perm or not site.is_integer(pieces):
+        if view is None or not site.is_integer(pieces):
             return None
         back, source = view.inverse, view.emit(site, pieces)
     index = site.declare(site.again(cast, source), site.datatype(site.operand(1)))
