@@ -30,6 +30,11 @@ def test_every_rule_has_a_case_and_a_line_in_the_manual():
         assert all(name in line for name in rule.finn_names)
 
 
+def test_the_rules_that_stored_recipes_name_are_all_there():
+    released = (ROOT / "tests" / "data" / "released_rules.txt").read_text(encoding="utf-8")
+    assert set(released.split()) <= RULES.keys()
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_rule_keeps_the_outputs(name):
     for seed in SEEDS:
