@@ -20,6 +20,7 @@ from stitchboard.passes.lowering.write_back import NOISE
 
 _MOST_POINTS = 2**21
 _BLOCKS = (1, 2**6, 2**10, 2**14, 2**18)  # of multipliers for v, tried together
+_SIMPLE = 32  # no fraction of such numbers is that close to a ratio by chance
 _FLOAT32_ERROR = 2.0**-22  # of a ratio of two products of scales
 
 
@@ -57,7 +58,8 @@ def whole_sum(scales: Array, ranges: Sequence[Bounds], thresholds: Array) -> Who
         multipliers = np.append(others, sign * multiplier)
         if (below < above).all() and np.abs(others) @ sizes <= EXACT_LIMIT:
             return WholeSum(multipliers, np.where(np.isinf(below), below, above))
-        if np.allclose(others, multiplier * ratios, _FLOAT32_ERROR, 0):  # as 0.3 is 1.5 times 0.2
+        is_simple = np.abs(multipliers).max() <= _SIMPLE  # as 0.3 is 3/2 of 0.2, but for float32
+        if is_simple and np.allclose(others, multiplier * ratios, _FLOAT32_ERROR, 0):
             scaled = thresholds * multiplier / unit
             return WholeSum(multipliers, np.where(thresholds == ABOVE_ZERO, 1, scaled))
     return None

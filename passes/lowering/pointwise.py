@@ -34,7 +34,7 @@ class ChainFunction:
         self._steps: dict[int, ThresholdSteps] = {}
         self._operands: dict[str, Array] = {}
         # For each value of the source, the row of the constants that it meets.
-        self.rows = np.zeros((1,) * rank)
+        self.rows: Array = np.zeros((1,) * rank, np.intp)
         for entry in chain.entries:
             if steps := read_steps(site, entry, plain=False):
                 self._steps[entry.node.id] = steps._replace(table=np.sort(steps.table))
@@ -60,9 +60,15 @@ class ChainFunction:
             if steps := self._steps.get(node.id):
                 made = _climbed(steps, rows, known[node.inputs[0]])
             else:
-                made = compute(node, [known.get(name) for name in node.inputs], self._opsets)[0]
+                made = self._computed(node, known)
             known[node.outputs[0]] = _widened(made)
         return [known[entry.node.outputs[0]].astype(np.float64) for entry in self._chain.entries]
+
+    def _computed(self, node: Node, known: dict[str, Array]) -> Array:
+        try:
+            return compute(node, [known.get(name) for name in node.inputs], self._opsets)[0]
+        except Exception as cause:  # kernels raise anything on operands that do not suit them
+            raise Blocked(f"the {node.op_type} before it fails for some inputs") from cause
 
 
 def _widened(values: Array) -> Array:
@@ -73,7 +79,9 @@ def _climbed(steps: ThresholdSteps, rows: Array, values: Array) -> Array:
     if len(steps.table) == 1:
         reached = np.searchsorted(steps.table[0], values, "right")
     else:
-        reached = sum((values >= column[rows] for column in steps.table.T), np.zeros(len(rows)))
+        reached = np.zeros(len(rows), np.intp)
+        for column in steps.table.T:
+            reached += values >= column[rows]
     return np.asarray(float(steps.bias) + steps.scale * reached)
 
 

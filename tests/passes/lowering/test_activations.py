@@ -9,6 +9,7 @@ import pytest
 
 import stitchboard
 from stitchboard.model.ir.datatypes import parse_datatype
+from stitchboard.passes.lowering.multipliers import whole_sum
 from support.builders import ints
 from support.quantised_networks import Net, software
 from support.transforms import op_types
@@ -148,6 +149,20 @@ def test_branches_with_unrelated_scales_keep_every_level(types, scales):
         expected[at] = round(sum(int(n) * r for n, r in zip(points[at], ratios, strict=True)))
     assert (np.rint(found.ravel() / 0.18) == expected.clip(-32, 31)).all()
     assert software(document.to_onnx()) == ["Mul"]
+
+
+@pytest.mark.parametrize(
+    "ranges, spread", [(((-128, 127), (0, 255)), 2), (((0, 15), (-2000, 2000)), 100)]
+)
+def test_whole_multipliers_are_found_and_right_for_any_scales(ranges, spread):
+    random = np.random.default_rng(0)
+    u, v = np.meshgrid(*(np.arange(low, high + 1) for low, high in ranges))
+    for _ in range(100):
+        scales = random.uniform(0.3, 1.7, 2) * random.choice([-1, 1], 2) / [1, spread]
+        thresholds = (np.arange(255) - 100.5) * random.uniform(0.5, 1.5)
+        (p, q), restated = whole_sum(scales, ranges, thresholds)
+        expected = np.searchsorted(thresholds, scales[0] * u + scales[1] * v, "right")
+        assert (np.searchsorted(restated, p * u + q * v, "right") == expected).all()
 
 
 def test_scores_with_a_scale_for_each_class_rank_as_in_float32():
