@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from PySide6.QtWidgets import QScrollArea, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QScrollArea, QSpinBox, QWidget
 
 from stitchboard.model.formats.arrays import array_names
 from stitchboard.model.formats.pictures import is_picture
@@ -103,6 +103,12 @@ class RunDialog(FormDialog):
             scroller.setWidget(listed)
             listed = scroller
         self.body.insertWidget(0, listed)
+        self._last, self.only_sample = last, QCheckBox(f"Only sample {last.sample or 0:,}")
+        self.only_sample.setChecked(last.sample is not None)
+        self.form.addRow(self.only_sample)
+        self.form.setRowVisible(self.only_sample, last.sample is not None)
+        for item in self.inputs.values():
+            item.file.textChanged.connect(self._forget_sample)
         self.seed = _whole_number("Seed", last.seed, 0)
         self.form.addRow("Seed of random values", self.seed)
         self.sizes = {
@@ -116,6 +122,10 @@ class RunDialog(FormDialog):
         if self.inputs:
             next(iter(self.inputs.values())).file.setFocus()
 
+    def _forget_sample(self) -> None:
+        self.only_sample.setChecked(False)
+        self.form.setRowVisible(self.only_sample, False)
+
     def _share_archive(self, chosen: InputRow) -> None:
         """Gives a .npz to the other empty inputs for which it has arrays."""
         names = array_names(chosen.path) if chosen.path else []
@@ -128,7 +138,8 @@ class RunDialog(FormDialog):
     def request(self) -> RunRequest:
         sources = {name: item.source for name, item in self.inputs.items() if item.source}
         sizes = {name: box.value() for name, box in self.sizes.items()}
-        return RunRequest(sources, self.seed.value(), sizes, tuple(self.inputs))
+        sample = self._last.sample if self.only_sample.isChecked() else None
+        return RunRequest(sources, self.seed.value(), sizes, tuple(self.inputs), sample)
 
     def accept(self) -> None:
         paths = filter(None, (item.path for item in self.inputs.values()))

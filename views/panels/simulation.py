@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from PySide6.QtCore import QRect, QRectF, Qt, QTimer, SignalInstance
+from PySide6.QtCore import QRect, QRectF, Qt, SignalInstance
 from PySide6.QtGui import QFont, QFontMetrics, QPainter
-from PySide6.QtWidgets import QGridLayout, QLabel, QProgressBar, QTabBar, QWidget
+from PySide6.QtWidgets import QGridLayout, QLabel, QTabBar, QWidget
 
 from stitchboard.model.ir.records import Model
 from stitchboard.model.support.progress import Progress
@@ -20,12 +20,10 @@ from stitchboard.passes.simulation.simulate import SimulationSettings
 from stitchboard.passes.simulation.synthesis import Synthesis
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets.controls import (
-    Elided,
     button,
     clear,
     column,
     configured,
-    container,
     icon,
     label,
     row,
@@ -33,6 +31,7 @@ from stitchboard.views.widgets.controls import (
     show_line,
 )
 from stitchboard.views.widgets.panel import Panel, hint
+from stitchboard.views.widgets.progress_strip import ProgressStrip
 from stitchboard.views.widgets.table import Table
 from stitchboard.views.widgets.target import Target
 from stitchboard.views.widgets.theme import theme
@@ -60,7 +59,6 @@ _BUTTONS = (
 _SUMMARY_WIDTH = 310
 _ANY_WIDTH = 2**24 - 1  # to Qt, no limit
 _LEAST_WIDTH = 480  # less than the buttons ask for, so that a small window keeps its other panels
-_PROGRESS_MS = 200
 _INTRODUCTION = (
     "Simulate builds the hardware layers from Stitchboard's own Verilog and runs them in "
     "Verilator.\nIt measures their cycles, and checks every value against software execution."
@@ -192,11 +190,7 @@ class SimulationPanel(Panel):
             button(text, partial(self.command_requested.emit, f"hardware.{name}"), "small"): pages
             for text, name, pages in _BUTTONS
         }
-        self._stage = Elided(style="muted")
-        self._bar = configured(QProgressBar(), textVisible=False, maximum=100)
-        self._bar.setFixedSize(90, 6)
-        cancel = button("Cancel", self._cancel, "small")
-        self._working = container(row(self._stage, self._bar, cancel, gap=10))
+        self._working = ProgressStrip()
         strip = row(*self._actions, self._working, None, self.pages, margins=(10, 2, 8, 2))
 
         self._side = scrolling(self.summary)
@@ -205,8 +199,6 @@ class SimulationPanel(Panel):
         self.setLayout(column(strip, body, gap=0, stretch=body))
         self.setMinimumWidth(_LEAST_WIDTH)
 
-        self._ticker = QTimer(self, interval=_PROGRESS_MS)
-        self._ticker.timeout.connect(self._show_progress)
         self.pages.currentChanged.connect(self.refresh)
         self.pages.tabBarClicked.connect(self._drop_fault)
         self.rows.picked.connect(self._go_to_chosen)
@@ -232,7 +224,7 @@ class SimulationPanel(Panel):
 
     def refresh(self) -> None:
         if not self.is_in_front:
-            self._ticker.stop()
+            self._working.follow(())
             return
         found, page = self._shown, self.pages.currentIndex()
         table = EMPTY
@@ -255,25 +247,12 @@ class SimulationPanel(Panel):
         for action, pages in self._actions.items():
             action.setVisible(page in pages and not found.running)
             action.setEnabled(bool(self.state and self.state.scene and not self.state.read_only))
-        self._working.setVisible(bool(found.running))
-        self._show_progress()
+        self._working.follow(found.running)
         self.follow_selection()
 
     def _stale(self, model: Model) -> str:
         is_current = self.state is None or self.state.history.model is model
         return "" if is_current else "The model has changed since."
-
-    def _show_progress(self) -> None:
-        if running := self._shown.running:
-            self._stage.setText(f"{running[-1].stage or 'Starting'}…")
-            self._bar.setValue(round(100 * running[-1].fraction))
-            self._ticker.start()
-        else:
-            self._ticker.stop()
-
-    def _cancel(self) -> None:
-        for progress in self._shown.running:
-            progress.cancelled = True
 
     def follow_selection(self) -> None:
         if self.state is None or not self.is_in_front:
