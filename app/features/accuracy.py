@@ -119,7 +119,9 @@ class AccuracyFeature(Feature):
             self.evaluate(document, job)
 
         def failed(fault: Exception) -> None:
-            if isinstance(fault, Error) and not isinstance(fault, Question):
+            # A ranking that fails must not take the step's score with it.
+            is_scored = board.has(step.model) and not job.is_rtl
+            if isinstance(fault, Error) and not isinstance(fault, Question) and not is_scored:
                 finish(str(fault))
                 return
             board.running = []

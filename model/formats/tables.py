@@ -72,7 +72,7 @@ def _reported(lines: Iterable[str], size: int, progress: Progress) -> Iterator[s
         if "\0" in line:
             raise _Refused("is not UTF-8 text; it may be UTF-16. Save it as CSV in UTF-8.")
         done += len(line)
-        yield line
+        yield line.replace("\N{MINUS SIGN}", "-")
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[_Row]:
@@ -112,7 +112,7 @@ def _is_header(first: _Row, second: _Row | None) -> bool:
     is_counted = any(numbered == [str(n + at) for n in range(len(numbered))] for at in (0, 1))
     if len(numbered) == len(over_numbers):
         return len(numbered) >= _FEWEST_COUNTED and is_counted and numbered[0] == "0"
-    return is_counted
+    return is_counted and len(numbered) != 1
 
 
 def _start(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
@@ -128,9 +128,10 @@ def _start(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
     first = _Row(rows[0].line, [rows[0].cells[0].lstrip("# "), *rows[0].cells[1:]])
     if rows[0].cells[0] == "#" and first.filled == usual == len(first.cells) - 1:
         first.cells.pop(0)
-    if _is_header(first, rows[1] if len(rows) > 1 else None):
-        return first.cells, rows[1:]
-    return [], rows
+    below = rows[1:]
+    if len(below) > 1 and not any(map(_is_number, (*first.cells, *below[0].cells))):
+        below = below[1:] if any(map(_is_number, below[1].cells)) else below  # a row of units
+    return (first.cells, below) if _is_header(first, next(iter(below), None)) else ([], rows)
 
 
 def _is_remark(row: _Row, following: _Row) -> bool:
@@ -195,7 +196,7 @@ def _read(lines: Iterator[str]) -> Table:
     texts = {at: list[str]() for at, count in enumerate(worded) if count > len(first_rows)}
     numbers, parsed = _Numbers(delimiter), []
     for line, cells in chain(first_rows, rows):
-        if cells[0].startswith("#") and 0 not in texts:
+        if cells[0].startswith("#") and len(cells) != width:  # a full row may begin with #N/A
             continue
         if len(cells) < width or any(cells[width:]):
             found = f"{plural(_width(cells), 'cell')} in line {line:,}"

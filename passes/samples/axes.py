@@ -67,7 +67,8 @@ def _ways(sample: Sizes, port: Port, layout: Order | None) -> Iterator[Arrangeme
         yield Arrangement(sample, None, sample)
         return
     if wanted := _as(sample, shape):
-        is_cube = len(core) > 1 and _moved(core, port.order) == core
+        # With equal sides, only the user can say that the channels are at the other end.
+        is_cube = len(core) == len(shape) > 1 and len(set(core)) == 1
         is_turned = is_cube and layout not in (None, port.order)
         yield Arrangement(core, port.order if is_turned else None, wanted)
     elif wanted is not None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stitchboard.model.formats.arrays import array_names
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ir.value_types import shape_text
 from stitchboard.model.support.errors import InputError
@@ -36,6 +37,12 @@ class Source(NamedTuple):
     origin: Path | str  # a file or a folder, or numbers as they were typed
     reading: Reading = Reading()
 
+    def keyed_by(self, name: str) -> "Source":
+        """The source with its array of this name chosen, if it has one and none was chosen."""
+        names = array_names(self.origin) if isinstance(self.origin, Path) else []
+        array = self.reading.array or ((name,) if name in names else ())
+        return self._replace(reading=replace(self.reading, array=array))
+
 
 @dataclass(frozen=True)
 class RunRequest:
@@ -60,7 +67,7 @@ class RunRequest:
         if self.sources.keys() <= set(names) or len(former) != len(names):
             return self
         renamed = dict(zip(former, names, strict=True))
-        sources = {renamed[name]: source for name, source in self.sources.items()}
+        sources = {renamed[name]: item.keyed_by(name) for name, item in self.sources.items()}
         return replace(self, sources=sources, inputs=tuple(names))
 
     def answered(self, question: Question, value: str) -> "RunRequest":

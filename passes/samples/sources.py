@@ -288,9 +288,12 @@ def _label_columns(table: Table, kept: list[int], port: Port) -> list[int]:
     named = [at for at in kept if _is_label_name(table.headings[at])]
     if spare <= 0:  # a feature may be called y
         named = [at for at in named if port.sample_size is None or table.headings[at] != "y"]
-    for likely in (named, [at for at in kept if at in table.texts]):
+    worded = [at for at in kept if at in table.texts]
+    for likely in (named, worded):
         if len(likely) == 1 or (likely and len(likely) == spare and _is_one_hot(table, likely)):
             return likely
+    if len(worded) == spare > 1:
+        raise _ask_for_labels(table, worded)
     if spare > 1:
         return next((end for end in (kept[-spare:], kept[:spare]) if _is_one_hot(table, end)), [])
     if spare < 1:
@@ -306,9 +309,13 @@ def _label_columns(table: Table, kept: list[int], port: Port) -> list[int]:
     # The corner of a picture is often 0 throughout, and labels never are.
     likely = [at for at in likely if np.ptp(table.numbers[:, at])] or likely
     if len(likely) != 1:
-        choices = {str(at + 1): _title(table, at) for at in offered}
-        raise Question("Which column holds the labels?", "labels", choices)
+        raise _ask_for_labels(table, offered)
     return likely
+
+
+def _ask_for_labels(table: Table, columns: list[int]) -> Question:
+    choices = {str(at + 1): _title(table, at) for at in columns}
+    return Question("Which column holds the labels?", "labels", choices)
 
 
 def _is_one_hot(table: Table, columns: list[int]) -> bool:
@@ -329,6 +336,8 @@ def _in_table(
         kept = [at for at in kept if at not in indexes]
     labels = labels or _label_columns(table, kept, port)
     kept = [at for at in kept if at not in labels]
+    if len(numeric := [at for at in kept if at not in table.texts]) == size:
+        kept = numeric  # the others are remarks
     if worded := [at for at in kept if at in table.texts]:
         raise InputError(
             f"{path.name} has text where {port.name} takes numbers. {_title(table, worded[0])} "
@@ -341,6 +350,11 @@ def _in_table(
             f"takes {plural(size, 'value')}. Give a row for each sample, and no other columns."
         )
     found = Found({port.name: Column(table.numbers[:, kept])})
+    if len({re.sub(r"[\W\d]", "", table.headings[at]) for at in kept}) > 1:
+        # A model does not name its features, so their order cannot be checked.
+        found.notes.append(
+            f"The features, in order, are {listing(table.headings[at] for at in kept)}."
+        )
     if labels and wants_labels:
         found.labels = _column(table, labels[0]) if len(labels) == 1 else table.numbers[:, labels]
         if len(labels) == 1 and not is_chosen and not _is_label_name(table.headings[labels[0]]):

@@ -14,6 +14,7 @@ from stitchboard.views.dialogs.form import FormDialog, PathField
 from stitchboard.views.widgets.controls import (
     button,
     column,
+    configured,
     container,
     dropdown,
     label,
@@ -78,8 +79,9 @@ class QuestionDialog(FormDialog):
         is_long = len(self.choices) > _MOST_UNSCROLLED
         self.body.insertWidget(1, scrolling(listed) if is_long else listed)
         self.go.setEnabled(False)
+        self.buttons.button(self.buttons.StandardButton.Cancel).setAutoDefault(False)
         for choice in self.choices.values():
-            choice.toggled.connect(lambda: self.go.setEnabled(True))
+            choice.toggled.connect(lambda: configured(self.go, enabled=True, default=True))
         self.accepted.connect(
             lambda: then(next(value for value, box in self.choices.items() if box.isChecked()))
         )

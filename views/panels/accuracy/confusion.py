@@ -95,7 +95,8 @@ class ConfusionMatrix(QTableView):
             return
         room = self.maximumViewportSize()
         figure = self.fontMetrics().horizontalAdvance(f"{int(result.score.confusion.max()):,}") + 10
-        width = max(min(room.width() // count, _WIDEST), figure, _HIGHEST)
+        across = room.width() - self.verticalScrollBar().sizeHint().width()
+        width = max(min(across // count, _WIDEST), figure, _HIGHEST)
         self.horizontalHeader().setDefaultSectionSize(width)
         height = max(min(room.height() // count, _HIGHEST), _LOWEST)
         self.verticalHeader().setDefaultSectionSize(height)
