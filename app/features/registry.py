@@ -1,5 +1,6 @@
 """The list of the window's features."""
 
+from stitchboard.app.features.accuracy import AccuracyFeature
 from stitchboard.app.features.arrangement import ArrangementFeature
 from stitchboard.app.features.blocks import BlocksFeature
 from stitchboard.app.features.deployment import DeploymentFeature
@@ -48,6 +49,7 @@ def build_features(context: FeatureContext) -> list[Feature]:
         inspector,
         Feature(context, ProblemsPanel()),
         run,
+        AccuracyFeature(context, run),
         Feature(context, VersionsPanel()),
         PartitionsFeature(context),
         model_diff,

@@ -29,7 +29,7 @@ from stitchboard.passes.simulation.bulk import BulkSimulation, RtlVerdict
 
 _CHUNK_VALUES, _MOST_IN_CHUNK = 1 << 20, 2048  # of inputs and outputs; samples
 _PROBED, _RANKED_ON = 64, 256  # samples, to find a threshold and to rank quantisers
-_FAR_BETTER = 0.3  # of top-1
+_BETTER, _GOOD = 0.05, 0.5  # top-1: a gain that chance does not give a model that is good
 _FEWEST_JUDGED = 20  # samples, below which a poor score may be chance
 
 
@@ -237,7 +237,7 @@ def _doubts(score: Score, labels: Labels | None) -> Iterator[str]:
     if labels is None or score.top1 is None or score.samples < _FEWEST_JUDGED:
         return
     order, better = score.best_renumbering()
-    if better > score.top1 + _FAR_BETTER:
+    if better > max(score.top1 + _BETTER, _GOOD):
         if labels.is_guessed:
             names = [labels.names[order.index(at)] for at in range(len(order))]
             raise Question(

@@ -62,9 +62,13 @@ class Score:
         return np.flatnonzero(self.answers != other.answers)
 
     def best_renumbering(self) -> tuple[list[int], float]:
-        """The answer that each class is most often given, if no two share one, and that score."""
-        rows = np.flatnonzero(self.confusion.sum(1))
-        likeliest = self.confusion.argmax(1) if len(rows) > 1 else np.zeros(0, np.int64)
-        if not likeliest.size or len(set(likeliest[rows].tolist())) < len(rows):
-            return [], 0.0
-        return likeliest.tolist(), float(self.confusion.max(1).sum() / self.counted)
+        """An answer for each class, the commonest pairs first, and the score that those give."""
+        counts, classes = self.confusion, range(len(self.confusion))
+        cells = np.argwhere(counts)[np.argsort(-counts[counts > 0], kind="stable")]
+        answers, free = dict[int, int](), set(classes)
+        for label, answer in cells.tolist():
+            if label not in answers and answer in free:
+                answers[label] = answer
+                free.remove(answer)
+        order = [answers[label] if label in answers else free.pop() for label in classes]
+        return order, float(counts[classes, order].sum() / self.counted) if order else 0.0

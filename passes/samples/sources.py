@@ -129,6 +129,11 @@ def _labels_in(path: Path, progress: Progress) -> Array:
         return arrays[names[0]]
     table = read_table(path, progress)
     columns = range(len(table.headings))
+    if len(table.texts) == len(columns):  # in a table of text, only a name shows the header
+        for words in table.texts.values():
+            if _is_label_name(words[0]) and words[0] not in words[1:]:
+                return np.array(words[1:])
+        return np.array(table.texts[columns[-1]])
     kept = [at for at in columns if _is_label_name(table.headings[at])]
     kept = kept or [at for at in columns if not _is_index(table, at)] or [0]
     return _column(table, kept[0]) if len(kept) == 1 else table.numbers[:, kept]

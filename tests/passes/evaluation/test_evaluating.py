@@ -1,14 +1,16 @@
 """Scores, against numpy's arithmetic and against those of trained networks."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 
 import stitchboard
-from stitchboard.passes.simulation import bulk
-from support.builders import REFERENCE, layer, model, needs_reference, node
+from stitchboard.passes.rtl.sources import generate_design
+from stitchboard.passes.simulation import bulk, simulate
+from support.builders import REFERENCE, layer, model, needs_reference, node, workspace
 from support.classifiers import DIGITS, DIGITS_TEST, labelled, linear, weights
 from support.simulation import needs_verilator
 
@@ -126,14 +128,23 @@ def test_a_trained_u_net():
 
 @needs_verilator
 def test_wrong_rtl_gets_its_own_score_and_its_layer_is_named(monkeypatch):
-    types = {"inputDataType": "UINT4", "weightDataType": "INT2", "outputDataType": "INT4"}
-    product = layer("MVAU", "x w", "h", "sums", MW=2, MH=2, PE=1, SIMD=1, noActivation=1, **types)
-    constants = {"w": np.eye(2, dtype=np.float32)}
-    proto = model([product, node("Neg", "h", "y")], {"x": [1, 2]}, {"y": [1, 2]}, constants)
-    samples = np.float32([[1, 2], [5, 3], [9, 2], [4, 6]] * 5)  # 9 wraps to -7 in four bits
-    document, labels = stitchboard.open(proto), [0, 1, 1, 0] * 5
+    def negated_product(first_weight):
+        types = {"inputDataType": "UINT4", "weightDataType": "INT2", "outputDataType": "INT8"}
+        sums = layer("MVAU", "x w", "h", "sums", MW=2, MH=2, PE=1, SIMD=1, noActivation=1, **types)
+        constants = {"w": np.float32([[first_weight, 0], [0, 1]])}
+        return model([sums, node("Neg", "h", "y")], {"x": [1, 2]}, {"y": [1, 2]}, constants)
+
+    faulty = generate_design(workspace(negated_product(0)).analyse())
+    for module in (bulk, simulate):
+        monkeypatch.setattr(
+            module,
+            "generate_design",
+            lambda analysis, **_: replace(generate_design(analysis), files=faulty.files),
+        )
     monkeypatch.setattr(bulk, "_MOST_IN_CHUNK", 3)
+    samples, labels = np.float32([[0, 2], [5, 3], [0, 1], [4, 6]] * 5), [0, 1, 0, 0] * 5
+    document = stitchboard.open(negated_product(1))
     assert document.evaluate(samples, labels=labels).top1 == 1
     found = document.evaluate(samples, labels=labels, rtl=True)
-    assert (found.top1, found.wrong.tolist()) == (0.75, [2, 6, 10, 14, 18])
-    assert (found.exact, found.differing, found.first_wrong_layer) == (False, 5, "sums")
+    assert (found.top1, found.wrong.tolist()) == (0.75, [1, 5, 9, 13, 17])
+    assert (found.exact, found.differing, found.first_wrong_layer) == (False, 10, "sums")
