@@ -45,6 +45,8 @@ with ExitStack() as stack:
     from stitchboard.passes.execution import inputs
     from stitchboard.passes.flow import finn_build
     from stitchboard.passes.folding import estimates, reports
+    from stitchboard.passes.samples import request
+    from stitchboard.passes.samples.reading import Reading
     from stitchboard.passes.stitching import ip_files, messages
     from stitchboard.passes.stitching import reports as vivado_reports
     from stitchboard.resources.examples import planted_faults
@@ -192,7 +194,18 @@ def _settings(data: bytes) -> None:
 def _arrays(data: bytes) -> None:
     path = _written("arrays.pb", data)  # the others are known by their content
     arrays.array_names(path)
-    inputs.prepare(_sample().analyse(), inputs.read_inputs(_sample().analyse(), path))
+    _read_samples(path)
+
+
+def _read_samples(path: Path) -> None:
+    analysis = _sample().analyse()
+    inputs.prepare(analysis, request.read_inputs(analysis, path, Reading(), Progress()).values)
+
+
+def _table_seeds() -> Iterator[bytes]:
+    yield b"Title\n\nid,a,b,label\n0,1.5,2,cat\n1,-3,4e2,dog\n"
+    for cell in (b"0.5,", b'"1,5";'):
+        yield (cell * 96 + b"1\r\n") * 2
 
 
 def _array_seeds() -> Iterator[bytes]:
@@ -255,6 +268,7 @@ TARGETS = {
     "config": Target(_config, _lines("configs")),
     "settings": Target(_settings, _lines("settings")),
     "arrays": Target(_arrays, list(_array_seeds())),
+    "table": Target(lambda data: _read_samples(_written("set.csv", data)), list(_table_seeds())),
     "vivado-log": Target(_vivado_log, _files("data/fuzz/vivado.log")),
     "vivado-report": Target(_vivado_report, _files("support/vivado/*.rpt")),
     "build-log": Target(_build_log, _lines("build-logs")),

@@ -19,6 +19,7 @@ SETS = (
     "tour",
     "editing",
     "comparing",
+    "accuracy",
     "errors",
     "lowering",
     "folding",

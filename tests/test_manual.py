@@ -20,6 +20,7 @@ from stitchboard.passes.edits.recipes.recipe import read_recipe
 from stitchboard.resources.examples import quantised_cnn, quantised_export
 from support import manual
 from support.builders import ROOT, model, node
+from support.classifiers import DIGITS, DIGITS_TEST
 from support.stitching import VIVADO, write
 
 COMMANDS = typer.main.get_group(app).commands
@@ -33,6 +34,7 @@ NOT_RUN = {
     r"(\.venv/bin/)?(python )?(benchmarks|scripts)/\w+\.py": "it measures or fuzzes for minutes",
     r"stitchboard \S+\.onnx$": "it opens the window, which tests/app and .ci/wheel do",
     r"stitchboard apply .* generate-ip": "it needs FINN; test_bridge.py runs it on a stand-in",
+    r"stitchboard evaluate .* --rtl": "it takes long; test_evaluating.py runs it on that model",
 }
 NEEDS = {"simulate": ("verilator", "g++"), "synthesize": ("yosys",), "stitch": ("tclsh",)}
 NEEDS["deploy"] = (*NEEDS["simulate"], "tclsh")
@@ -93,6 +95,9 @@ def provide_models(text):
     for name, build in MODELS.items():
         if re.search(rf"(?<![\w/]){re.escape(name)}", text) and not os.path.exists(name):
             onnx.save(build(), name)
+    for path in (DIGITS, DIGITS_TEST):
+        if path.name in text:
+            shutil.copy(path, path.name)
 
 
 def run_command(words, cli):

@@ -315,7 +315,7 @@ class Document(Editor):
         if theirs is None and reference is not None:
             theirs = open_workspace(reference, self._workspace.analyser.files.outside_data)
         with shown_progress("Evaluating") as progress:
-            other = theirs and Reference(theirs.name, theirs.analyse(progress))
+            other = Reference(theirs.name, theirs.analyse(progress)) if theirs else None
             analysis = self._workspace.analyse(progress)
             found = evaluation.evaluate_on(analysis, samples, other, rtl, sensitivity, progress)
         wrong, confusion = np.sort(found.score.wrong), found.score.confusion

@@ -46,7 +46,9 @@ def evaluate(
 
     with shown_progress("Evaluating") as progress:
         analysis = open_model(file).analyse(progress)
-        other = reference and Reference(reference.name, open_model(reference).analyse(progress))
+        other = None
+        if reference is not None:
+            other = Reference(reference.name, open_model(reference).analyse(progress))
         result = evaluate_on(analysis, samples, other, rtl, sensitivity, progress)
     if as_json:
         print_json(accuracy_json(result))

@@ -33,7 +33,7 @@ def is_picture(path: Path) -> bool:
 @contextmanager
 def _opened(path: Path) -> Iterator["Image"]:
     """The picture, turned as its camera meant it."""
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         with checked_file(path), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
@@ -42,7 +42,7 @@ def _opened(path: Path) -> Iterator["Image"]:
                 if picture.width * picture.height > MOST_PIXELS:
                     raise ValueError(f"it has more than {MOST_PIXELS:,} pixels")
                 yield ImageOps.exif_transpose(picture)
-            except Image.UnidentifiedImageError:
+            except UnidentifiedImageError:
                 raise UnreadableFile(path, "it is not a picture. Remove it") from None
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as cause:
                 reason = printable(str(cause)[:200]).rstrip(".")

@@ -121,7 +121,6 @@ class _Subject:
                 f"which cannot be scored{labels and f' against{labels} for each sample'}. "
                 "It takes scores or class numbers, with a label for each sample or each pixel."
             )
-        # A model that gives its labels and their scores has the same answer in both.
         if len(heads) > 1 and label_shape is not None and not self.title:
             choices = {head.output: shapes[head.output] for head in heads}
             raise Question(
@@ -210,7 +209,7 @@ def evaluate(
             subject.runner.close()  # the simulation has a runner of its own
             bench = stack.enter_context(BulkSimulation(analysis, head.output, feed.count, progress))
         for indices, values in _answers(subject, head, bench, progress):
-            truth = labels and labels.take(indices)
+            truth = labels.take(indices) if labels else None
             best = score.add(indices, values, truth)
             if agreement is not None:
                 here = Span(progress.stage, progress.fraction, progress.fraction)

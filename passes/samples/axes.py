@@ -105,7 +105,7 @@ def arrange(shape: Sizes, port: Port, layout: Order | None) -> tuple[int, Arrang
     """The number of samples in an array of this shape, and how they fit the input."""
     # The samples lie along the first axis, or there is one, or they come in batches.
     for lead in (1, 0, 2):
-        if lead <= len(shape) and prod(shape):
+        if lead <= len(shape) and all(shape):
             for way in _ways(shape[lead:], port, layout):
                 return prod(shape[:lead]), way
     facts = port.facts

@@ -75,7 +75,7 @@ class Lane:
         if min(sample.shape[:2]) < _SMALLEST_PICTURE:
             return None
         low, high = self.extent[:2]
-        return np.rint((sample.astype(float) - low) * 255 / (high - low or 1)).astype(np.uint8)
+        return np.asarray(np.rint((sample.astype(float) - low) * 255 / (high - low or 1)), np.uint8)
 
 
 def _blue_first(values: Array, port: Port) -> Array:

@@ -138,7 +138,7 @@ def _resolved(result: NodeAnalysis, operands: list[Array]) -> Range | None:
         return 0.0, 0.0
     if type(op) is IntQuant and len(operands) == 3:
         scale, zero_point, bits = (values.mean() for values in operands)
-        low, high = (0, 0) if op.signed and bits == 1 else op.limits(bits)
+        low, high = (0.0, 0.0) if op.signed and bits == 1 else map(float, op.limits(bits))
     elif result.node.op_type == "QuantizeLinear" and operands and result.outputs:
         levels = parse_datatype(result.outputs[0].type.element_text.upper())
         if levels is None:

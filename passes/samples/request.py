@@ -105,7 +105,7 @@ def _typed_numbers(name: str, given: Any) -> Array:
 
 def _sizes_in(analysis: Analysis, given: Mapping[str, Any]) -> dict[str, int]:
     """The open sizes, as far as the given inputs settle them."""
-    sizes = {}
+    sizes: dict[str, int] = {}
     for name, values in given.items():
         shape = analysis.main.tensor(name).shape or ()
         found = (1, *np.shape(values))[-len(shape) :] if isinstance(values, np.ndarray) else ()

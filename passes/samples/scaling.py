@@ -18,7 +18,7 @@ _BLOCK = 1 << 20  # values
 _WHITE, _BRIGHT = 255, 200  # a set of pictures nearly always has a pixel above the second
 _FEWEST_PIXELS = 64
 _FAR = 4  # one range is out of scale with another that is this many times as wide
-_IMAGENET = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+_IMAGENET = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 _FOR_PIXELS = (Scaling.UNIT, Scaling.SIGNED, Scaling.IMAGENET)
 
 

@@ -81,7 +81,7 @@ def encoding_at(analysis: Analysis, tensor: str) -> Encoding | None:
 
 
 def _transposed(order: Sequence[int], operand: Array) -> Array:
-    return np.array(operand, ndmin=len(order)).transpose(order)[0]
+    return np.asarray(np.array(operand, ndmin=len(order)).transpose(order)[0])
 
 
 def reshaped(values: Array, source: Port, target: Port) -> Array:

@@ -55,7 +55,8 @@ class RtlVerdict(NamedTuple):
 
 
 def _lanes(block: Block) -> int:
-    return prod(int(block.module.parameters.get(name, 1)) for name in ("PE", "SIMD"))
+    counts = (block.module.parameters.get(name) for name in ("PE", "SIMD"))
+    return prod(count for count in counts if isinstance(count, int))
 
 
 class _Pending(NamedTuple):
@@ -156,10 +157,10 @@ class BulkSimulation(ExitStack):
             own[software.name_of(wire.tensor)] = values.reshape(expected.shape)
             is_wrong |= (values != expected.reshape(-1)).reshape(len(indices), -1).any(1)
         self._differing += indices[is_wrong].tolist()
-        values = {**software.run.values, **own}
+        known = {**software.run.values, **own}
         if is_wrong.any() and self._output not in own:
-            return indices, self._after_hardware(values, set(own))
-        return indices, values[self._output]
+            return indices, self._after_hardware(known, set(own))
+        return indices, known[self._output]
 
     def _after_hardware(self, values: Mapping[str, object], given: set[str]) -> object:
         """The output that the software after the hardware makes of what the RTL gave."""

@@ -149,7 +149,7 @@ class Gallery(QListView):
         feed, wanted, pictures, self._wanted = self.feed, self._wanted, self._pictures, []
 
         def read(_: Progress) -> dict[int, QImage | None]:
-            return {sample: feed and _thumbnail(feed, sample) for sample in wanted}
+            return {sample: _thumbnail(feed, sample) for sample in wanted} if feed else {}
 
         def show(found: dict[int, QImage | None]) -> None:
             pictures.update(found)

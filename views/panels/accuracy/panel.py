@@ -163,9 +163,11 @@ class AccuracyPanel(Panel):
         self.matrix.cell_chosen.connect(self._show_cell)
         self.harms.node_chosen.connect(self._go_to_quantiser)
         self.gallery.sample_chosen.connect(lambda n: self.sample_requested.emit(self.entry, n))
-        self.gallery.work_requested.connect(
-            lambda work: self.state and self.state.work_requested.emit(work)
-        )
+        self.gallery.work_requested.connect(self._request)
+
+    def _request(self, work: object) -> None:
+        if self.state is not None:
+            self.state.work_requested.emit(work)
 
     def board_of(self, state: DocumentState) -> Scoreboard:
         return self._boards.setdefault(state, Scoreboard())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import sqrt
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from stitchboard.model.ir.history import History, Step
 from stitchboard.model.ir.records import Model
@@ -13,6 +13,13 @@ from stitchboard.passes.evaluation.evaluate import Accuracy
 from stitchboard.passes.evaluation.wording import percent
 from stitchboard.views.dialogs.evaluate import EvaluateRequest
 from stitchboard.views.widgets.table import Table
+
+_HELP = {
+    "Top-1": "The share of labels that are the model's best class.",
+    "Change": "In percentage points, from the row above.",
+    "Top-5": "The share of labels that are among its five best.",
+    "Agrees": "The share of its answers that the reference gives too.",
+}
 
 
 class Entry(NamedTuple):
@@ -79,7 +86,7 @@ def _figure(result: Accuracy) -> float | None:
     """The share that is followed from step to step."""
     if result.score.top1 is not None:
         return result.score.top1
-    return result.reference and result.reference.share
+    return result.reference.share if result.reference else None
 
 
 class StepLine(NamedTuple):
@@ -93,7 +100,7 @@ def _line(entry: Entry, earlier: Entry | None, headings: Sequence[str]) -> StepL
     if (result := entry.result) is None:
         mark = None if entry.outcome is None else ("alert-circle", "error")
         return StepLine(entry, (entry.title, "–"), mark)
-    now, before = _figure(result), earlier and earlier.result and _figure(earlier.result)
+    now, before = _figure(result), _figure(earlier.result) if earlier and earlier.result else None
     change = None if now is None or before is None else now - before
     # A few samples on a rounding tie are no news. A standard error of the score is.
     spread = sqrt(before * (1 - before) / result.score.samples) if isinstance(before, float) else 0
@@ -102,7 +109,7 @@ def _line(entry: Entry, earlier: Entry | None, headings: Sequence[str]) -> StepL
         "Top-1": percent(result.score.top1),
         "Change": "" if change is None else f"{100 * change:+.2f}" if change else "0",
         "Top-5": percent(result.score.top5),
-        "Agrees": percent(result.reference and result.reference.share),
+        "Agrees": percent(result.reference.share if result.reference else None),
     }
     mark = None
     if result.rtl and result.rtl.differing:
@@ -114,12 +121,7 @@ def _line(entry: Entry, earlier: Entry | None, headings: Sequence[str]) -> StepL
 
 
 class StepTable(Table[StepLine]):
-    HELP: ClassVar = {
-        "Top-1": "The share of labels that are the model's best class.",
-        "Change": "In percentage points, from the row above.",
-        "Top-5": "The share of labels that are among its five best.",
-        "Agrees": "The share of its answers that the reference gives too.",
-    }
+    HELP = _HELP
 
     def show_entries(self, entries: Sequence[Entry]) -> None:
         results = [entry.result for entry in entries if entry.result]
