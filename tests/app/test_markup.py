@@ -93,9 +93,10 @@ COMMANDS = {
     "extract": ["-o", "out.onnx", "--from", marked("a"), "--to", marked("y")],
     "run": ["-o", "out.npz", "--all"],
     "stitch": ["-o", "ip", "--part", "U50", "--clock-ns", "10", "--script-only"],
+    "deploy": ["-o", "board", "--part", "KV260", "--script-only", "--no-proof"],
     "export-verilog": ["-o", "rtl"],
 }
-NEED_A_SOUND_MODEL = {"check", "run", "stitch", "export-verilog"}
+NEED_A_SOUND_MODEL = {"check", "run", "stitch", "deploy", "export-verilog"}
 REFUSED = {
     "set": ["-o", "out.onnx", f"{marked('first')}.PE=5"],
     "extract": ["-o", "out.onnx", "--from", "nothing"],

@@ -181,10 +181,11 @@ def test_markup_stays_text_in_results_and_hardware_dialogs(user, sweep):
     window = user.window
     user.click_node(f"/{MARK}/{MARK}first")
     user.choose("SIMD", "2")
-    for command in ("run.again", "hardware.fold", "hardware.stitch", "graph.compare"):
+    with_preflight = ("hardware.stitch", "hardware.deploy")
+    for command in ("run.again", "hardware.fold", *with_preflight, "graph.compare"):
         window.commands.actions[command].trigger()
         user.settle()
-        if command == "hardware.stitch":
+        if command in with_preflight:
             user.qtbot.waitUntil(lambda: user.dialog.prepared is not None)
         look_and_close(user, sweep)
     assert user.document.state.run.failure is None

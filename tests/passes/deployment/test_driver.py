@@ -13,10 +13,11 @@ from qonnx.transformation.infer_shapes import InferShapes
 
 import stitchboard
 from stitchboard.resources.driver.driver import OPS
-from support.builders import ROOT, ints, model, node, run_in_onnxruntime
+from support.builders import ROOT, ints, layer, model, node, run_in_onnxruntime
 from support.deployment import echo, prepared_for, program_in, values_of, wire, wires, written
 from support.mock_pynq import Board, Violation
 
+PAIRS = {"depth": 2, "dataType": "INT4", "folded_shape": [2, 3, 2], "normal_shape": [2, 6]}
 QONNX = "qonnx.custom_op.general"
 
 
@@ -60,6 +61,18 @@ def test_a_batch_is_taken_as_the_model_takes_it(tmp_path):
     ):
         with pytest.raises(ValueError, match=complaint):
             made.run(given)
+
+
+@pytest.mark.parametrize("batch", ["N", 2])
+def test_a_model_with_an_open_or_a_larger_batch(tmp_path, batch):
+    nodes = [node("Flatten", "x", "f"), wire("f", "h", "INT4", 2, 3), node("Softmax", "h", "y")]
+    proto = model(nodes, {"x": [batch, 2, 3]}, {"y": None}, {}, {"x": "INT4"})
+    if batch == 2:
+        proto.graph.node[1].CopyFrom(layer("StreamingFIFO", "f", "h", "wire", **PAIRS))
+    x = values_of("INT4", (6, 2, 3))
+    powers = np.exp(x.reshape(6, 6))
+    expected = powers / powers.sum(1, keepdims=True)
+    np.testing.assert_allclose(accelerator(proto, tmp_path).run(x), expected, 1e-5)
 
 
 def test_a_reply_of_another_length_is_refused(tmp_path):
