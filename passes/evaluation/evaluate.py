@@ -23,7 +23,6 @@ from stitchboard.passes.evaluation.scores import Score
 from stitchboard.passes.execution.run import Runner, Span
 from stitchboard.passes.samples.feed import Feed, open_feed
 from stitchboard.passes.samples.reading import ALPHABETICAL, Question, Reading
-from stitchboard.passes.samples.request import typed_inputs
 from stitchboard.passes.samples.sources import Data
 from stitchboard.passes.simulation.bulk import BulkSimulation, RtlVerdict
 
@@ -179,8 +178,7 @@ def evaluate(
     analysis: Analysis, trial: Trial, reference: Reference | None, progress: Progress
 ) -> Accuracy:
     """Raises Question where the test set can be read in more than one way."""
-    typed = typed_inputs(analysis, trial.typed, {}, {})
-    feed = open_feed(analysis, trial.data, trial.reading, progress, typed)
+    feed = open_feed(analysis, trial.data, trial.reading, progress, trial.typed)
     given, one_hot = (None, None) if feed.labels is None else class_labels(feed.labels, feed.count)
     if given is None and not (reference or trial.rtl or trial.sensitivity):
         raise InputError(

@@ -25,6 +25,7 @@ from stitchboard.passes.samples.stages import (
     paired_ports,
     reshaped,
 )
+from stitchboard.passes.samples.typed import typed_inputs
 
 _SMALLEST_PICTURE = 8  # pixels a side
 
@@ -88,6 +89,8 @@ def _blue_first(values: Array, port: Port) -> Array:
 def _lane(port: Port, column: Column, reading: Reading, is_lenient: bool = False) -> Lane:
     """`is_lenient` passes values on as they are where it would otherwise ask."""
     values, layout, scaling = column.values, reading.layout, reading.scaling
+    if isinstance(values, np.ndarray):  # or each chunk would copy all of it
+        values = np.asarray(values, order="C")
     is_typed_alike = isinstance(values, np.ndarray) and values.dtype == port.dtype
     if column.is_own and is_typed_alike and port.dtype.kind in "iu":
         scaling = scaling or Scaling.INTEGERS
@@ -202,19 +205,17 @@ def open_feed(
     data: Data,
     reading: Reading,
     progress: Progress,
-    typed: Mapping[str, Array] | None = None,
+    typed: Mapping[str, Any] | None = None,
 ) -> Feed:
     """A labelled test set. `typed` has values for the inputs that it lacks. Raises Question."""
     ports, typed = ports_of(analysis), typed or {}
     progress.report("Reading the samples")
     found = find(data, [port for port in ports if port.name not in typed], reading, True, progress)
-    lanes = [
-        _lane(port, Column(typed[port.name]), Reading(scaling=Scaling.NONE))
-        if port.name in typed
-        else _lane(port, found.columns[port.name], reading)
-        for port in ports
-    ]
-    return _feed(lanes, found, reading)
+    lanes = {p.name: _lane(p, found.columns[p.name], reading) for p in ports if p.name not in typed}
+    first = {name: lane.take(np.zeros(1, np.int64)) for name, lane in lanes.items() if typed}
+    for name, values in typed_inputs(analysis, typed, first, {}).items():
+        lanes[name] = _lane(Port(analysis, name), Column(values), Reading(scaling=Scaling.NONE))
+    return _feed([lanes[port.name] for port in ports], found, reading)
 
 
 def fitted(

@@ -41,8 +41,18 @@ WRITING = {
     "desktop": ["desktop"],
     "tools": ["tools --build-folder out"],
 }  # fmt: skip
-READING = {"open", "info", "check", "passes", "diff", "synthesize"}
-INPUTS = {"--input", "--recipe", "--finn-root", "file", "files", "first", "second"}
+READING = {"open", "evaluate", "info", "check", "passes", "diff", "synthesize"}
+INPUTS = {
+    "--input",
+    "--data",
+    "--reference",
+    "--recipe",
+    "--finn-root",
+    "file",
+    "files",
+    "first",
+    "second",
+}
 MARKS = {
     "simulate": [needs_verilator],
     "stitch": [needs_tcl],

@@ -13,7 +13,8 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.execution.inputs import open_sizes
 from stitchboard.passes.samples.ports import Port, ports_of
 from stitchboard.passes.samples.reading import Reading, Scaling
-from stitchboard.passes.samples.request import RunRequest, Source, is_typed
+from stitchboard.passes.samples.request import RunRequest, Source
+from stitchboard.passes.samples.typed import is_typed
 from stitchboard.passes.simulation.simulate import MOST_STALL_PERCENT, SimulationSettings
 from stitchboard.views.dialogs.form import FormDialog
 from stitchboard.views.dialogs.samples import DataField, PixelOptions

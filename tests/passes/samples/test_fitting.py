@@ -189,4 +189,7 @@ def test_typed_inputs_beside_a_file(cli, tmp_path):
     assert "no array called mask" in cli("run", file, "-o", out, "--input", path)[2]
     assert cli("run", file, "-o", out, "--input", path, "--feed", "mask=1,0;0,1")[0] == 0
     assert np.load(out)["y"].tolist() == [[1, 0], [0, 4]]
+    np.savez(path, ids=[[1, 2], [4, 3]], labels=[1, 1])
+    scored = stitchboard.open(file).evaluate(path, feed={"mask": 1})
+    assert (scored.samples, scored.top1) == (2, 0.5)
     assert "not rows of numbers" in cli("run", file, "-o", out, "--feed", "ids=1,2;3")[2]

@@ -13,7 +13,7 @@ _MUCH_CLIPPED = 0.05
 
 
 class SensitivityTable(SortedTable[Harm]):
-    TITLES = ("Quantiser", "SQNR alone", "Clipped", "Levels", "Of")
+    TITLES = ("Quantiser", "SQNR alone", "Clipped", "Of", "Levels")
     TEXT_COLUMNS = ("Levels", "Of")
     FIRST_SORTED_BY = 1
     FALLING = ("Clipped",)
@@ -33,8 +33,8 @@ class SensitivityTable(SortedTable[Harm]):
         self.show_sorted([
             SortedLine(
                 harm,
-                (harm.label, decibels(harm.sqnr_db), f"{harm.clipped:.1%}", harm.levels, harm.kind),
-                (harm.label, harm.sqnr_db, -harm.clipped, harm.levels, harm.kind),
+                (harm.label, decibels(harm.sqnr_db), f"{harm.clipped:.1%}", harm.kind, harm.levels),
+                (harm.label, harm.sqnr_db, -harm.clipped, harm.kind, harm.levels),
             )
             for harm in harms
         ])  # fmt: skip
