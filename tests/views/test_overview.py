@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 import stitchboard
+from stitchboard.views.canvas.brush import Brush
 from stitchboard.views.canvas.export import export_picture
 from stitchboard.views.canvas.geometry import as_rect, box_rect, frame_title_rect
 from stitchboard.views.diagram.arrangement import arrangement_path
@@ -231,6 +232,18 @@ def test_the_view_is_fitted_again_after_a_pass_that_remakes_the_graph(user):
     user.document.state.select(n.id for n in user.document.workspace.model.graph.nodes[2:])
     user.run_from_palette("wrap into a partition")
     assert len(titles(user)) == 5 and is_whole(user)
+
+
+def test_the_first_view_stays_whole_and_labelled_in_a_smaller_window(user, monkeypatch):
+    user.open(networks.quantised())
+    user.window.resize(1280, 720)
+    user.settle()
+    assert is_whole(user)
+    written = []
+    monkeypatch.setattr(Brush, "_write", lambda _, area, text, *rest, **more: written.append(text))
+    user.canvas.zoom_to(0.32)
+    user.canvas.repaint()
+    assert {"x", "Reshape7_out", "MatMul"} <= set(written)
 
 
 def test_exports_draw_the_level_that_is_asked_for(user, cli, tmp_path):

@@ -93,6 +93,7 @@ class Viewport(QWidget):
             self._cameras.clear()
         self.scene, self.hover = new, None
         if old is not None and old.graph_id == new.graph_id:
+            self._fitted = None  # after a change, nothing moves when a panel grows
             was_whole = self.visible_area.contains(self._bounds)
             is_anchored = self._keep_block_still(old, new) or self._keep_anchor_still(
                 old, new, pinned
@@ -361,7 +362,7 @@ class Viewport(QWidget):
             painter.drawRect(self.band)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        if self.is_fitted and self.scene is not None and self.scene.wires.layout.breaks:
+        if self.is_fitted and not self.state.selection:
             self.fit()
         elif self._is_framed and event.oldSize().isValid():  # the flow stays in the middle
             grown = event.size() - event.oldSize()

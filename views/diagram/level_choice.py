@@ -15,7 +15,8 @@ from stitchboard.views.diagram.reduced_graph import ReducedGraph
 
 LARGEST = (2400, 1500)  # no overview is larger
 _READABLE = (1850, 1200)  # in a window with its panels, this is drawn at about half its size
-_ROOMY = (2300, 1500)
+_READABLE_FLAT = (1650, 1070)  # for cards of single nodes, which say less from afar
+_ROOMY = (2300, 1500)  # for a block that is much of the model
 _MOST_CARDS = 64
 _MOST_MISSES = 4  # each costs a layout
 
@@ -54,7 +55,7 @@ def overview(graph: ReducedGraph, draw: Callable[[Level], Drawn], progress: Prog
     """
     if sum(block.weight for block in graph.tree.top) <= _MOST_CARDS:
         flat = draw(Level())
-        if _fits(flat, _READABLE):
+        if _fits(flat, _READABLE_FLAT):
             return flat
     level = Level(is_flat=False)
     best = draw(level)

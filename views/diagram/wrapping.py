@@ -8,7 +8,7 @@ import numpy as np
 
 from stitchboard.views.diagram.boxes import Floats, Numbers
 
-LONGEST_UNWRAPPED = 1050.0
+LONGEST_UNWRAPPED = 900.0
 GUTTER = 46.0  # between columns, with the first wire that runs back
 _ASPECT = 1.55  # of the view to fill
 _AMPLE = 700.0  # a picture less tall than this is no easier to read
