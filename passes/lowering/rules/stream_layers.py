@@ -4,7 +4,7 @@ from math import prod
 
 from stitchboard.model.ops.finn.common import BACKEND, DOMAIN, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Layer
-from stitchboard.model.ops.ranges import narrowest
+from stitchboard.model.ops.ranges import is_nominal, narrowest
 from stitchboard.passes.lowering.algebra import is_whole, read_affine, varying_axes
 from stitchboard.passes.lowering.layers import (
     channelwise,
@@ -45,7 +45,8 @@ def make_channelwise(site: Site) -> Outcome:
     "Add", "Sub", phases=Phase.LAYERS, rank=650, finn="InferAddStreamsLayer InferStreamingEltwise"
 )
 def make_adder(site: Site) -> Outcome:
-    """An Add of two integer streams becomes AddStreams; a Sub, StreamingEltwise."""
+    """An Add of two integer streams becomes AddStreams. A Sub becomes StreamingEltwise, and so
+    does an Add of a layer's sums, which minimising may narrow to two different datatypes."""
     if any(site.facts(name).constant for name in site.node.inputs):
         return None
     types = [stream_type(site, name) for name in site.node.inputs]
@@ -61,13 +62,22 @@ def make_adder(site: Site) -> Outcome:
         inputs = [retyped(site, name, common) for name in site.node.inputs]
     attributes = vector_attributes(site, inputs[0])
     first, second = map(site.datatype, inputs)
-    if site.entry.kind == "Add" and first == second:
+    if site.entry.kind == "Add" and first == second and not any(_are_sums(site, n) for n in inputs):
         return layer(site, "AddStreams", *inputs, heir_of=site.entry, **attributes)
     attributes |= {"inputDataType": None, "inputDataType0": first, "inputDataType1": second}
     operation = site.entry.kind
     return layer(
         site, "StreamingEltwise", *inputs, heir_of=site.entry, eltwiseOp=operation, **attributes
     )
+
+
+def _are_sums(site: Site, tensor: str) -> bool:
+    made = {entry.node.outputs[0]: entry for entry in site.patch.entries}
+    while entry := made.get(tensor) or site.network.producer(tensor):
+        if entry.kind != "ChannelwiseOp":
+            return is_nominal(site.datatype(tensor))
+        tensor = entry.node.inputs[0]
+    return False
 
 
 @rule("Concat", phases=Phase.LAYERS, rank=660, finn="InferConcatLayer")

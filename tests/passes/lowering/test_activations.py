@@ -165,6 +165,13 @@ def test_whole_multipliers_are_found_and_right_for_any_scales(ranges, spread):
         assert (np.searchsorted(restated, p * u + q * v, "right") == expected).all()
 
 
+def test_a_layers_sums_are_added_by_the_layer_that_has_a_datatype_for_each_input():
+    net = Net()
+    x = net.op("Mul", net.input(1, 6, datatype="UINT4"), 0.17)
+    net.quant(net.op("Add", x, net.op("MatMul", x, net.quant(net.normal(6, 6), 0.37))), 0.9)
+    assert "StreamingEltwise" in op_types(lowered(net).to_onnx())
+
+
 def test_scores_with_a_scale_for_each_class_rank_as_in_float32():
     net = Net()
     scales, biases = np.float32(net.positive(10) / 17), np.float32(net.normal(10))
