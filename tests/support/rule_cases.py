@@ -679,7 +679,7 @@ def depth_to_rows(n, ok):
     x = n.op("MatMul", last_image(n), n.integers(4, 8)) if n.chance(0.5) else last_image(n)
     x = n.op("Transpose", n.thresholds(x, data_layout="NHWC"), perm=TO_FIRST)
     x = n.op("DepthToSpace", x, blocksize=2, mode=n.pick("DCR", "CRD", "CRD"))
-    n.op("Relu" if ok else "Flatten", x)
+    return [n.op("MatMul", x, n.integers(12, 2)) if ok else x]
 
 
 @case()
@@ -723,3 +723,20 @@ def make_reshape(n, ok):
 def make_valley(n, ok):
     table = n.pick([0, -1, 0, 1], [2, 1, 0, 1], [5, 4, 3, 4]) if ok else [0, -1, 1, 2]
     n.op("Gather", (table, "INT4"), n.op("Cast", vector(n, "UINT2"), to=7))
+
+
+@case()
+def drop_expand(n, ok):
+    gate = n.op("Expand", n.input(1, 4, 1, 1), ints(*IMAGE))
+    n.op("Mul", image(n) if ok else n.input(1, 4, 1, 6), gate)
+
+
+@case()
+def drop_empty_pad(n, ok):
+    n.op("Relu", n.op("Pad", vector(n), ints(0, 0, 0, int(not ok))))
+
+
+@case()
+def threshold_before_reshape(n, ok):
+    x = n.op("Reshape", n.input(1, 144), ints(*IMAGE))
+    n.thresholds(n.op("Add", x, n.normal(4, 6, 6) if ok else n.normal(4, 1, 1)), 4)

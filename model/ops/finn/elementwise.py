@@ -67,9 +67,9 @@ def _result_bounds(operation: str, one: Bounds, other: Bounds) -> Bounds | None:
         case "Sub":
             return ranges.difference_of(one, other)
         case "AbsDiff":
-            return 0, max(map(abs, ranges.difference_of(one, other)))
+            return ranges.magnitude_of(ranges.difference_of(one, other))
         case "Mul":
-            return ranges.hull((x * y, x * y) for x in one for y in other)
+            return ranges.product_of(one, other)
         case "Max":
             return max(one[0], other[0]), max(one[1], other[1])
     return None

@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 
+from stitchboard.model.ir.value_types import broadcast
 from stitchboard.model.ops.ranges import magnitude_of, narrowest, product_of
 from stitchboard.passes.lowering.algebra import (
     EXACT_LIMIT,
@@ -21,6 +22,18 @@ from stitchboard.passes.lowering.selections import scaled_integers
 
 def _has_only_streams(site: Site) -> bool:
     return not any(site.facts(name).constant for name in site.node.inputs)
+
+
+@rule("Mul", phases=Phase.IMPORT | Phase.ALGEBRA, rank=15)
+def drop_expand(site: Site) -> Outcome:
+    """An Expand before a Mul goes, if the Mul broadcasts to the same shape by itself."""
+    for port, name in enumerate(site.node.inputs):
+        maker, inputs = site.network.producer(name), list(site.node.inputs)
+        if maker is not None and maker.kind == "Expand":
+            inputs[port] = maker.node.inputs[0]
+            if broadcast(*map(site.shape, inputs)) == site.shape(site.output):
+                return site.again(site.entry, *inputs)
+    return None
 
 
 @rule("Mul", "Abs", phases=Phase.ALGEBRA, rank=275, finn="MoveLinearPastEltwiseMul")

@@ -6,10 +6,8 @@ from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.ranges import is_nominal, narrowest
 from stitchboard.model.ops.windows import Window
 from stitchboard.passes.lowering.algebra import (
-    VIEWS,
     along,
     compacted,
-    read_affine,
     read_view,
     reshaped,
     scaled,
@@ -25,7 +23,7 @@ from stitchboard.passes.lowering.rules.convolutions import (
     require_one_image,
 )
 from stitchboard.passes.lowering.rules.matrix_layers import UNQUANTISED
-from stitchboard.passes.lowering.rules.reshapes import reordered
+from stitchboard.passes.lowering.rules.reshapes import leads_to_product, reordered
 from stitchboard.passes.lowering.rules.weights import (
     Quantised,
     parameter,
@@ -194,7 +192,7 @@ def depth_to_rows(site: Site) -> Outcome:
     """A DepthToSpace between layers splits its channels into the rows of a block, and joins those
     side by side. The product before it gives its channels in the order that this needs."""
     stream_type(site, site.input)
-    if not _leads_to_work(site, site.output):
+    if not leads_to_product(site, site.output):
         raise HostWork("it only lays out the results, so the host does it")
     found, order = view_before(site, site.input), depth_order(site, site.entry)
     if found is None or not found[0].leaves_image or found[0].perm is None:
@@ -211,13 +209,3 @@ def depth_to_rows(site: Site) -> Outcome:
     joined = site.emit("Concat", *rows, axis=2, heir_of=site.entry)
     _, channels, *sides = site.shape(site.output)
     return as_output(site, reshaped(site, joined, (1, *sides, channels)))
-
-
-def _leads_to_work(site: Site, tensor: str) -> bool:
-    """Whether more than a final scaling or view is computed from it."""
-    return any(
-        _leads_to_work(site, reader.node.outputs[0])
-        if reader.kind in VIEWS or read_affine(site, reader)
-        else True
-        for reader in site.network.readers(tensor)
-    )

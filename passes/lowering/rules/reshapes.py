@@ -11,9 +11,13 @@ from stitchboard.passes.lowering.algebra import (
     read_affine,
     read_view,
     reshaped,
+    scaled,
+    shifted,
+    varying_axes,
     view_before,
 )
 from stitchboard.passes.lowering.layers import layer
+from stitchboard.passes.lowering.linear_form import linear_form
 from stitchboard.passes.lowering.network import NetworkNode, is_layer
 from stitchboard.passes.lowering.rule import Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.threshold_steps import read_steps
@@ -21,12 +25,24 @@ from stitchboard.passes.lowering.threshold_steps import read_steps
 _LONGEST_CHAIN = 16
 
 
-def follows_layer(site: Site, tensor: str) -> bool:
+def follows_layer(site: Site, tensor: str, in_any_order: bool = False) -> bool:
     """Whether it holds the stream of a hardware layer, in any shape."""
     entry = site.network.producer(tensor)
-    while entry and (view := read_view(site, entry)) and view.keeps_order:
+    while entry and (view := read_view(site, entry)) and (in_any_order or view.keeps_order):
         entry = site.network.producer(entry.node.inputs[0])
     return is_layer(entry)
+
+
+def leads_to_product(site: Site, tensor: str) -> bool:
+    """Whether a product, or a hardware layer, is computed from it."""
+    pending, seen = [tensor], {tensor}
+    while pending:
+        for reader in site.network.readers(pending.pop()):
+            if reader.kind in ("Conv", "MatMul", "XnorPopcountMatMul") or is_layer(reader):
+                return True
+            pending += set(reader.node.outputs) - seen
+            seen.update(reader.node.outputs)
+    return False
 
 
 def restreamed(
@@ -67,6 +83,24 @@ def reordered(site: Site, tensor: str, order: Array, depth: int = 0) -> str | No
             steps = steps._replace(table=steps.table[order])
         return steps.emit(site, source, entry, site.datatype(inputs[1]))
     return site.declare(site.again(entry, *inputs[:is_table], source), site.datatype(tensor))
+
+
+@rule("MultiThreshold", phases=Phase.ALGEBRA, rank=295)
+def threshold_before_reshape(site: Site) -> Outcome:
+    """Thresholds move before a dense layer's reshape to an image, with the scales and biases of
+    its outputs. After it, those vary within a channel."""
+    steps, (source, scale, bias) = read_steps(site, site.entry), linear_form(site, site.input)
+    found = view_before(site, source)
+    if steps is None or found is None or len(found[0].before) != 2:
+        return None
+    axes = varying_axes(scale) | varying_axes(bias)
+    (view, vectors), moved = found, steps.through(found[0].inverse)
+    if moved is None or axes <= {steps.axis} or len(view.after) < 3:
+        return None
+    site.take(site.input)
+    scale, bias = map(view.inverse.carry, (scale, bias))
+    sums = shifted(site, scaled(site, vectors, scale), bias)
+    return view.emit(site, moved.emit(site, sums, site.entry))
 
 
 @rule("Transpose", phases=Phase.LAYOUT, rank=495)

@@ -8,7 +8,13 @@ import numpy as np
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.finn.common import BACKEND, DOMAIN, OUT_DEPTHS
 from stitchboard.model.ops.windows import Window
-from stitchboard.passes.lowering.algebra import View, read_window, reshaped, view_before
+from stitchboard.passes.lowering.algebra import (
+    View,
+    read_window,
+    read_zero_padding,
+    reshaped,
+    view_before,
+)
 from stitchboard.passes.lowering.layers import HostWork, layer, stream_type
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.convolutions import columns
@@ -62,6 +68,13 @@ def pick_to_slice(site: Site) -> Outcome:
     if not picked or len(cuts) < len(picked):
         return None
     return reshaped(site, sliced(site, site.input, cuts, site.entry), site.shape(site.output))
+
+
+@rule("Pad", phases=Phase.IMPORT | Phase.ALGEBRA, rank=16)
+def drop_empty_pad(site: Site) -> Outcome:
+    """A Pad that adds nothing goes. A U-Net has one wherever its skip fits already."""
+    pads = read_zero_padding(site, site.entry)
+    return site.input if pads and not any(pads) else None
 
 
 @rule("Slice", phases=Phase.ALGEBRA, rank=176)

@@ -7,6 +7,7 @@ from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.ranges import is_nominal, narrowest
 from stitchboard.passes.lowering.algebra import is_whole, read_affine, varying_axes
 from stitchboard.passes.lowering.layers import (
+    HostWork,
     channelwise,
     decoded,
     layer,
@@ -19,7 +20,7 @@ from stitchboard.passes.lowering.network import is_layer
 from stitchboard.passes.lowering.ranges import affine_range, value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.joins import is_join
-from stitchboard.passes.lowering.rules.reshapes import follows_layer, restreamed
+from stitchboard.passes.lowering.rules.reshapes import follows_layer, leads_to_product, restreamed
 
 
 @rule("Mul", "Add", phases=Phase.LAYERS, rank=640, finn="InferChannelwiseLinearLayer")
@@ -86,6 +87,10 @@ def make_concat(site: Site) -> Outcome:
     the channels."""
     types = [stream_type(site, name) for name in site.node.inputs]
     *vectors, _ = site.shape(site.output)
+    inputs = site.node.inputs
+    is_reordered = any(follows_layer(site, n, True) and not follows_layer(site, n) for n in inputs)
+    if is_reordered and not leads_to_product(site, site.output):
+        raise HostWork("it joins results that the host has laid out, so the host does it")
     if site.node.get("axis") not in (-1, len(vectors)):
         return _concat_of_runs(site)
     common = narrowest(min(item.minimum for item in types), max(item.maximum for item in types))
@@ -105,7 +110,7 @@ def make_concat(site: Site) -> Outcome:
 def _concat_of_runs(site: Site) -> str:
     """A Concat along an outer axis, whose inputs each give all that lies within it at a time."""
     if not all(follows_layer(site, name) for name in site.node.inputs):
-        raise Blocked("it joins data that the host holds, along another axis than the channels")
+        raise HostWork("it joins data that the host holds, along another axis than the channels")
     shape = site.shape(site.output)
     axis = site.node.get("axis") % len(shape)
     vectors = [1, prod(shape[:axis])]
