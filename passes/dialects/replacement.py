@@ -106,6 +106,7 @@ class Replacement:
         """Combines each channel with its constant. `types` are the constant's and the result's."""
         stream, shared = flow.stream, {"PE": flow.stream.per_beat, "ram_style": ram_style}
         if self.target is Dialect.V0_10:
+            require_vector_or_image(stream)
             return self.layer(
                 "ChannelwiseOp", flow.tensor, constant, is_heir=is_heir, **shared,
                 Func=CHANNEL_FUNCTIONS[operation], paramDataType=types[0], outputDataType=types[1],
@@ -172,6 +173,11 @@ def _kinds(nodes: Sequence[Node]) -> str:
     return " and ".join(
         n for n in names if n not in ("StreamingFIFO", "StreamingDataWidthConverter")
     )
+
+
+def require_vector_or_image(stream: Stream) -> None:
+    if len(stream.shape) not in (2, 4):
+        raise Lacking(f"ChannelwiseOp for a tensor of {len(stream.shape)} axes")
 
 
 def vector_attributes(stream: Stream) -> dict[str, object]:

@@ -29,6 +29,7 @@ from stitchboard.passes.dialects.replacement import (
     CHANNEL_FUNCTIONS,
     Flow,
     Replacement,
+    require_vector_or_image,
     vector_attributes,
 )
 from stitchboard.passes.dialects.spelling import Lacking, changed, respelled
@@ -268,6 +269,11 @@ def _by_channel(made: Replacement, operation: str, port: int) -> Flow:
     return made.with_constant(flow, operation, constant, channels, types, ram_style=memory)
 
 
+def _own_channelwise(made: Replacement) -> bool:
+    require_vector_or_image(made.given().stream)
+    return False
+
+
 def _whole_concat(made: Replacement) -> bool:
     layer = made.stage.layer
     assert isinstance(layer, Concat)
@@ -387,6 +393,7 @@ _TO_LATER: dict[str, Translation] = {
     "UpsampleNearestNeighbour": _folded_upsample,
 }
 _TO_V0_10: dict[str, Translation] = {
+    "ChannelwiseOp": _own_channelwise,
     "StreamingConcat": _whole_concat,
     "UpsampleNearestNeighbour": _whole_upsample,
     **{f"Elementwise{name}": _elementwise for name in (*CHANNEL_FUNCTIONS, "Sub", "AbsDiff")},

@@ -121,13 +121,17 @@ def _built_in(result: NodeAnalysis) -> Verdict:
 
 
 def _worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=lambda item: (list(Ability).index(item.ability), bool(item.reason)))
+    return max(verdicts, key=_rank)
+
+
+def _rank(verdict: Verdict) -> tuple[int, bool]:
+    return list(Ability).index(verdict.ability), bool(verdict.reason)
 
 
 def builder_table(report: BuilderReport) -> VersionTable:
-    return VersionTable(
-        _summary(report), _HEADINGS, tuple(_line(row, report) for row in report.ops)
-    )
+    """The table, with the ops that some builder does not take as they are first."""
+    ops = sorted(report.ops, key=lambda row: -_rank(_worst(row.verdicts.values()))[0])
+    return VersionTable(_summary(report), _HEADINGS, tuple(_line(row, report) for row in ops))
 
 
 def _line(row: HardwareOp, report: BuilderReport) -> VersionRow:

@@ -117,9 +117,9 @@ def _retype_layers(context: PassContext, scope: Scope) -> None:
         for attribute in layer.FOLLOWS_INPUT_TYPE:
             arriving[attribute] = arriving[layer.streams_in[0].type_attribute]
         for attribute, (name, *others) in arriving.items():
-            old = node.get(attribute)
-            is_agreed = attribute and not others
-            if is_agreed and parse_datatype(name) not in (FLOAT32, parse_datatype(old)):
+            declared = result.definition.by_name.get(attribute)
+            old = node.get(attribute, declared.default) if declared else ""
+            if old and not others and parse_datatype(name) not in (FLOAT32, parse_datatype(old)):
                 graph = context.editor.graph(scope.graph)
                 graph.set_attribute(node.id, attribute, STRING, name)
                 clear_derived(graph, node.id, result.definition)

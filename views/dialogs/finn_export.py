@@ -35,6 +35,7 @@ class FinnExportDialog(FormDialog):
         self.finn.currentIndexChanged.connect(self._check)
         target.refused.connect(self.refuse)
         self.finished.connect(lambda: state.work_withdrawn.emit(self))
+        self.finn.setFocus()
         self._check()
 
     @property

@@ -12,6 +12,7 @@ from support.builders import REFERENCE, dense_pair, layer, model, needs_referenc
 from support.circuits import circuit
 from support.finn_plus import ask, needs_finn_plus
 from support.hardware import outputs, residual
+from support.todays_layers import case_of
 
 
 def read(folder, name):
@@ -104,6 +105,12 @@ def test_a_design_without_depths_is_left_to_finn_and_an_old_fifo_config_goes(tmp
     settings = read(tmp_path, "build")
     assert (settings["auto_fifo_depths"], settings["shell_flow_type"]) == (True, "vitis_alveo")
     assert not (tmp_path / "fifo_config.json").exists() and "FINN will size" in result["notes"][-1]
+
+
+@pytest.mark.parametrize("op_type", ["HWWhere", "SelectToken"])
+def test_a_datatype_that_a_layer_leaves_unstated_is_no_obstacle(op_type, tmp_path):
+    stitchboard.open(case_of(op_type, 0).model()).export_finn(tmp_path, part="VCK190")
+    assert problems(tmp_path / "model.onnx") == []
 
 
 def split_in_two():

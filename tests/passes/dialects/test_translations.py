@@ -37,7 +37,7 @@ class SoundZoo(Zoo):
         self.add("UpsampleNearestNeighbour", [stream], WO=1 if turn else side * factor, **sizes)
 
     def unlike_signs(self, turn):
-        shape = [1, 2, 4]
+        shape = [1, 2, 1, 4]
         self.add(
             f"Elementwise{('Add', 'Sub', 'AbsDiff')[turn]}", [(shape, "UINT4"), (shape, "INT3")],
             lhs_dtype="UINT4", rhs_dtype="INT3", out_dtype="INT32", PE=2, lhs_shape=shape,

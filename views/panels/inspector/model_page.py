@@ -96,8 +96,8 @@ def _fill_hardware(section: Section) -> None:
     if unknown:
         note = f"Not counting {plural(unknown, 'layer')} with an illegal folding."
         section.add_wide(label(note, "warning", wrap=True))
-    if state.analysis.old_dialect:
-        section.add("Dialect", "FINN v0.9 or older")
+    dialect = "FINN v0.9 or older" if state.analysis.old_dialect else state.analysis.dialect.label
+    section.add("Dialect", dialect, "The FINN that its layers are for. See the Versions panel.")
 
 
 def _fill_partitions(section: Section) -> None:
