@@ -23,6 +23,7 @@ SETS = (
     "errors",
     "lowering",
     "folding",
+    "dialects",
     "simulation",
     "stitching",
     "deploying",

@@ -1,0 +1,16 @@
+"""The picture of docs/finn.md."""
+
+from scripts.pictures.studio import open_example, save, settle
+from stitchboard.app.shell.window import MainWindow
+from stitchboard.views.panels.versions import VersionsPanel
+
+
+def draw(window: MainWindow) -> None:
+    window.resize(1560, 900)
+    window.settings.theme = "light"
+    open_example(window, 1, "MVAU_hls_1")
+    window.docks.bring_forward(VersionsPanel.title)
+    settle(window, 0.6)
+    panel = window.findChild(VersionsPanel)
+    assert panel is not None
+    save(panel, "versions-hardware")
