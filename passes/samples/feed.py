@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.model.ir.value_types import shapes_conflict
+from stitchboard.model.ir.value_types import shape_text, shapes_conflict
 from stitchboard.model.support.errors import InputError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
@@ -42,6 +42,14 @@ class Lane:
     conversion: Conversion
     is_bgr: bool
     goes_to: Port | None = None  # another model's input, which gets the same real values
+
+    @property
+    def note(self) -> str:
+        """What was done to the samples that the user may not expect."""
+        seen, moves_to, wanted = self.arrangement
+        moved = f"Each sample was transposed from {shape_text(seen)} to {shape_text(wanted)}. "
+        is_said = moves_to is not None and not isinstance(self.values, Pictures)
+        return f"{moved * is_said}{self.conversion.note}".strip()
 
     def stored(self, indices: Array) -> Array:
         """Samples in the input's shape, with the values that the test set has."""
@@ -132,7 +140,7 @@ class Feed:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.found.notes, *filter(None, (lane.conversion.note for lane in self.lanes))]
+        return [*self.found.notes, *filter(None, (lane.note for lane in self.lanes))]
 
     @property
     def sample_size(self) -> int:
@@ -243,7 +251,7 @@ def fitted(
         samples = samples.reshape(values.shape)
     elif port.batch > 1 and lane.count % port.batch == 0:
         samples = samples.reshape(-1, port.batch, *samples.shape[1:])
-    return samples, lane.conversion.note
+    return samples, lane.note
 
 
 def _is_taken(given: tuple[int, ...], port: Port) -> bool:

@@ -126,7 +126,7 @@ def conversion(port: Port, extent: Extent | None, scaling: Scaling | None) -> Co
     if scaling is None:
         scaling = _likely(port, extent)
         if scaling is not Scaling.NONE:
-            note = f"The values were divided by 255, because {port.name} takes 0 to 1."
+            note = f"The values were divided by 255, because the input {port.name} takes 0 to 1."
     elif scaling is not Scaling.NONE and not extent.within(0, _WHITE):
         raise InputError(
             f"The scaling {scaling} is for pixels from 0 to 255 or 0 to 1, but the values for "
@@ -179,13 +179,14 @@ def _likely(port: Port, extent: Extent) -> Scaling:
     if _is_centred(span, _WHITE) and extent.within(0, 1) and not extent.is_whole:
         question = f"{values}, but the model takes about 0 to 255. How should they be scaled?"
         raise _ask(question, Scaling.BYTES, Scaling.NONE)
-    is_blind = span is None or span[0] == span[1] == 0
-    if could_be_pixels and (extent.is_pixels if is_blind else span and extent.overshoots(span)):
+    resolves_pixels = span is not None and (span[1] >= _BRIGHT or _is_centred(span, _WHITE))
+    is_too_large = span is not None and could_be_pixels and extent.overshoots(span)
+    if is_too_large or (extent.is_pixels and not resolves_pixels):
         takes = "does not show which range it takes"
-        if span and not is_blind:
+        if span is not None and span[0] < span[1]:
             takes = f"tells apart only those from {span[0]:.3g} to {span[1]:.3g}"
         question = f"{values}, and the model {takes}. To which range should 0 to 255 be scaled?"
-        raise _ask(question, *_FOR_PIXELS, Scaling.NONE)
+        raise _ask(question, *_FOR_PIXELS, Scaling.SIGNED_BYTES, Scaling.NONE)
     return Scaling.NONE
 
 

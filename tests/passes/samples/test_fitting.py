@@ -79,6 +79,11 @@ def test_an_ambiguity_names_the_flag_that_settles_it(
 def test_values_that_are_not_bytes_are_not_scaled_as_bytes():
     with pytest.raises(stitchboard.InputError, match=r"from 0 to 15, .* tells apart only"):
         opened().evaluate(PIXELS // 16, labels=Y)
+    signed = opened()
+    signed.set_constant("scale", 1.0)
+    signed.set_attribute("#0", "signed", 1)
+    with pytest.raises(stitchboard.InputError, match="only those from -128 to 127"):
+        signed.evaluate(PIXELS, labels=Y)
     as_given = stitchboard.open(linear(SHAPE)).run({"x": PIXELS})["y"]
     np.testing.assert_allclose(as_given, 255 * SCORES, atol=0.01)
 
