@@ -23,7 +23,7 @@ from stitchboard.passes.lowering.rules.convolutions import (
     require_one_image,
 )
 from stitchboard.passes.lowering.rules.matrix_layers import UNQUANTISED
-from stitchboard.passes.lowering.rules.reshapes import leads_to_product, reordered
+from stitchboard.passes.lowering.rules.reshapes import leads_to_layer, reordered
 from stitchboard.passes.lowering.rules.weights import (
     Quantised,
     parameter,
@@ -192,7 +192,7 @@ def depth_to_rows(site: Site) -> Outcome:
     """A DepthToSpace between layers splits its channels into the rows of a block, and joins those
     side by side. The product before it gives its channels in the order that this needs."""
     stream_type(site, site.input)
-    if not leads_to_product(site, site.output):
+    if not leads_to_layer(site, site.output):
         raise HostWork("it only lays out the results, so the host does it")
     found, order = view_before(site, site.input), depth_order(site, site.entry)
     if found is None or not found[0].leaves_image or found[0].perm is None:

@@ -23,6 +23,9 @@ from stitchboard.passes.lowering.rule import Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.threshold_steps import read_steps
 
 _LONGEST_CHAIN = 16
+_BECOME_LAYERS = (
+    "MatMul", "XnorPopcountMatMul", "MultiThreshold", "MaxPoolNHWC", "ReduceSum", "TopK",
+)  # fmt: skip
 
 
 def follows_layer(site: Site, tensor: str, in_any_order: bool = False) -> bool:
@@ -33,12 +36,12 @@ def follows_layer(site: Site, tensor: str, in_any_order: bool = False) -> bool:
     return is_layer(entry)
 
 
-def leads_to_product(site: Site, tensor: str) -> bool:
-    """Whether a product, or a hardware layer, is computed from it."""
+def leads_to_layer(site: Site, tensor: str) -> bool:
+    """Whether a hardware layer, or what is sure to become one, is computed from it."""
     pending, seen = [tensor], {tensor}
     while pending:
         for reader in site.network.readers(pending.pop()):
-            if reader.kind in ("Conv", "MatMul", "XnorPopcountMatMul") or is_layer(reader):
+            if reader.kind in _BECOME_LAYERS or is_layer(reader):
                 return True
             pending += set(reader.node.outputs) - seen
             seen.update(reader.node.outputs)

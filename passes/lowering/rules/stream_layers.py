@@ -20,7 +20,7 @@ from stitchboard.passes.lowering.network import is_layer
 from stitchboard.passes.lowering.ranges import affine_range, value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.joins import is_join
-from stitchboard.passes.lowering.rules.reshapes import follows_layer, leads_to_product, restreamed
+from stitchboard.passes.lowering.rules.reshapes import follows_layer, leads_to_layer, restreamed
 
 
 @rule("Mul", "Add", phases=Phase.LAYERS, rank=640, finn="InferChannelwiseLinearLayer")
@@ -89,7 +89,7 @@ def make_concat(site: Site) -> Outcome:
     *vectors, _ = site.shape(site.output)
     inputs = site.node.inputs
     is_reordered = any(follows_layer(site, n, True) and not follows_layer(site, n) for n in inputs)
-    if is_reordered and not leads_to_product(site, site.output):
+    if is_reordered and not leads_to_layer(site, site.output):
         raise HostWork("it joins results that the host has laid out, so the host does it")
     if site.node.get("axis") not in (-1, len(vectors)):
         return _concat_of_runs(site)

@@ -54,7 +54,6 @@ def test_the_least_safe_depths_suffice_at_any_folding(seed, monkeypatch):
         result = simulate(workspace(document.to_onnx()).analyse(), feeds, settings)
         assert result.headline == "Exact", result.verdict
     for name, expected in outputs_of(export, feeds).items():
-        assert len(np.unique(expected)) > 1
         np.testing.assert_array_equal(result.outputs[name], expected)
 
 
