@@ -65,14 +65,6 @@ class LayerRtl(ABC, Generic[L]):
         return 0
 
     @property
-    def uses_dsps(self) -> bool:
-        return False
-
-    def dsp_parameters(self, budget: int) -> Parameters:
-        """The parameters that make a module that `uses_dsps` take at most `budget` slices."""
-        return {}
-
-    @property
     def in_lockstep(self) -> bool:
         streams = (*self.layer.streams_in, *self.layer.streams_out)
         return self.LOCKSTEP and len({stream.beats for stream in streams}) == 1

@@ -10,16 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from stitchboard.model.ops.finn.layer import Layer
-from stitchboard.model.parts import Part
 from stitchboard.model.support.errors import Error
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.builtin import layers
 from stitchboard.passes.builtin.contract import LayerRtl, Module
 from stitchboard.passes.builtin.registry import rtl_of
-from stitchboard.passes.hardware.streams import specialised
 
-# The estimate depends on the family, and the Verilog does not: 7 series, UltraScale+ and Versal.
-_FAMILIES = (Part("xc7z020"), Part("xczu7ev"), Part("xcvc1902"))
 _FOLDER = files("stitchboard.resources") / "rtl"
 _COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
@@ -43,9 +39,6 @@ def layer_module(result: NodeAnalysis) -> Module:
         module = rtl.module(constants)
         if not isinstance(module, Module):
             raise TypeError("its module method must return a Module.")
-        if rtl.uses_dsps:
-            dsps = rtl.dsp_parameters(_dsp_budget(result))
-            module = module._replace(parameters=module.parameters | dsps)
     streams, cycles = (*layer.streams_in, *layer.streams_out), layer.cycles or 0
     # A plug-in's estimate describes its own Verilog, where the others describe FINN's.
     if module.source and cycles > max(stream.beats for stream in streams):
@@ -64,12 +57,6 @@ def plugin_errors(rtl: LayerRtl[Any]) -> Iterator[None]:
             raise
         name = f"{kind.__module__}.{kind.__name__}"
         raise Error(f"The plug-in {name} failed: {type(cause).__name__}: {cause}") from cause
-
-
-def _dsp_budget(result: NodeAnalysis) -> int:
-    """The DSP slices that the layer's estimate counts on every family."""
-    estimates = (specialised(result, part)[2].resources(part.is_versal) for part in _FAMILIES)
-    return min(found.dsp if found else 0 for found in estimates)
 
 
 @cache

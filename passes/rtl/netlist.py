@@ -109,6 +109,25 @@ def _slots(source: End | None, sink: End | None) -> tuple[DepthSlot, ...]:
     return tuple(slots)
 
 
+def _mark_spare_fifos(netlist: Netlist) -> None:
+    """Marks the FIFOs that become wires at the least depth: those at an input of the design, and
+    those before a converter that widens, which takes a beat in every cycle by itself."""
+    blocks = netlist.blocks
+    if any(len(block.inputs) > 1 for block in blocks):
+        return  # the depths at joins count on every FIFO
+    readers = {wire: block for block in blocks for wire in block.inputs}
+    for number, block in enumerate(blocks):
+        reader = readers.get(block.outputs[0]) if block.is_fifo else None
+        if reader is not None and len(reader.outputs) == 1:
+            sizes = reader.module.parameters
+            widens = (
+                reader.module.name == "sb_converter" and sizes["OUT_WIDTH"] == sizes["COMMON_WIDTH"]
+            )
+            if widens or block.inputs[0] in netlist.inputs:
+                module = block.module._replace(parameters=block.module.parameters | {"SPARE": True})
+                blocks[number] = replace(block, module=module)
+
+
 class _Builder:
     def __init__(self, analysis: Analysis) -> None:
         self._design = design = Design(analysis, as_written=True)
@@ -131,6 +150,7 @@ class _Builder:
         for end in design.outputs:
             wire, link = self._wire_from[end], Link(end, None, (end.output_tensor,))
             netlist.outputs.append(self._add_adapters(link, wire, netlist.wires[wire].stream))
+        _mark_spare_fifos(netlist)
         return netlist
 
     def _wire(self, tensor: str, stream: Stream) -> int:

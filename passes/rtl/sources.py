@@ -113,14 +113,14 @@ def _wires(
         used = netlist.wires[number].stream.width
         yield f"  assign s{number}_data = {name}_tdata[{used - 1}:0];"
         yield f"  assign s{number}_valid = {name}_tvalid;"
-        yield f"  assign {name}_tready = s{number}_ready;"
+        yield f"  assign {name}_tready = s{number}_ready && ap_rst_n;"
         if used < width:
             yield f"  wire unused_{name}_padding = |{name}_tdata[{width - 1}:{used}];"
     for name, _, width, number in outputs:
         spare = width - netlist.wires[number].stream.width
         data = f"{{{spare}'b0, s{number}_data}}" if spare else f"s{number}_data"
         yield f"  assign {name}_tdata = {data};"
-        yield f"  assign {name}_tvalid = s{number}_valid;"
+        yield f"  assign {name}_tvalid = s{number}_valid && ap_rst_n;"
         yield f"  assign s{number}_ready = {name}_tready;"
     read = {number for block in netlist.blocks for number in block.inputs} | {*netlist.outputs}
     for number in sorted(set(range(len(netlist.wires))) - read):

@@ -115,11 +115,14 @@ def synthesise(analysis: Analysis, part: Part, progress: Progress | None = None)
 
 def _script(design: RtlSources, family: str) -> str:
     """The Yosys script. It flattens each block but keeps blocks apart, to count them."""
+    synthesis = f"synth_xilinx -top {design.top} -family {family} -flatten -noiopad -noclkbuf"
     return f"""
         read_verilog -defer -sv {" ".join(design.sources)}
         hierarchy -check -top {design.top}
         setattr -set keep_hierarchy 1 {design.top}/c:u*
-        synth_xilinx -top {design.top} -family {family} -flatten -noiopad -noclkbuf
+        {synthesis} -run :map_luts
+        opt_merge  # or each flip-flop keeps an inverter of its own for the reset
+        {synthesis} -run map_luts:
         tee -q -o cells.txt stat
         tee -q -o top.txt dump {design.top}/c:u*
     """

@@ -90,7 +90,10 @@ def trial_sources(design: RtlSources) -> dict[str, str]:
 
 
 def _trial_fifo(fifo: Block, number: int) -> Module:
-    return Module(_TRIAL_FIFO, {"WIDTH": fifo.module.parameters["WIDTH"], "INDEX": number})
+    kept = {
+        key: value for key, value in fifo.module.parameters.items() if key in ("WIDTH", "SPARE")
+    }
+    return Module(_TRIAL_FIFO, {**kept, "INDEX": number})
 
 
 def _bench_module(design: RtlSources, watched: Sequence[int], with_data: bool) -> str:

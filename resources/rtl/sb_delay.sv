@@ -1,7 +1,9 @@
 // Shows the word that came in LENGTH steps ago.
+// Cost: with BLOCK, block RAM. Otherwise a LUT for every 64 words of each bit, and WIDTH flip-flops.
 module sb_delay #(
     parameter int WIDTH = 8,
-    parameter int LENGTH = 4
+    parameter int LENGTH = 4,
+    parameter bit BLOCK = 0
 ) (
     input  logic clk,
     input  logic rst_n,
@@ -13,23 +15,36 @@ module sb_delay #(
     $error("sb_delay: LENGTH must be at least 1");
   end
 
-  if (LENGTH == 1) begin : register
+  if (LENGTH <= 2) begin : registers
+    logic [LENGTH*WIDTH-1:0] words;
     logic unused_reset;
 
     assign unused_reset = rst_n;
-    always_ff @(posedge clk) if (step) delayed <= word;
+    assign delayed = words[LENGTH*WIDTH-1-:WIDTH];
+    always_ff @(posedge clk) if (step) words <= (LENGTH * WIDTH)'({words, word});
   end else begin : line
-    logic [WIDTH-1:0] words[0:LENGTH-2];
-    logic [(LENGTH > 2 ? $clog2(LENGTH - 1) : 1)-1:0] oldest;
+    logic [$clog2(LENGTH-1)-1:0] oldest;
     logic unused_last;
 
     sb_counter #(.COUNT(LENGTH - 1)) counter (
         .clk, .rst_n, .step, .value(oldest), .last(unused_last)
     );
-    always_ff @(posedge clk)
-      if (step) begin
-        delayed <= words[oldest];
-        words[oldest] <= word;
-      end
+    if (BLOCK) begin : block_ram
+      (* ram_style = "block" *) logic [WIDTH-1:0] words[0:LENGTH-2];
+
+      always_ff @(posedge clk)
+        if (step) begin
+          delayed <= words[oldest];
+          words[oldest] <= word;
+        end
+    end else begin : luts
+      (* ram_style = "distributed" *) logic [WIDTH-1:0] words[0:LENGTH-2];
+
+      always_ff @(posedge clk)
+        if (step) begin
+          delayed <= words[oldest];
+          words[oldest] <= word;
+        end
+    end
   end
 endmodule

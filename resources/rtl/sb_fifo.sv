@@ -1,8 +1,12 @@
-// Holds up to DEPTH beats, at least 2. A beat can leave in the cycle after it came.
-// No combinational path runs through it, in either direction.
+// Holds DEPTH beats, at least 2. No combinational path runs through it, in either direction.
+// In LUTs, a beat can leave in the cycle after it came. With BLOCK it takes three cycles, and
+// the two registers behind the memory hold a beat each.
+// Cost: the memory, and about four LUTs for each bit of its address.
 module sb_fifo #(
     parameter int WIDTH = 8,
-    parameter int DEPTH = 2
+    parameter int DEPTH = 2,
+    parameter bit BLOCK = DEPTH > 64,
+    parameter bit SPARE = 0  // it stands where it serves nothing at the least depth, and is then wires
 ) (
     input  logic clk,
     input  logic rst_n,
@@ -17,50 +21,52 @@ module sb_fifo #(
     $error("sb_fifo: DEPTH must be at least 2");
   end
 
-  localparam int ADDRESS_BITS = $clog2(DEPTH);
-  localparam int FILL_BITS = $clog2(DEPTH + 1);
-  localparam int DEEPEST_LUT_RAM = 64;
+  localparam int BITS = $clog2(DEPTH);
 
-  logic [WIDTH-1:0] words[0:DEPTH-1];
-  logic [ADDRESS_BITS-1:0] head, next_head, tail;
-  logic [FILL_BITS-1:0] fill;
-  logic push, pop;
+  logic [BITS-1:0] head, tail, fill;  // `fill` wraps if DEPTH is a power of two
+  logic push, pop, has_beats, has_room, unused_head, unused_tail;
 
-  function automatic logic [ADDRESS_BITS-1:0] after(input logic [ADDRESS_BITS-1:0] address);
-    after = address == ADDRESS_BITS'(DEPTH - 1) ? '0 : address + 1'b1;
-  endfunction
-
-  assign in_ready = fill != FILL_BITS'(DEPTH);
-  assign out_valid = fill != '0;
   assign push = in_valid && in_ready;
-  assign pop = out_valid && out_ready;
-  assign next_head = pop ? after(head) : head;
 
-  always_ff @(posedge clk) if (push) words[tail] <= in_data;
+  sb_counter #(.COUNT(DEPTH)) heads (.clk, .rst_n, .step(pop), .value(head), .last(unused_head));
+  sb_counter #(.COUNT(DEPTH)) tails (.clk, .rst_n, .step(push), .value(tail), .last(unused_tail));
 
   always_ff @(posedge clk)
-    if (!rst_n) begin
-      head <= '0;
-      tail <= '0;
-      fill <= '0;
-    end else begin
-      head <= next_head;
-      if (push) tail <= after(tail);
-      if (push != pop) fill <= push ? fill + 1'b1 : fill - 1'b1;
+    if (!rst_n) {fill, has_beats, has_room} <= {BITS'(0), 2'b01};
+    else if (push != pop) begin
+      fill <= push ? fill + 1'b1 : fill - 1'b1;
+      has_beats <= push || fill != BITS'(1);
+      has_room <= pop || fill != BITS'(DEPTH - 1);
     end
 
-  if (DEPTH <= DEEPEST_LUT_RAM) begin : shallow
-    assign out_data = words[head];
-  end else begin : deep
-    // Block RAM reads a cycle ahead, so a beat that is written to the head goes round it.
-    logic [WIDTH-1:0] stored, newest;
-    logic head_is_newest;
+  if (SPARE && DEPTH == 2) begin : wires
+    logic unused_state;
+
+    assign {out_data, out_valid, in_ready, pop} = {in_data, in_valid, out_ready, push};
+    assign unused_state = &{1'b0, head, tail, has_beats, has_room};
+  end else if (BLOCK) begin : block_ram
+    logic [WIDTH-1:0] word;
+    logic advance, has_word;
+
+    assign advance = !out_valid || out_ready;
+    assign {pop, in_ready} = {has_beats && advance, has_room};
+
+    sb_ram #(.WIDTH(WIDTH), .DEPTH(DEPTH), .BLOCK(1'b1)) ram (
+        .clk, .write(push), .write_address(tail), .written(in_data),
+        .read(pop), .read_address(head), .word
+    );
 
     always_ff @(posedge clk) begin
-      stored <= words[next_head];
-      newest <= in_data;
-      head_is_newest <= push && tail == next_head;
+      if (advance) out_data <= word;
+      if (!rst_n) {out_valid, has_word} <= '0;
+      else if (advance) {out_valid, has_word} <= {has_word, has_beats};
     end
-    assign out_data = head_is_newest ? newest : stored;
+  end else begin : luts
+    (* ram_style = "distributed" *) logic [WIDTH-1:0] words[0:DEPTH-1];
+
+    assign {out_data, out_valid, in_ready} = {words[head], has_beats, has_room};
+    assign pop = has_beats && out_ready;
+
+    always_ff @(posedge clk) if (push) words[tail] <= in_data;
   end
 endmodule

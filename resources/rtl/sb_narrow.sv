@@ -1,7 +1,10 @@
-// Splits each beat into RATIO beats, the lowest bits first.
+// Splits each beat into RATIO beats, the lowest bits first. If it PAUSES for a cycle after each,
+// `in_ready` comes straight from a flip-flop.
+// Cost: a LUT and a flip-flop for each bit of the input.
 module sb_narrow #(
     parameter int WIDTH = 8,
-    parameter int RATIO = 2
+    parameter int RATIO = 2,
+    parameter bit PAUSES = 0
 ) (
     input  logic clk,
     input  logic rst_n,
@@ -16,7 +19,7 @@ module sb_narrow #(
   logic step, last;
 
   assign step = out_valid && out_ready;
-  assign in_ready = !out_valid || (out_ready && last);
+  assign in_ready = !out_valid || (!PAUSES && out_ready && last);
   assign out_data = rest[WIDTH-1:0];
 
   sb_period #(.COUNT(RATIO)) parts (.clk, .rst_n, .step, .last);
@@ -25,6 +28,6 @@ module sb_narrow #(
     if (in_valid && in_ready) rest <= in_data;
     else if (step) rest <= rest >> WIDTH;
     if (!rst_n) out_valid <= 1'b0;
-    else if (in_ready) out_valid <= in_valid;
+    else if (in_ready || (step && last)) out_valid <= in_valid && in_ready;
   end
 endmodule

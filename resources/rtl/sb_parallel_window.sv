@@ -1,5 +1,6 @@
 // Sliding window that gives all its taps in one beat, the top left in the lowest bits.
 // A pixel is GROUPS beats, and so is a window. Each tap is the tap after it, delayed.
+// Cost: those delays. With BLOCK, the ones from a row of taps to the next are block RAM.
 module sb_parallel_window #(
     parameter int WIDTH = 8,
     parameter int GROUPS = 2,
@@ -10,7 +11,8 @@ module sb_parallel_window #(
     parameter int ROW_STRIDE = 1,
     parameter int COLUMN_STRIDE = 1,
     parameter int ROW_DILATION = 1,
-    parameter int COLUMN_DILATION = 1
+    parameter int COLUMN_DILATION = 1,
+    parameter bit BLOCK = 0
 ) (
     input  logic clk,
     input  logic rst_n,
@@ -34,10 +36,10 @@ module sb_parallel_window #(
   assign taps[(TAPS-1)*WIDTH+:WIDTH] = in_data;
 
   for (genvar n = 0; n < TAPS - 1; n++) begin : tap
-    localparam int PIXELS =
-        (n + 1) % KERNEL_COLUMNS == 0 ? ROW_DILATION * COLUMNS - ROW_SPAN : COLUMN_DILATION;
+    localparam bit ENDS_ROW = (n + 1) % KERNEL_COLUMNS == 0;
+    localparam int PIXELS = ENDS_ROW ? ROW_DILATION * COLUMNS - ROW_SPAN : COLUMN_DILATION;
 
-    sb_delay #(.WIDTH(WIDTH), .LENGTH(PIXELS * GROUPS)) delay (
+    sb_delay #(.WIDTH(WIDTH), .LENGTH(PIXELS * GROUPS), .BLOCK(BLOCK && ENDS_ROW)) delay (
         .clk, .rst_n, .step(in_valid && in_ready),
         .word(taps[(n+1)*WIDTH+:WIDTH]), .delayed(taps[n*WIDTH+:WIDTH])
     );

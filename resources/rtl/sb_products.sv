@@ -1,74 +1,80 @@
-// The first stage of a dot product: in each of PE lanes, SIMD products, summed TERMS at a time.
-// Weights are ordered [PE][SIMD]. Inputs are [SIMD], or [SIMD][PE] if DEPTHWISE.
-// Products beyond those of the DSPS multipliers are written as sums of shifted inputs. Synthesis
-// tools build those from LUTs, whether or not they know the attribute use_dsp.
+// PE sums of SIMD products, in LUTs. Each bit of an input's rank meets each of its weight's DIGITS,
+// and sb_heap counts the results. Ranks are [SIMD], or [SIMD][PE] if DEPTHWISE. Weights are
+// [plane][SIMD][PE]. A negative product comes as the complement of the rank, so a sum exceeds the
+// true one by an amount that depends on the weights alone.
+// Cost for each bit and digit: 4/3 LUTs, or 2 for TERNARY digits.
 module sb_products #(
     parameter int PE = 2,
     parameter int SIMD = 5,
-    parameter int TERMS = 4,
     parameter bit DEPTHWISE = 0,
-    parameter bit XNOR = 0,  // a product is 1 where two bits match, else 0
-    parameter int DSPS = 0,
-    parameter int DSP_LANES = 1,
     parameter int IN_BITS = 4,
-    parameter bit IN_SIGNED = 0,
-    parameter bit IN_BIPOLAR = 0,
-    parameter int WEIGHT_BITS = 4,
-    parameter bit WEIGHT_SIGNED = 1,
-    parameter bit WEIGHT_BIPOLAR = 0,
+    parameter int FORM = 1,
+    parameter int DIGITS = 4,
+    parameter int PLANES = 4,
     parameter int SUM_BITS = 11
 ) (
     input  logic clk,
-    input  logic step,
-    input  logic [(DEPTHWISE ? PE : 1)*SIMD*IN_BITS-1:0] inputs,
-    input  logic [PE*SIMD*WEIGHT_BITS-1:0] weights,
-    output logic [PE*((SIMD-1)/TERMS+1)*SUM_BITS-1:0] sums
+    input  logic rst_n,
+    input  logic advance,
+    input  logic in_valid,
+    input  logic [(DEPTHWISE ? PE : 1)*SIMD*IN_BITS-1:0] ranks,
+    input  logic [PLANES*SIMD*PE-1:0] weights,
+    output logic out_valid,
+    output logic [PE*SUM_BITS-1:0] sums
 );
-  localparam int SUMS = (SIMD - 1) / TERMS + 1;
+  // The values of FORM. Digits are 0 or 1; the same with the top one negative; -1 or +1, stored as
+  // 0 or 1; or -1, 0 or +1, with a plane for the positive ones and then one for the negative.
+  localparam int UNSIGNED = 0, SIGNED = 1, BIPOLAR = 2, TERNARY = 3;
+  localparam int PLANE = SIMD * PE;
 
-  function automatic logic [SUM_BITS-1:0] product(
-      input logic [IN_BITS-1:0] x, input logic [WEIGHT_BITS-1:0] w
-  );
-    logic signed [IN_BITS:0] value;
-    logic [SUM_BITS-1:0] row;
-    value = IN_BIPOLAR ? {{IN_BITS{!x[0]}}, 1'b1} : {IN_SIGNED && x[IN_BITS-1], x};
-    if (XNOR) product = {{(SUM_BITS - 1){1'b0}}, x[0] == w[0]};
-    else if (WEIGHT_BIPOLAR) product = (SUM_BITS'(value) ^ {SUM_BITS{!w[0]}}) + SUM_BITS'(!w[0]);
-    else begin
-      product = '0;
-      for (int b = 0; b < WEIGHT_BITS; b++) begin
-        row = (SUM_BITS'(value) & SUM_BITS'($signed(w[b]))) << b;
-        product = WEIGHT_SIGNED && b == WEIGHT_BITS - 1 ? product - row : product + row;
-      end
+  if (FORM < UNSIGNED || FORM > TERNARY || PLANES != (FORM == TERNARY ? 2 : 1) * DIGITS)
+  begin : bad_form
+    $error("sb_products: FORM must be from 0 to 3, with its number of PLANES");
+  end
+
+  // The pairs of a bit and a digit in each column; or, if `summed`, in all the columns before it.
+  function automatic logic [32*SUM_BITS+31:0] pairs(input int each, input bit summed);
+    int own, total;
+    total = 0;
+    for (int c = 0; c <= SUM_BITS; c++) begin
+      own = (c < DIGITS ? c + 1 : DIGITS) - (c < IN_BITS ? 0 : c - IN_BITS + 1);
+      if (own < 0) own = 0;
+      pairs[32*c+:32] = each * (summed ? total : own);
+      total = total + own;
     end
   endfunction
 
-  logic [PE*SIMD*SUM_BITS-1:0] from_dsps;
+  localparam logic [32*SUM_BITS+31:0] HEIGHTS = pairs(SIMD, 1'b0), STARTS = pairs(1, 1'b1);
+  localparam int PAIRS = STARTS[32*SUM_BITS+:32];
+  logic [PAIRS*PLANE-1:0] bits;
+  logic unused_high_bits;
 
-  if (DSPS > 0) begin : with_dsps
-    sb_multipliers #(
-        .PE(PE), .SIMD(SIMD), .DSPS(DSPS), .LANES(DSP_LANES), .DEPTHWISE(DEPTHWISE),
-        .IN_BITS(IN_BITS), .IN_SIGNED(IN_SIGNED), .IN_BIPOLAR(IN_BIPOLAR), .BITS(SUM_BITS),
-        .WEIGHT_BITS(WEIGHT_BITS), .WEIGHT_SIGNED(WEIGHT_SIGNED), .WEIGHT_BIPOLAR(WEIGHT_BIPOLAR)
-    ) multipliers (.inputs, .weights, .products(from_dsps));
-  end else begin : without_dsps
-    assign from_dsps = (PE * SIMD * SUM_BITS)'(0);
+  assign unused_high_bits = &{1'b0, ranks, weights};
+
+  for (genvar i = 0; i < IN_BITS && i < SUM_BITS; i++) begin : rank_bit
+    logic [PLANE-1:0] x;
+
+    always_comb
+      if (DEPTHWISE) for (int n = 0; n < PLANE; n++) x[n] = ranks[n*IN_BITS+i];
+      else for (int k = 0; k < SIMD; k++) x[k*PE+:PE] = {PE{ranks[k*IN_BITS+i]}};
+
+    for (genvar d = 0; d < DIGITS && i + d < SUM_BITS; d++) begin : digit
+      localparam int PLACE = STARTS[32*(i+d)+:32] + (i + d < IN_BITS ? d : IN_BITS - 1 - i);
+      logic [PLANE-1:0] w, product;
+
+      assign w = weights[d*PLANE+:PLANE];
+      assign bits[PLACE*PLANE+:PLANE] = product;
+      if (FORM == TERNARY) begin : ternary
+        assign product = x & w | ~x & weights[(DIGITS+d)*PLANE+:PLANE];
+      end else begin : binary
+        assign product =
+            FORM == BIPOLAR ? ~(x ^ w) : FORM == SIGNED && d == DIGITS - 1 ? ~(x & w) : x & w;
+      end
+    end
   end
 
-  always_ff @(posedge clk)
-    if (step)
-      for (int lane = 0; lane < PE; lane++)
-        for (int n = 0; n < SUMS; n++) begin : summing
-          logic [SUM_BITS-1:0] sum;
-          sum = '0;
-          for (int i = 0; i < TERMS; i++)
-            if (DSPS > 0 && TERMS * n + i < SIMD && lane / DSP_LANES * SIMD + TERMS * n + i < DSPS)
-              sum = sum + from_dsps[(lane*SIMD+TERMS*n+i)*SUM_BITS+:SUM_BITS];
-            else if (TERMS * n + i < SIMD)
-              sum = sum + product(
-                  inputs[(DEPTHWISE ? (TERMS*n+i)*PE+lane : TERMS*n+i)*IN_BITS+:IN_BITS],
-                  weights[(lane*SIMD+TERMS*n+i)*WEIGHT_BITS+:WEIGHT_BITS]
-              );
-          sums[(lane*SUMS+n)*SUM_BITS+:SUM_BITS] <= sum;
-        end
+  sb_heap #(
+      .PE(PE), .COLUMNS(SUM_BITS), .HEIGHTS(HEIGHTS[32*SUM_BITS-1:0]), .COUNT(PAIRS * SIMD),
+      .PAIRED(FORM != TERNARY)
+  ) summing (.clk, .rst_n, .advance, .in_valid, .bits, .out_valid, .sums);
 endmodule

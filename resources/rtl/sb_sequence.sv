@@ -2,6 +2,7 @@
 module sb_sequence #(
     parameter int WIDTH = 8,
     parameter int DEPTH = 4,
+    parameter bit BLOCK = DEPTH > 128,
     parameter FILE = ""
 ) (
     input  logic clk,
@@ -15,7 +16,7 @@ module sb_sequence #(
   assign next = !rst_n || last ? '0 : shown + 1'b1;
 
   sb_counter #(.COUNT(DEPTH)) counter (.clk, .rst_n, .step, .value(shown), .last);
-  sb_rom #(.WIDTH(WIDTH), .DEPTH(DEPTH), .FILE(FILE)) rom (
+  sb_rom #(.WIDTH(WIDTH), .DEPTH(DEPTH), .BLOCK(BLOCK), .FILE(FILE)) rom (
       .clk, .read(step || !rst_n), .address(next), .word
   );
 endmodule

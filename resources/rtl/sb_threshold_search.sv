@@ -1,17 +1,22 @@
-// Counts the thresholds reached by a binary search. Each round takes two stages, to read and to
-// compare, and settles one bit of the count. Each lane has a memory for each round, in the file
-// STEM_LLLL_RR.mem (lane and round in decimal), addressed by the group and the bits so far.
+// Counts the thresholds reached by a binary search. Each round reads one threshold, compares, and
+// settles one bit of the count. Each lane has a memory for each round, in the file STEM_LLLL_RR.mem
+// (lane and round in decimal), addressed by the group and the bits so far. The memories double
+// from round to round, and those from FIRST_BLOCK on are block RAM.
+// Cost: the memories, and a comparator for each lane and round.
 module sb_threshold_search #(
     parameter int PE = 2,
     parameter int GROUPS = 2,
     parameter int BITS = 8,
     parameter int ROUNDS = 5,
+    parameter int FIRST_BLOCK = ROUNDS,
     parameter STEM = ""
 ) (
     input  logic clk,
     input  logic rst_n,
-    input  logic [2*ROUNDS-1:0] moves,  // a beat enters this stage
+    input  logic advance,
+    input  logic in_valid,
     input  logic [PE*BITS-1:0] ranks,
+    output logic out_valid,
     output logic [PE*ROUNDS-1:0] counts
 );
   if (PE > 10000) begin : bad_pe
@@ -31,18 +36,21 @@ module sb_threshold_search #(
     logic [PE*BITS-1:0] ranks_in, ranks_read;
     logic [PE*ROUNDS-1:0] found_in, found_read, found;
     logic [PE*(BITS+1)-1:0] thresholds;
-    logic unused_last;
+    logic [PE-1:0] has_thresholds;
+    logic arrives, is_done, unused_last, unused_lanes;
+
+    assign unused_lanes = &{1'b0, has_thresholds};
 
     sb_counter #(.COUNT(GROUPS)) groups (
-        .clk, .rst_n, .step(moves[2*r]), .value(group), .last(unused_last)
+        .clk, .rst_n, .step(advance && arrives), .value(group), .last(unused_last)
     );
 
     if (r == 0) begin : opening
-      assign ranks_in = ranks;
-      assign found_in = '0;
+      assign {arrives, ranks_in, found_in} = {in_valid, ranks, (PE * ROUNDS)'(0)};
     end else begin : continuing
-      always_ff @(posedge clk) if (moves[2*r-1]) ranks_in <= round[r-1].ranks_read;
-      assign found_in = round[r-1].found;
+      assign {arrives, found_in} = {round[r-1].is_done, round[r-1].found};
+      always_ff @(posedge clk)
+        if (advance && round[r-1].has_thresholds[0]) ranks_in <= round[r-1].ranks_read;
     end
 
     for (genvar n = 0; n < PE; n++) begin : lane
@@ -51,20 +59,27 @@ module sb_threshold_search #(
 
       assign address = (ADDRESS_BITS'(group) << r) | ADDRESS_BITS'(found_in[n*ROUNDS+:ROUNDS]);
 
-      sb_rom #(.WIDTH(BITS + 1), .DEPTH(DEPTH), .FILE(FILE)) rom (
-          .clk, .read(moves[2*r]), .address, .word(thresholds[n*(BITS+1)+:BITS+1])
+      sb_table_read #(
+          .WIDTH(BITS + 1), .DEPTH(DEPTH), .CARRIED(BITS + ROUNDS), .BLOCK(r >= FIRST_BLOCK),
+          .FILE(FILE)
+      ) lookup (
+          .clk, .rst_n, .advance, .in_valid(arrives), .address,
+          .in_data({ranks_in[n*BITS+:BITS], found_in[n*ROUNDS+:ROUNDS]}),
+          .out_valid(has_thresholds[n]), .word(thresholds[n*(BITS+1)+:BITS+1]),
+          .out_data({ranks_read[n*BITS+:BITS], found_read[n*ROUNDS+:ROUNDS]})
       );
     end
 
     always_ff @(posedge clk) begin
-      if (moves[2*r]) {ranks_read, found_read} <= {ranks_in, found_in};
-      if (moves[2*r+1])
+      if (advance && has_thresholds[0])
         for (int n = 0; n < PE; n++)
           found[n*ROUNDS+:ROUNDS] <= ROUNDS'({
             found_read[n*ROUNDS+:ROUNDS],
             {1'b0, ranks_read[n*BITS+:BITS]} >= thresholds[n*(BITS+1)+:BITS+1]
           });
+      if (!rst_n) is_done <= 1'b0;
+      else if (advance) is_done <= has_thresholds[0];
     end
   end
-  assign counts = round[ROUNDS-1].found;
+  assign {out_valid, counts} = {round[ROUNDS-1].is_done, round[ROUNDS-1].found};
 endmodule

@@ -1,6 +1,7 @@
 // Gives BIAS plus the number of its channel's STEPS thresholds that each element reaches.
 // Elements are compared by rank: their distance from the lowest code. A threshold is the lowest
 // rank that reaches it, in IN_BITS+1 bits, so that it can also be out of reach.
+// Cost: that of sb_threshold_search if SEARCH, and else that of sb_threshold_compare.
 module sb_thresholding #(
     parameter int PE = 2,
     parameter int GROUPS = 2,  // beats in a vector of all channels
@@ -9,6 +10,8 @@ module sb_thresholding #(
     parameter int STEPS = 3,
     parameter int BIAS = 0,
     parameter int OUT_BITS = 2,
+    parameter bit SEARCH = 0,
+    parameter int FIRST_BLOCK = 99,  // the first round whose memories are block RAM
     parameter THRESHOLD_STEM = ""  // how the names of the memory files begin
 ) (
     input  logic clk,
@@ -20,33 +23,25 @@ module sb_thresholding #(
     output logic out_valid,
     input  logic out_ready
 );
-  localparam int MOST_COMPARED = 15;
   localparam int COUNT_BITS = $clog2(STEPS + 1);
-  localparam int STAGES = STEPS <= MOST_COMPARED ? 2 : 2 * COUNT_BITS;
   localparam logic [IN_BITS-1:0] SIGN = IN_BITS'(IN_SIGNED) << (IN_BITS - 1);
 
   logic [PE*IN_BITS-1:0] ranks;
   logic [PE*COUNT_BITS-1:0] counts;
-  logic [STAGES:1] holds;
-  logic [STAGES-1:0] moves;
 
   assign ranks = in_data ^ {PE{SIGN}};
-  assign out_valid = holds[STAGES];
   assign in_ready = !out_valid || out_ready;
-  assign moves = in_ready ? {holds[STAGES-1:1], in_valid} : '0;
 
-  always_ff @(posedge clk)
-    if (!rst_n) holds <= '0;
-    else if (in_ready) holds <= moves;
-
-  if (STEPS <= MOST_COMPARED) begin : comparing
-    sb_threshold_compare #(
-        .PE(PE), .GROUPS(GROUPS), .BITS(IN_BITS), .STEPS(STEPS), .STEM(THRESHOLD_STEM)
-    ) compare (.clk, .rst_n, .moves, .ranks, .counts);
-  end else begin : searching
+  if (SEARCH) begin : searching
     sb_threshold_search #(
-        .PE(PE), .GROUPS(GROUPS), .BITS(IN_BITS), .ROUNDS(COUNT_BITS), .STEM(THRESHOLD_STEM)
-    ) search (.clk, .rst_n, .moves, .ranks, .counts);
+        .PE(PE), .GROUPS(GROUPS), .BITS(IN_BITS), .ROUNDS(COUNT_BITS), .FIRST_BLOCK(FIRST_BLOCK),
+        .STEM(THRESHOLD_STEM)
+    ) search (.clk, .rst_n, .advance(in_ready), .in_valid, .ranks, .out_valid, .counts);
+  end else begin : comparing
+    sb_threshold_compare #(
+        .PE(PE), .GROUPS(GROUPS), .BITS(IN_BITS), .STEPS(STEPS), .BLOCK(FIRST_BLOCK == 0),
+        .STEM(THRESHOLD_STEM)
+    ) compare (.clk, .rst_n, .advance(in_ready), .in_valid, .ranks, .out_valid, .counts);
   end
 
   always_comb

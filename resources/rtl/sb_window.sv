@@ -1,6 +1,7 @@
 // Sliding window that gives one beat of one tap at a time. A pixel is GROUPS beats. A window
 // leaves as [tap][group], or as [group][tap] if DEPTHWISE. The input goes round a buffer that
 // holds the lines under the window, and what the window's next move will uncover.
+// Cost: that buffer, rounded up to a power of two, and about ten LUTs for each bit of its address.
 module sb_window #(
     parameter int WIDTH = 8,
     parameter int GROUPS = 2,
@@ -12,7 +13,8 @@ module sb_window #(
     parameter int COLUMN_STRIDE = 1,
     parameter int ROW_DILATION = 1,
     parameter int COLUMN_DILATION = 1,
-    parameter bit DEPTHWISE = 0
+    parameter bit DEPTHWISE = 0,
+    parameter bit BLOCK = 0
 ) (
     input  logic clk,
     input  logic rst_n,
@@ -53,7 +55,6 @@ module sb_window #(
   localparam int NEXT_TAP = TAP_ACROSS - GROUPS_BACK;
   localparam int NEXT_TAP_ROW = TAP_DOWN - ROW_SPAN - GROUPS_BACK;
 
-  logic [WIDTH-1:0] lines[0:DEPTH-1];
   logic [ADDRESS_BITS-1:0] tail, origin, address;
   logic signed [BITS-1:0] offset;  // of the next read, from the window's origin
   logic signed [BITS-1:0] fill;  // beats that came since the origin; negative if it is yet to come
@@ -85,10 +86,10 @@ module sb_window #(
       .clk, .rst_n, .step(next_window && last_column), .last(last_row)
   );
 
-  always_ff @(posedge clk) begin
-    if (write) lines[tail] <= in_data;
-    if (read) out_data <= lines[address];
-  end
+  sb_ram #(.WIDTH(WIDTH), .DEPTH(DEPTH), .BLOCK(BLOCK)) lines (
+      .clk, .write, .write_address(tail), .written(in_data),
+      .read, .read_address(address), .word(out_data)
+  );
 
   always_ff @(posedge clk)
     if (!rst_n) begin

@@ -68,6 +68,8 @@ class Zoo:
         pairs += [("UINT4", "BIPOLAR"), ("INT8", "INT8"), ("UINT8", "UINT4")]
         taken, weight = [*pairs, (self.pick(*TYPES), self.pick(*TYPES[:8]))][turn % 7]
         attributes = {"inputDataType": taken, "weightDataType": weight}
+        attributes["resType"] = self.pick("lut", "dsp")
+        attributes["ram_style"] = self.pick("auto", "block", "distributed")
         attributes["binaryXnorMode"] = int(turn % 7 == 0)
         constants = [self.values(weight, weight_shape)]
         if turn % 3 == 2:
@@ -80,7 +82,7 @@ class Zoo:
 
     def mvau(self, turn):
         simd, pe = self.pick(1, 2, 3, 4, 5, 9, 17, 70), self.between(1, 4)
-        depth, channels = simd * self.between(1, 4), pe * self.between(1, 3)
+        depth, channels = simd * self.between(1, 6), pe * self.between(1, 3)
         vectors = self.pick([1], [1, 2, 3])
         constants, attributes = self._accumulating(turn, depth, channels, (depth, channels))
         stream = ([*vectors, depth], attributes["inputDataType"])
@@ -106,6 +108,7 @@ class Zoo:
         stream, sizes = self._channels(name)
         low, high = parse_datatype(name).minimum - 2, parse_datatype(name).maximum + 2
         levels, more = self.staircase(turn, sizes["NumChannels"], low, high)
+        more["ram_style"] = self.pick("block", "distributed")
         more |= {"inputDataType": name, "weightDataType": "INT16", "numSteps": levels.shape[1]}
         self.add("Thresholding", [stream], [levels], **sizes, **more)
 
@@ -119,6 +122,7 @@ class Zoo:
             "ConvolutionInputGenerator", [([1, *image, channels], name)],
             IFMChannels=channels, SIMD=self.divisor(channels), IFMDim=image, OFMDim=out,
             ConvKernelDim=kernel, Stride=stride, Dilation=dilation, depthwise=turn % 2,
+            ram_style=self.pick("block", "distributed"),
             parallel_window=int(turn % 5 > 2), inputDataType=name, outputDataType=name,
         )  # fmt: skip
 

@@ -21,6 +21,7 @@ from stitchboard.passes.builtin.contract import (
     rank_parameters,
     type_parameters,
 )
+from stitchboard.passes.builtin.memories import is_block
 from stitchboard.passes.builtin.repetition import Repetition
 
 Pair = Sequence[int]  # for rows and for columns
@@ -32,7 +33,12 @@ class SlidingWindowRtl(LayerRtl[SlidingWindow]):
         layer, window = self.layer, self.layer.window
         parameters = _moved_image(layer) | _kernel(window.kernel)
         parameters |= _by_axis("STRIDE", window.strides) | _by_axis("DILATION", window.dilations)
-        if layer.is_parallel or layer.taps == 1:
+        stream = layer.streams_in[0]
+        row = stream.shape[2] * stream.shape[3] // stream.per_beat * window.dilations[0]
+        is_parallel = layer.is_parallel or layer.taps == 1
+        depth = row if is_parallel else row * (window.kernel[0] + window.strides[0] - 1)
+        parameters["BLOCK"] = is_block(layer.ram_style, stream.width, depth, is_written=True)
+        if is_parallel:
             return Module("sb_parallel_window", parameters)
         return Module("sb_window", parameters | {"DEPTHWISE": layer.depthwise})
 

@@ -2,7 +2,8 @@
 // the simulator. Its depth is given when the simulator starts, as +depthINDEX=N.
 module sb_trial_fifo #(
     parameter int WIDTH = 8,
-    parameter int INDEX = 0
+    parameter int INDEX = 0,
+    parameter bit SPARE = 0
 ) (
     input  logic clk,
     input  logic rst_n,
@@ -20,8 +21,8 @@ module sb_trial_fifo #(
 
   assign unused_data = |in_data;
   assign out_data = '0;
-  assign in_ready = fill != depth;
-  assign out_valid = fill != 0;
+  assign in_ready = SPARE && depth == 2 ? out_ready : fill != depth;
+  assign out_valid = SPARE && depth == 2 ? in_valid : fill != 0;
 
   always_ff @(posedge clk)
     fill <= rst_n ? fill + int'(in_valid && in_ready) - int'(out_valid && out_ready) : 0;

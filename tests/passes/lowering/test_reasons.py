@@ -293,4 +293,4 @@ def test_the_advice_on_partition_ids_leads_to_partitions_that_can_be_built(tmp_p
     for number in range(2):
         child = stitchboard.open(tmp_path / f"net.partition_{number}.onnx")
         child.export_verilog(tmp_path / str(number))
-        assert list((tmp_path / str(number)).rglob("sb_mvau.sv"))
+        assert list((tmp_path / str(number)).rglob("sb_dot.sv"))

@@ -42,11 +42,11 @@ def test_missing_converters_and_fifos_are_added():
     blocks = design_of(dense_chain(outFIFODepths=[9])[0]).netlist.blocks
     assert [(b.module.name, b.is_added, b.is_fifo and b.depth) for b in blocks] == [
         ("sb_fifo", True, 4),  # a vector of 8 at SIMD 2
-        ("sb_mvau", False, False),
+        ("sb_dot", False, False),
         ("sb_fifo", True, 9),
         ("sb_converter", True, False),
         ("sb_fifo", True, 4),
-        ("sb_mvau", False, False),
+        ("sb_dot", False, False),
         ("sb_fifo", True, 2),
     ]
     assert blocks[3].module.parameters == {"IN_WIDTH": 8, "OUT_WIDTH": 6, "COMMON_WIDTH": 24}

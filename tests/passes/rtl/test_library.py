@@ -87,7 +87,10 @@ BAD_PARAMETERS = {
     "sb_counter": ({"COUNT": 5, "BITS": 2}, "COUNT must be from 1"),
     "sb_elementwise": ({"OPERATION": 7}, "OPERATION must be from 0 to 6"),
     "sb_label_select": ({"K": 11}, "K must be from 1"),
-    "sb_multipliers": ({"WEIGHT_SIGNED": 0}, "needs signed weights"),
+    "sb_multipliers": ({"LANES": 5}, "must fit 25 bits"),
+    "sb_products": ({"PLANES": 3}, "its number of PLANES"),
+    "sb_heap": ({"COUNT": 20}, "the sum of HEIGHTS"),
+    "sb_dot": ({"PE": 3, "UNITS": 2}, "UNITS must divide PE"),
     "sb_window": ({"KERNEL_ROWS": 9}, "must fit the image"),
     "sb_parallel_window": ({"COLUMN_DILATION": 4}, "must fit the image"),
 }
