@@ -50,7 +50,7 @@ with ExitStack() as stack:
     from stitchboard.passes.stitching import ip_files, messages
     from stitchboard.passes.stitching import reports as vivado_reports
     from stitchboard.resources.examples import planted_faults
-    from stitchboard.views.diagram import arrangement, scene
+    from stitchboard.views.diagram import arrangement, levels, scene
 
 TESTS = Path(__file__).parents[1] / "tests"
 MEMORY_CAP = 3 << 30
@@ -116,7 +116,9 @@ def _tflite(data: bytes) -> None:
     analysis = space.analyse()
     report.version_table(report.version_report(analysis))
     for graph, scope in space.model.scopes.items():
-        scene.build_scene(analysis, graph, False, lambda _: (90, 40), Progress())
+        scene.build_scene(
+            analysis, graph, False, lambda _: (90, 40), Progress(), None, levels.OVERVIEW
+        )
         for constant in scope.graph.initializers:
             constant.data.numbers()
     space.do(edits.UpdateVersions())

@@ -17,6 +17,7 @@ from stitchboard.app.shell.settings import Settings
 ROOT = Path(__file__).absolute().parents[1]
 SETS = (
     "tour",
+    "overview",
     "editing",
     "comparing",
     "accuracy",

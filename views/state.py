@@ -39,6 +39,7 @@ class Work(Generic[T]):
 class DocumentState(QObject):
     # What happened.
     scene_changed = Signal()  # a new analysis, or another graph
+    level_changed = Signal()  # another scene of the same graph, as when a block opens
     problems_changed = Signal()  # may come before the scene
     selection_changed = Signal()
     history_changed = Signal()
@@ -140,6 +141,16 @@ class DocumentState(QObject):
         self.problems_changed.emit()
 
     def show_scene(self, scene: Scene) -> None:
+        old = self.scene
+        if (
+            old
+            and old.analysis is scene.analysis
+            and old.graph_id == scene.graph_id
+            and old.view != scene.view
+        ):
+            self.scene = scene
+            self.level_changed.emit()
+            return
         entered = self.scene is not None and self.scene.graph_id != scene.graph_id
         is_edited = self.scene is not None and self.scene.analysis.model is not scene.analysis.model
         self.scene, self.graph_id = scene, scene.graph_id

@@ -65,9 +65,9 @@ class Controller(QObject):
         self._queue: deque[Callable[[], object]] = deque()
         self._job: Task | None = None
         self.run_request, self.compare_request = RunRequest(), CompareRequest()
-        self._retired: list[Scene | None] = []  # freeing one takes long enough to want its own turn
-        self._clearing = QTimer(self, singleShot=True, interval=100)
-        self._clearing.timeout.connect(self._retired.clear)
+        self._retired: list[object] = []  # freeing each takes long enough to want its own turn
+        self._clearing = QTimer(self, singleShot=True, interval=60)
+        self._clearing.timeout.connect(self._free_one)
         self._found_early.connect(self._show_problems, Qt.ConnectionType.QueuedConnection)
         state.work_requested.connect(self.request)
         state.work_withdrawn.connect(self.withdraw)
@@ -147,9 +147,16 @@ class Controller(QObject):
         self.request(Work(self, workspace.name, work, self._show_scene, failed=failed))
 
     def _show_scene(self, scene: Scene) -> None:
-        self._retired[:] = [self.state.scene]
-        self._clearing.start()
+        if (old := self.state.scene) is not None:
+            is_rewired = old.graph.wiring is not scene.graph.wiring
+            self._retired += [old.graph.wiring, old.graph.tree, old] if is_rewired else [old]
+            self._clearing.start()
         self.state.show_scene(scene)
+
+    def _free_one(self) -> None:
+        self._retired.pop()
+        if self._retired:
+            self._clearing.start()
 
     def _show_problems(self, model: Model, problems: tuple[Diagnostic, ...]) -> None:
         if model is self.workspace.model and self in self._tasks.owners(self):

@@ -122,7 +122,12 @@ class MainWindow(QMainWindow):
 
     def _watch(self, document: Controller) -> None:
         state = document.state
-        for signal in (state.scene_changed, state.history_changed, state.selection_changed):
+        for signal in (
+            state.scene_changed,
+            state.level_changed,
+            state.history_changed,
+            state.selection_changed,
+        ):
             signal.connect(self._update)
         state.edit_requested.connect(self.toast.hide)
         state.scene_changed.connect(self.docks.fit_soon)  # the flow strip may come or go

@@ -42,6 +42,8 @@ def sizes(paths: list[str]) -> list[tuple[float, float, int]]:
 
 def opening_times(path: str) -> dict[str, tuple[float, float]]:
     """The milliseconds of wall time and of CPU, for each block on the way to the middle node."""
+    from PySide6.QtWidgets import QApplication
+
     from table.window import Driver
 
     driver, times = Driver(), {}
@@ -65,7 +67,7 @@ def opening_times(path: str) -> dict[str, tuple[float, float]]:
             before, wall, cpu = canvas.scene, time.monotonic(), time.process_time()
             canvas.navigation.open_block(block)
             driver.wait(partial(has_opened, before))
-            canvas.repaint()
+            QApplication.processEvents()  # any painting that is left
             taken.append(((time.monotonic() - wall) * 1000, (time.process_time() - cpu) * 1000))
         walls, cpus = zip(*taken, strict=True)
         times[graph.title(block)] = statistics.median(walls), statistics.median(cpus)

@@ -11,6 +11,7 @@ from stitchboard.app.workspace import Workspace
 from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.support.progress import Progress
 from stitchboard.resources.examples import hardware_cnn, quantised_export
+from stitchboard.views.diagram.levels import OVERVIEW
 from stitchboard.views.diagram.scene import build_scene
 from support.builders import branching, calling, dense_pair, model, node, problems, tensors
 
@@ -83,5 +84,7 @@ def test_damaged_bytes_are_refused_or_open_and_draw(content, changes):
     with suppress(stitchboard.LoadError):
         analysis = Workspace(load_bytes(bytes(damaged), "damaged")).analyse()
         for graph_id in analysis.model.scopes:
-            scene = build_scene(analysis, graph_id, False, lambda _: (100, 40), Progress())
+            scene = build_scene(
+                analysis, graph_id, False, lambda _: (100, 40), Progress(), None, OVERVIEW
+            )
             assert len(scene.boxes) == len(scene.cards)

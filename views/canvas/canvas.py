@@ -73,7 +73,8 @@ class Canvas(Viewport):
         self._edge_timer = QTimer(self, interval=16)
         self._edge_timer.timeout.connect(self._pan_at_edge)
         state.scene_changed.connect(self._follow_step)
-        for signal in (state.scene_changed, state.selection_changed):
+        state.level_changed.connect(self.wire_tool.end)
+        for signal in (state.scene_changed, state.level_changed, state.selection_changed):
             signal.connect(self._forget_wire)
         self.setMouseTracking(True)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)

@@ -65,6 +65,7 @@ class Viewport(QWidget):
         self.legend = Legend(self)
         self._minimap.moved.connect(self.centre_on)
         state.scene_changed.connect(self.take_scene)
+        state.level_changed.connect(self.take_scene)
         state.selection_changed.connect(self._refresh_emphasis)
         state.revealed.connect(self.reveal)
         state.block_revealed.connect(self.reveal_block)

@@ -246,8 +246,10 @@ def _read_graph(arrangement: Arrangement, scope: Scope, entry: dict[str, Any]) -
     graph = scope.graph
     if isinstance(collapsed := entry.get("collapsed"), list) and collapsed:
         arrangement.collapsed[graph.id] = frozenset(map(str, collapsed))
-    ids = {scope.label(node): node.id for node in reversed(graph.nodes)}
-    for flow, pins in _stored_pins(arrangement, graph.id).items():
+    stored = _stored_pins(arrangement, graph.id)
+    named = graph.nodes if any(map(entry.get, stored)) else ()
+    ids = {scope.label(node): node.id for node in reversed(named)}
+    for flow, pins in stored.items():
         for name, corner in entry[flow].items() if isinstance(entry.get(flow), dict) else ():
             kind, _, label = name.partition(":")
             match corner:

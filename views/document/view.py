@@ -73,6 +73,7 @@ class DocumentView(QWidget):
         self.setFocusProxy(canvas)
         canvas.view_changed.connect(self._show_zoom)
         state.scene_changed.connect(self.show_crumbs)
+        state.level_changed.connect(self.show_crumbs)
         state.history_changed.connect(self.show_crumbs)
         state.selection_changed.connect(self.show_crumbs)
         self.show_crumbs()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from PySide6.QtCore import QItemSelectionModel, QRect, QRectF, Qt
+from PySide6.QtCore import QItemSelectionModel, QRect, QRectF, Qt, SignalInstance
 from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QPainter
 
 from stitchboard.model.ir.diagnostics import Diagnostic
@@ -170,6 +170,9 @@ class OutlinePanel(Panel):
     def bind(self, state: DocumentState | None) -> None:
         self._expanded = {}
         super().bind(state)
+
+    def connections(self, state: DocumentState) -> list[tuple[SignalInstance, object]]:
+        return [*super().connections(state), (state.level_changed, self.refresh)]
 
     @property
     def _is_filtered(self) -> bool:

@@ -23,6 +23,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.passes.edits.recipes.recipe import from_document, record
 from stitchboard.passes.edits.structure.clips import copy_nodes
 from stitchboard.resources.examples import quantised_export
+from stitchboard.views.diagram.levels import OVERVIEW
 from stitchboard.views.diagram.scene import build_scene
 from support.builders import LAYERS, QONNX, branching, calling, dense_pair, model, node
 
@@ -256,7 +257,7 @@ class Editing(RuleBasedStateMachine):
             item.message for item in analysis.diagnostics
         ]
         assert all(scope.graph.index.is_sorted for scope in self.opened.model.scopes.values())
-        build_scene(analysis, self.graph.id, False, lambda _: (100, 40), Progress())
+        build_scene(analysis, self.graph.id, False, lambda _: (100, 40), Progress(), None, OVERVIEW)
 
     def teardown(self):
         with self.folder:
