@@ -41,7 +41,8 @@ module sb_multipliers #(
   end
 
   function automatic logic [32*SUM_BITS-1:0] column_heights(input int each);
-    for (int c = 0; c < SUM_BITS; c++) column_heights[32*c+:32] = c == 0 ? 2 * each : c < PLANES ? each : 0;
+    for (int c = 0; c < SUM_BITS; c++)
+      column_heights[32*c+:32] = c == 0 ? 2 * each : c < PLANES ? each : 0;
   endfunction
 
   logic [SIMD*SLICES*BITS-1:0] results;
@@ -68,7 +69,7 @@ module sb_multipliers #(
           if (j < LANES && n % SLICES * LANES + j < PE) begin
             row[(FIELDS-1-j)*FIELD+:WEIGHT_BITS] =
                 weights[(n/SLICES*PE+n%SLICES*LANES+j)*WEIGHT_BITS+:WEIGHT_BITS];
-            if (WEIGHT_SIGNED) lift[(FIELDS-j)*FIELD-1-:IN_BITS] = j == 0 ? '1 : ~rank;
+            if (WEIGHT_SIGNED) lift[(FIELDS-j)*FIELD-1-:IN_BITS] = ~rank | {IN_BITS{j == 0}};
             else if (j == 0) lift[FIELDS*FIELD-1-:IN_BITS] = rank;
             odd[n/SLICES*PE+n%SLICES*LANES+j] <= rank[0] && row[(FIELDS-1-j)*FIELD];
           end else row[(FIELDS-1-j)*FIELD] = 1'b1;

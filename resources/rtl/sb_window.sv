@@ -54,27 +54,30 @@ module sb_window #(
   localparam int NEXT_GROUP = DEPTHWISE ? 1 - SPAN : 1;
   localparam int NEXT_TAP = TAP_ACROSS - GROUPS_BACK;
   localparam int NEXT_TAP_ROW = TAP_DOWN - ROW_SPAN - GROUPS_BACK;
+  localparam int LAST_READ = SPAN + GROUPS - 1;  // from the window's origin
 
-  logic [ADDRESS_BITS-1:0] tail, origin, address;
-  logic signed [BITS-1:0] offset;  // of the next read, from the window's origin
-  logic signed [BITS-1:0] fill;  // beats that came since the origin; negative if it is yet to come
+  // Both counts are one short, so that their sign alone tells whether there is none.
+  logic signed [BITS-1:0] unread;  // beats that have come, from the next to be read on
+  logic signed [BITS-1:0] room;  // places that the window has left behind
   logic signed [BITS-1:0] hop, move;
-  logic advance, write, read, next_group, next_tap, next_window;
+  logic [ADDRESS_BITS-1:0] tail, address;
+  logic advance, write, read, next_group, next_tap, next_window, ends_window;
   logic last_group, last_tap, last_tap_row, last_column, last_row;
 
   assign advance = !out_valid || out_ready;
-  assign in_ready = fill < BITS'(DEPTH);
+  assign in_ready = !room[BITS-1];
   assign write = in_valid && in_ready;
-  assign read = advance && offset < fill;
-  assign address = origin + offset[ADDRESS_BITS-1:0];
+  assign read = advance && !unread[BITS-1];
 
+  assign ends_window = last_group && last_tap && last_tap_row;
   assign next_group = read && (!DEPTHWISE || (last_tap && last_tap_row));
   assign next_tap = read && (DEPTHWISE || last_group);
-  assign next_window = read && last_group && last_tap && last_tap_row;
-  assign hop = (DEPTHWISE ? last_tap && last_tap_row : !last_group) ? BITS'(NEXT_GROUP)
+  assign next_window = read && ends_window;
+  assign move = !last_column ? BITS'(MOVE_ACROSS) : !last_row ? BITS'(MOVE_DOWN) : BITS'(MOVE_ON);
+  assign hop = ends_window ? (!last_column ? BITS'(MOVE_ACROSS - LAST_READ)
+      : !last_row ? BITS'(MOVE_DOWN - LAST_READ) : BITS'(MOVE_ON - LAST_READ))
+      : (DEPTHWISE ? last_tap && last_tap_row : !last_group) ? BITS'(NEXT_GROUP)
       : last_tap ? BITS'(NEXT_TAP_ROW) : BITS'(NEXT_TAP);
-  assign move = !next_window ? '0
-      : !last_column ? BITS'(MOVE_ACROSS) : !last_row ? BITS'(MOVE_DOWN) : BITS'(MOVE_ON);
 
   sb_period #(.COUNT(GROUPS)) groups (.clk, .rst_n, .step(next_group), .last(last_group));
   sb_period #(.COUNT(KERNEL_COLUMNS)) taps (.clk, .rst_n, .step(next_tap), .last(last_tap));
@@ -93,13 +96,14 @@ module sb_window #(
 
   always_ff @(posedge clk)
     if (!rst_n) begin
-      {tail, origin, offset, fill} <= '0;
+      {tail, address} <= '0;
+      {unread, room} <= {BITS'(-1), BITS'(DEPTH - 1)};
       out_valid <= 1'b0;
     end else begin
       if (write) tail <= tail + 1'b1;
-      if (read) offset <= next_window ? '0 : offset + hop;
+      if (read) address <= address + hop[ADDRESS_BITS-1:0];
       if (advance) out_valid <= read;
-      origin <= origin + move[ADDRESS_BITS-1:0];
-      fill <= fill + BITS'(write) - move;
+      unread <= unread - (read ? hop : '0) + BITS'(write);
+      room <= room + (next_window ? move : '0) - BITS'(write);
     end
 endmodule

@@ -65,8 +65,8 @@ def dense_layers(*kinds, side=12, **more):
     return model(nodes, shapes, dict.fromkeys(expected), weights, types), feeds, expected
 
 
-def assert_right(proto, feeds, expected):
-    result = simulate(workspace(proto).analyse(), feeds)
+def assert_right(analysis, feeds, expected):
+    result = simulate(analysis, feeds)
     assert result.exact, result.verdict
     np.testing.assert_equal(dict(result.outputs), expected)
 
@@ -74,8 +74,8 @@ def assert_right(proto, feeds, expected):
 @needs_verilator
 def test_every_form_is_right_and_passes_lint(tmp_path):
     proto, feeds, expected = dense_layers(*FORMS, *MORE_FORMS)
-    assert_right(proto, feeds, expected)
-    write_design(generate_design(workspace(proto).analyse()), tmp_path)
+    assert_right(analysis := workspace(proto).analyse(), feeds, expected)
+    write_design(generate_design(analysis), tmp_path)
     lint = ["verilator", "--lint-only", "-Wall", "-f", "files.f"]
     assert subprocess.run(lint, cwd=tmp_path, capture_output=True, text=True).stderr == ""
 
@@ -86,7 +86,7 @@ def test_the_synthesised_netlist_of_each_form_is_right(tmp_path, monkeypatch):
     """The cells, DSP slices included, run on Yosys's own models of them."""
     constant = ("MVAU_hls", "lut", "INT2", "INT3", 4, 4)
     proto, feeds, expected = dense_layers(*FORMS, constant, side=4)
-    design = generate_design(workspace(proto).analyse())
+    design = generate_design(analysis := workspace(proto).analyse())
     write_design(design, tmp_path)
     top = design.top
     script = (
@@ -108,7 +108,7 @@ def test_the_synthesised_netlist_of_each_form_is_right(tmp_path, monkeypatch):
     monkeypatch.setattr(
         simulating, "generate_design", lambda *_, **__: replace(design, files=files)
     )
-    assert_right(proto, feeds, expected)
+    assert_right(analysis, feeds, expected)
 
 
 @needs_yosys
