@@ -49,6 +49,7 @@ class DocumentState(QObject):
     results_changed = Signal()  # a new run or comparison
     overlay_changed = Signal()
     # What the user asks for.
+    measure_chosen = Signal(object)  # a Measure to colour by
     edit_requested = Signal(object)
     step_requested = Signal(int)
     graph_requested = Signal()  # see `graph_id`, and the canvas's navigation
@@ -110,6 +111,10 @@ class DocumentState(QObject):
         self.run, self.comparison = run, comparison
         self.results_changed.emit()
         self.colour_by(self.measure)
+
+    def choose_measure(self, measure: Measure) -> None:
+        self.colour_by(measure)
+        self.measure_chosen.emit(measure)
 
     def colour_by(self, measure: Measure) -> None:
         self.measure = measure

@@ -12,6 +12,7 @@ from stitchboard.app.features.help import HelpFeature
 from stitchboard.app.features.inspector import InspectorFeature
 from stitchboard.app.features.lowering import LoweringFeature
 from stitchboard.app.features.model_diff import ModelDiffFeature
+from stitchboard.app.features.own_figures import OwnFiguresFeature
 from stitchboard.app.features.partitions import PartitionsFeature
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.preferences import PreferencesFeature
@@ -64,6 +65,7 @@ def build_features(context: FeatureContext) -> list[Feature]:
         task_list,
         RecoveryFeature(context),
         ViewFeature(context),
+        OwnFiguresFeature(context),
         HelpFeature(context),
         PreferencesFeature(context),
     ]

@@ -18,9 +18,10 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.runs import compare_models
 from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.execution.run import Run, run_model
+from stitchboard.passes.execution.timing import node_times
 from stitchboard.passes.samples.reading import Question
 from stitchboard.passes.samples.request import gather
-from stitchboard.views.diagram.overlay import Measure
+from stitchboard.views.diagram.overlay import Figures, FigureSource, Measure
 from stitchboard.views.dialogs.compare import CompareDialog
 from stitchboard.views.dialogs.messages import tell
 from stitchboard.views.dialogs.run import RunDialog
@@ -68,6 +69,20 @@ class RunFeature(Feature):
                 "compare-horizontal", alias="diff --values",
             )
         ]  # fmt: skip
+
+    def watch(self, document: Controller) -> None:
+        document.state.measure_chosen.connect(partial(self._time_nodes, document))
+
+    def _time_nodes(self, document: Controller, measure: Measure) -> None:
+        def work(analysis: Analysis, read: Reader, progress: Progress) -> FigureSource:
+            figures = Figures(node_times(analysis, read(), progress), are_seconds=True)
+            return lambda shown: figures if shown.model is analysis.model else None
+
+        def show(document: Controller, source: FigureSource, _: list[str]) -> None:
+            document.state.supply_figures(Measure.TIME, source)
+
+        if measure is Measure.TIME:
+            self._start(document, "Timing", work, show)
 
     def _start(
         self,

@@ -110,7 +110,7 @@ class ViewFeature(Feature):
 
 def _colour_command(measure: Measure) -> Command:
     def choose(document: Controller) -> None:
-        document.state.colour_by(measure)
+        document.state.choose_measure(measure)
         document.view.canvas.show_legend()
 
     title = f"Colour by {measure.lower() if measure[1:].islower() else measure}"

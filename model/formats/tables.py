@@ -181,10 +181,10 @@ def _read(lines: Iterator[str]) -> Table:
     delimiter = _delimiter(head)
     rows = _rows(chain(head, lines), delimiter)
     if not (first_rows := list(islice(rows, _LINES_SAMPLED))):
-        raise _Refused("is empty. Give a table with a sample in each row.")
+        raise _Refused("is empty. Give a table with numbers in its rows.")
     headings, first_rows = _start(first_rows)
     if not first_rows:
-        raise _Refused("has a header and no samples. Give a table with a sample in each row.")
+        raise _Refused("has a header and no rows. Give a table with numbers in its rows.")
     width = Counter(_width(row.cells) for row in first_rows).most_common(1)[0][0]
     if headings and _width(headings) == width - 1 and not any(headings[width - 1 :]):
         headings = ["", *headings]  # R gives its row names no heading
@@ -210,7 +210,7 @@ def _read(lines: Iterator[str]) -> Table:
         parsed.append(values)
     numbers.check()
     if not parsed:
-        raise _Refused("has only comments. Give a table with a sample in each row.")
+        raise _Refused("has only comments. Give a table with numbers in its rows.")
     return Table(headings, np.stack(parsed), texts)
 
 

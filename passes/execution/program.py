@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -125,6 +125,7 @@ class Chunk(NamedTuple):
     size: int
     total: int  # samples in the run
     budget: float  # bytes of inner tensors to send back, for the whole run
+    is_timed: bool = False  # the answer is the time of each node, and no tensors
 
     def sample(self, number: int) -> dict[str, Value]:
         return {
@@ -185,6 +186,7 @@ class StepReport(NamedTuple):
     summaries: dict[str, TensorSummary]
     findings: list[ValueFinding]
     is_batch: bool = False  # the values have the samples on a first axis of their own
+    times: Mapping[int, float] = {}  # in seconds, by node
 
 
 class RunFailure(NamedTuple):

@@ -1,15 +1,19 @@
 """Runs stretches of standard nodes in onnxruntime, for the worker."""
 
 import ctypes
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from stitchboard.model.formats.onnx import runtime_model
+from stitchboard.model.formats.profiles import kernel_seconds
 from stitchboard.model.ir.tensor_data import Array, is_exotic
 from stitchboard.model.ir.value_types import ELEMENT_CODES, FLOAT, STRING
 from stitchboard.passes.execution.program import Stretch, Value
@@ -19,6 +23,7 @@ _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code.*?Status Message: "
     r"|\S+\.(cc|h):\d+ .*?\)( const)?( \[with [^]]*\])? |(for node )?with name ''|Node \(\) "
 )
+_TIMED_RUNS = 5
 _KEPT_SESSION_BYTES = 1 << 20
 
 onnxruntime.set_default_logger_severity(4)
@@ -30,8 +35,9 @@ def explain(fault: Exception) -> str:
     return " ".join(_NOISE.sub("", str(fault)).split()).rstrip(". ")[:500]
 
 
-def _session(model: bytes, is_heavy: bool) -> Any:
+def _session(model: bytes, is_heavy: bool, profile: str = "") -> Any:
     options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = bool(profile), profile
     # Fused nodes would round differently, and hide the tensors between them.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_cpu_mem_arena = False
@@ -59,6 +65,42 @@ def _type_of(value: Value) -> bytes:
     return runtime_model.sequence_type(_element(value[0]) if value else FLOAT)
 
 
+def _tensors(stretch: Stretch) -> tuple[list[str], dict[str, None]]:
+    """The tensors that its nodes make, and those that they read."""
+    made = [name for site in stretch.sites for name in site.outputs if name]
+    return made, dict.fromkeys(name for site in stretch.sites for name in site.inputs if name)
+
+
+def _feeds(
+    stretch: Stretch, context: Mapping[str, Value], containers: Mapping[str, bytes]
+) -> tuple[dict[str, Value], dict[str, bytes]]:
+    """The values and types of what it reads from outside, under the names that its nodes use."""
+    alias, (made, read) = stretch.aliases, _tensors(stretch)
+    outside = read.keys() - made
+    given = {name: context[name] for name in read if name in outside}
+    types = {alias[name]: containers.get(name) or _type_of(given[name]) for name in given}
+    return {alias[name]: value for name, value in given.items()}, types
+
+
+def time_stretch(
+    stretch: Stretch, context: Mapping[str, Value], containers: Mapping[str, bytes]
+) -> dict[int, float]:
+    """The median seconds of each node, as the runtime's profiler gives them."""
+    feeds, types = _feeds(stretch, context, containers)
+    made, read = _tensors(stretch)
+    outputs = [stretch.aliases[name] for name in made if name not in read]
+    names = {f"node {site.node}": site.node for site in stretch.sites}
+    nodes = list(map(runtime_model.named_node, stretch.nodes, names))
+    if not outputs:
+        return {}
+    with TemporaryDirectory() as folder:
+        session = _open(stretch, nodes, types, outputs, False, str(Path(folder, "profile")))
+        for _ in range(_TIMED_RUNS):
+            _run(session, outputs, feeds)
+        seconds = kernel_seconds(json.loads(Path(session.end_profiling()).read_bytes()))
+    return {names[name]: time for name, time in seconds.items() if name in names}
+
+
 def run_stretch(
     stretch: Stretch,
     context: Mapping[str, Value],
@@ -66,12 +108,8 @@ def run_stretch(
     needed_later: Set[str],
 ) -> dict[str, Value]:
     """The outputs of all its nodes. Constants are fed like inputs, so weights are never copied."""
-    alias = stretch.aliases
-    made = [name for site in stretch.sites for name in site.outputs if name]
-    read = dict.fromkeys(name for site in stretch.sites for name in site.inputs if name)
-    given = {name: context[name] for name in read.keys() - made}
-    feeds = {alias[name]: given[name] for name in read if name in given}
-    types = {alias[n]: containers.get(n) or _type_of(given[n]) for n in read if n in given}
+    alias, (made, read) = stretch.aliases, _tensors(stretch)
+    feeds, types = _feeds(stretch, context, containers)
 
     def fetch(names: list[str]) -> dict[str, Value]:
         outputs = [alias[name] for name in names]
@@ -104,8 +142,7 @@ def over_stacks(
     which gives them one sample after the other without a return to Python.
     """
     alias, nodes = stretch.aliases, stretch.nodes
-    made = [name for site in stretch.sites for name in site.outputs if name]
-    read = dict.fromkeys(name for site in stretch.sites for name in site.inputs if name)
+    made, read = _tensors(stretch)
     fixed = {alias[n]: example[n] for n in read if n not in varying and n not in made}
     inputs, outputs = [alias[name] for name in varying], [alias[name] for name in made]
     if in_turn:
@@ -125,13 +162,16 @@ def _open(
     types: Mapping[str, bytes],
     outputs: list[str],
     is_heavy: bool,
+    profile: str = "",
 ) -> Any:
     refusals = []
     for preamble in stretch.preambles:
         model = runtime_model.assemble(preamble, nodes, types, outputs)
         is_kept = len(model) < _KEPT_SESSION_BYTES and not is_heavy and not _is_random(stretch)
         try:
-            return (_kept_session if is_kept else _session)(model, is_heavy)
+            return (_kept_session if is_kept and not profile else _session)(
+                model, is_heavy, profile
+            )
         except Exception as refusal:
             refusals.append(refusal)
     raise refusals[-1]

@@ -15,7 +15,9 @@ from stitchboard.passes.execution.program import (
     Program,
     RunFailure,
     StepReport,
+    Stretch,
 )
+from stitchboard.passes.execution.runtime import time_stretch
 
 _MOST_THREADS = 8
 _BYTES_FOR_THREADS = 512 << 20  # of the tensors of all batches that run at once
@@ -32,6 +34,9 @@ class Server:
 
     def serve(self, chunk: Chunk) -> RunFailure | None:
         try:
+            if chunk.is_timed:
+                self._time(chunk)
+                return None
             if chunk.first == 0:
                 self._begin(chunk)
                 chunk = chunk.part(1, chunk.size)
@@ -46,6 +51,18 @@ class Server:
             failure = RunFailure(None, f"The run met a fault of Stitchboard's own: {fault!r}")
         self._observer = None
         return failure
+
+    def _time(self, chunk: Chunk) -> None:
+        """Runs the sample for its tensors, and then each stretch by itself under the profiler."""
+        program, observer = self._program, Observer(chunk, lambda _: None)
+        observer.trace = {}
+        self._in_turn(chunk, observer)
+        if observer.trace is None:
+            raise MemoryError
+        context = {**program.constants, **observer.trace}
+        for stretch in (step for step in program.steps if isinstance(step, Stretch)):
+            times = time_stretch(stretch, context, program.containers)
+            self._send(StepReport(0, 0, {}, {}, [], times=times))
 
     def _begin(self, chunk: Chunk) -> None:
         self._observer = observer = Observer(chunk, self._send)

@@ -45,14 +45,19 @@ class Measure(StrEnum):
     RANGE = "Value range"
     ZEROS = "Share of zeros"
     ERROR = "Error"
+    TIME = "Run time"
+    FILE = "Your figures…"
 
 
+_WIDE = 100  # the user's figures get a log scale if they span more than this factor
 FROM_A_RUN = (Measure.RANGE, Measure.ZEROS, Measure.ERROR)
 
 
 class Figures(NamedTuple):
     values: Mapping[int, float]  # by node id; a share is from 0 to 1
     texts: Mapping[int, str] = {}  # in place of the plain figure, or of a missing one
+    title: str = ""  # of the user's own figures, which may not add up
+    are_seconds: bool = False
 
 
 FigureSource = Callable[[Analysis], Figures | None]
@@ -73,6 +78,8 @@ SUPPLIED = {
     Measure.BUSY: SuppliedMeasure("Share of cycles at work", _NOT_SIMULATED, True),
     Measure.STARVED: SuppliedMeasure("Share of cycles without input", _NOT_SIMULATED, True),
     Measure.BLOCKED: SuppliedMeasure("Share of cycles held up", _NOT_SIMULATED, True),
+    Measure.TIME: SuppliedMeasure("Time in onnxruntime", "Choose Run time to measure this model."),
+    Measure.FILE: SuppliedMeasure("Your figures", "Choose a CSV or JSON file of figures by node."),
 }
 
 
@@ -131,6 +138,10 @@ def short_number(value: float) -> str:
             return f"{value / (1e3 if suffix == ' k' else limit):.3g}{suffix}"
     is_small_integer = abs(value) < 1e4 and value == round(value)
     return number(value) if is_small_integer else f"{value:.3g}"
+
+
+def _time_text(seconds: float) -> str:
+    return f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{short_number(seconds * 1e3)} ms"
 
 
 def _scaled(
@@ -218,6 +229,11 @@ def _supplied(kind: SuppliedMeasure, found: GraphAnalysis, figures: Figures | No
     if kind.is_share and values:
         texts = {key: f"{share:.0%}" for key, share in values.items()}
         scale = Overlay(kind.title, values, texts, ("0%", "100%"))
+    elif figures.are_seconds:
+        scale = _summed(figures.title or kind.title, values, _time_text)
+    elif figures.title:
+        is_wide = 0 < _WIDE * min(values.values(), default=0) < max(values.values(), default=0)
+        scale = _scaled(figures.title, values, short_number, logarithmic=is_wide)
     else:
         scale = _summed(kind.title, values, short_number)
         if values and not any(values.values()):

@@ -31,5 +31,5 @@ class ColourChooser(QWidget):
 
     def choose(self, measure: Measure) -> None:
         if self._view is not None:
-            self._view.state.colour_by(measure)
+            self._view.state.choose_measure(measure)
             self._view.canvas.show_legend()

@@ -29,6 +29,10 @@ def bare_node(
     return joined([*names, *nested(5, attributes), *origin])
 
 
+def named_node(node: bytes, name: str) -> bytes:
+    return joined([node, *strings(3, [name])])
+
+
 def preamble(opsets: Mapping[str, int], functions: Iterable[Chunks]) -> bytes:
     imports = ([*strings(1, [domain]), integer(2, version)] for domain, version in opsets.items())
     return joined([integer(1, _IR_VERSION), *nested(8, imports), *nested(25, functions)])
