@@ -1,5 +1,6 @@
 // Combines two streams that are broadcast to one shape. Each has PE lanes or one, and is repeated
 // as sb_repeat explains. sb_elementwise lists the operations.
+// Cost: an sb_repeat for each stream that is broadcast, and sb_elementwise.
 module sb_broadcast #(
     parameter int PE = 2,
     parameter int OPERATION = 3,

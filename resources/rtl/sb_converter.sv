@@ -1,4 +1,5 @@
 // Changes a stream's width by any ratio, by way of COMMON_WIDTH, which both widths divide.
+// Cost: sb_widen, sb_narrow or both, at COMMON_WIDTH.
 module sb_converter #(
     parameter int IN_WIDTH = 8,
     parameter int OUT_WIDTH = 12,

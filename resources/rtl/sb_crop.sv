@@ -1,4 +1,5 @@
 // Drops the border of an image. A pixel is GROUPS beats.
+// Cost: three counters; the data is only wires.
 module sb_crop #(
     parameter int WIDTH = 8,
     parameter int GROUPS = 2,

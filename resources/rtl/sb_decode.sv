@@ -1,4 +1,5 @@
 // Widens each element of a word to a signed number. A bipolar bit stands for -1 or +1.
+// Cost: only wires.
 module sb_decode #(
     parameter int COUNT = 2,
     parameter int BITS = 4,

@@ -1,4 +1,5 @@
 // Hands each beat to COPIES streams, and takes the next once all of them have it.
+// Cost: about two LUTs and a flip-flop for each copy; the data is only wires.
 module sb_duplicate #(
     parameter int WIDTH = 8,
     parameter int COPIES = 2

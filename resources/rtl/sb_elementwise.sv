@@ -1,4 +1,5 @@
 // Combines two streams, element by element. Stream A is in the lower bits of each input port.
+// Cost: in each lane a LUT for each bit of a sum, or for each pair of bits of a product.
 module sb_elementwise #(
     parameter int PE = 2,
     parameter int OPERATION = 0,

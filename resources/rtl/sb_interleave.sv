@@ -1,5 +1,6 @@
 // Joins STREAMS streams by taking beats of SIMD elements from each in turn, as sb_turns explains.
 // The lists hold 32 bits for each stream: where it starts in in_data, and what its datatype is.
+// Cost: a multiplexer over the streams for each bit of a beat, and sb_turns.
 module sb_interleave #(
     parameter int SIMD = 2,
     parameter int STREAMS = 2,

@@ -1,5 +1,6 @@
 // Gives the indices of the K largest of GROUPS*PE scores, best first; the lowest index wins a tie.
 // Each lane ranks its own scores. The rankings are merged while the next vector comes in.
+// Cost: two lists of K entries for each lane, with a comparator for each entry.
 module sb_label_select #(
     parameter int PE = 2,
     parameter int GROUPS = 5,

@@ -1,4 +1,5 @@
 // Puts a border of zeros round an image. A pixel is GROUPS beats.
+// Cost: three counters, and a LUT for each bit of a beat.
 module sb_padding #(
     parameter int WIDTH = 8,
     parameter int GROUPS = 2,

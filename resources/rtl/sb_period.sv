@@ -1,4 +1,5 @@
 // Marks the last of every COUNT steps.
+// Cost: that of sb_counter.
 module sb_period #(
     parameter int COUNT = 4
 ) (

@@ -1,5 +1,6 @@
 // Puts zeros between the pixels of an image, which then lie a stride apart.
 // A pixel is GROUPS beats.
+// Cost: its counters, and a LUT for each bit of a beat.
 module sb_pixel_padding #(
     parameter int WIDTH = 8,
     parameter int GROUPS = 2,

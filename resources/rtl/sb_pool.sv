@@ -1,6 +1,7 @@
 // The maximum, or the sum shifted down by SHIFT, of windows that tile an image. A pixel is GROUPS
 // beats of PE channels. After a sliding window, the image is a single row, one window long.
 // Windows that the image's edge cuts short are dropped, unless KEEP_PARTIAL.
+// Cost: a memory for a row of windows, and an adder or a comparator for each lane.
 module sb_pool #(
     parameter int PE = 2,
     parameter int GROUPS = 2,

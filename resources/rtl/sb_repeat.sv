@@ -1,5 +1,6 @@
 // Gives each run of OUTER_BEATS beats OUTER_REPEATS times, and of that stream each run of
 // INNER_BEATS beats INNER_REPEATS times. With a row and a pixel as the runs, it upsamples an image.
+// Cost: an sb_replay for each kind of run.
 module sb_repeat #(
     parameter int WIDTH = 8,
     parameter int OUTER_BEATS = 8,

@@ -1,4 +1,5 @@
 // Shows the words of a memory in turn, for ever: the first after reset, the next after each step.
+// Cost: sb_rom and sb_counter.
 module sb_sequence #(
     parameter int WIDTH = 8,
     parameter int DEPTH = 4,

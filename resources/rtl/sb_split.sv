@@ -1,4 +1,5 @@
 // Deals the beats of a stream out to STREAMS streams. sb_turns explains the other parameters.
+// Cost: sb_turns; the data is only wires.
 module sb_split #(
     parameter int WIDTH = 8,
     parameter int STREAMS = 2,

@@ -1,4 +1,5 @@
 // Walks along an axis of LENGTH places, and marks place FIRST and every STRIDE-th after it.
+// Cost: two counters.
 module sb_stride #(
     parameter int LENGTH = 8,
     parameter int FIRST = 0,

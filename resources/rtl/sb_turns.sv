@@ -1,5 +1,6 @@
 // Gives the turn to STREAMS streams in order. A round has ROUND steps, and ENDS holds the step
 // before which each stream's turn ends, in 32 bits for each, the first stream's lowest.
+// Cost: a counter, and a LUT or two for each stream.
 module sb_turns #(
     parameter int STREAMS = 2,
     parameter int ROUND = 5,

@@ -1,4 +1,5 @@
 // Joins every RATIO beats into one, the first in the lowest bits.
+// Cost: a flip-flop for each bit of the output.
 module sb_widen #(
     parameter int WIDTH = 8,
     parameter int RATIO = 2

@@ -13,7 +13,7 @@ from stitchboard.passes.rtl.sources import generate_design, write_design
 from stitchboard.passes.simulation.simulate import SimulationSettings, simulate
 from support.builders import ROOT, workspace
 from support.layer_zoo import zoo
-from support.simulation import needs_verilator, needs_yosys
+from support.simulation import dense_chain, needs_verilator, needs_yosys
 
 SEEDS = range(int(os.environ.get("STITCHBOARD_RTL_SEEDS", 1)))
 
@@ -110,3 +110,24 @@ def test_a_bad_parameter_stops_elaboration(module):
     ):
         status, output = run(ROOT / "resources" / "rtl", *command)
         assert status and f"{module}: " in output and message in output, output
+
+
+@needs_yosys
+def test_no_port_offers_or_takes_a_beat_in_reset(tmp_path):
+    design = generate_design(workspace(dense_chain()[0]).analyse())
+    write_design(design, tmp_path)
+    script = (
+        f"read_verilog -defer -sv {' '.join(design.sources)}; prep -flatten -top {design.top}; "
+        "sat -seq 1 -ignore_unknown_cells -set ap_rst_n 0 "
+        "-prove s_axis_0_tready 0 -prove m_axis_0_tvalid 0 -verify"
+    )
+    assert run(tmp_path, "yosys", "-qq", "-p", script)[0] == 0
+
+
+def test_lanes_take_turns_at_as_few_threshold_units_as_keep_up():
+    def units(simd):
+        design = generate_design(workspace(dense_chain(SIMD=simd)[0]).analyse())
+        return design.netlist.layers[0].module.parameters["UNITS"]
+
+    # Four lanes give their sums every 8, 4, 2 and 1 cycles, and a hand-over takes one.
+    assert [units(simd) for simd in (1, 2, 4, 8)] == [1, 2, 4, 4]
