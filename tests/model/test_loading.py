@@ -67,6 +67,13 @@ def test_a_declared_size_is_checked_against_the_data():
     assert problems(proto) == [("n", "tensor.data")]
 
 
+def test_damage_in_an_attributes_unused_field_is_a_problem_of_its_node():
+    # The reference to `slope` becomes a tensor that is no message, in a FLOAT attribute.
+    damaged = calling().SerializeToString().replace(b"\xaa\x01\x05slope", b"\xaa\x00\x05slope")
+    errors = Workspace(load_bytes(damaged, "damaged")).analyse().errors
+    assert errors and all("bytes are damaged" in item.message for item in errors)
+
+
 SAMPLES = [
     build().SerializeToString() for build in (branching, calling, hardware_cnn, quantised_export)
 ]

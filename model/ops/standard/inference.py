@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import defs, helper, numpy_helper, shape_inference
 
 from stitchboard.model.formats.onnx.types import read_type, write_type
@@ -53,7 +54,10 @@ def infer_types(
         # PyTorch leaves out a real signal's last axis, and runtimes accept that.
         given["i0"] = signal.derive((*(signal.shape or ()), 1))
     outputs = by_port("o", node.outputs)
-    alone = lone_node(node, by_port("i", node.inputs), outputs)
+    try:
+        alone = lone_node(node, by_port("i", node.inputs), outputs)
+    except DecodeError:  # in a field that the attribute's kind does not use, so loading passed it
+        return error("shape.inference", "An attribute's bytes are damaged. Export the model again.")
     data = {name: _as_proto(tensor) for name, tensor in given.items()}
     try:
         found = shape_inference.infer_node_outputs(
