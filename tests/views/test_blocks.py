@@ -124,6 +124,17 @@ def test_a_layer_that_has_lost_its_input_is_no_side_computation():
     assert names(scene) == ["MatMul", "Relu", "Add"]
 
 
+def test_a_block_counts_a_table_that_only_a_side_computation_reads():
+    net = networks.Net()
+    net.scope = "/embed/"
+    rows = net.op("Gather", net.weights(7, 4), net.op("Shape", "x"))
+    y = net.op("Relu", net.op("Add", "x", rows))
+    net.scope = ""
+    assert (
+        drawn(net.done(net.op("Neg", y), x=[2, 4]), CLOSED).cards[1].lines[1][0] == "28 parameters"
+    )
+
+
 def test_a_small_model_is_drawn_as_it_is_without_the_aids():
     proto = networks.resnet(stages=())
     assert np.array_equal(drawn(proto).boxes, drawn(proto, EVERY_NODE).boxes)

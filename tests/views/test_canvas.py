@@ -35,6 +35,9 @@ def test_a_rubber_band_selects_nodes_and_a_wire_its_tensor(user):
 
 def test_a_stub_jumps_to_its_other_end(user):
     user.open(long_model())
+    user.run_from_palette("show every node")
+    user.canvas.zoom_to(1)
+    user.canvas.scroll_to("t0")
     scene = user.canvas.scene
     stub = next(
         n for n, c in enumerate(scene.cards) if c.kind is CardKind.STUB and c.title == "to far"

@@ -52,7 +52,9 @@ class BlockNames:
             return name._replace(title=type_name, gist=type_name) if type_name else name
         kind = type_name or name.title
         is_telling = kind not in name.holds and kind.lower()[:4] not in word.lower()
-        is_telling = is_telling and (block.kind is not Kind.GROUP or kind in _IDIOMS or type_name)
+        is_telling = is_telling and (
+            block.kind is not Kind.GROUP or kind in _IDIOMS or type_name != ""
+        )
         holds = f"{kind}: {name.holds}" if is_telling else name.holds
         return Name(word, holds, name.family, word)
 

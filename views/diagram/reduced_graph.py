@@ -159,8 +159,8 @@ class ReducedGraph:
         found, tensors = self.analysis.graphs[self.graph_id], ParameterTensors()
         for unit in paced(units):
             if unit not in self._parameters:
-                key = int(self.wiring.items[unit])
-                self._parameters[unit] = parameter_tensors(self.analysis, found, [key])
+                ids = map(int, self.unit_items(unit))
+                self._parameters[unit] = parameter_tensors(self.analysis, found, ids)
             tensors.update(self._parameters[unit])
         return sum([tensor.values for tensor in tensors.values()])
 
