@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from stitchboard.model.children import partition_nodes, with_child
@@ -169,11 +169,13 @@ class _Conversion:
     def __init__(self, context: PassContext, plan: Plan) -> None:
         self._context, self._plan, self._before = context, plan, context.analysis
         self._graph = context.editor.graph(context.model.graph)
+        self._streams: dict[str, Stream] = {}  # of the tensors that changed nodes write
 
     def run(self, is_foreign: bool) -> None:
         context, plan = self._context, self._plan
         self._respell(is_foreign)
         self._replace()
+        self._record()
         model = context.editor.commit()
         if is_foreign or dialect_of(model) is not plan.target or marked_dialect(model):
             model = with_mark(model, plan.target)
@@ -197,9 +199,10 @@ class _Conversion:
                     clear_derived(edited, node.id, result.definition)
                 if node.domain != result.node.domain:
                     editor.import_opset(node.domain, 1)
-                if result.node.attribute("inShape") and node.attribute("shape") and result.layer:
-                    self._record(
-                        dict(zip(node.outputs, read_layer(node).streams_out, strict=False))
+                is_respelt = result.node.attribute("inShape") and node.attribute("shape")
+                if is_respelt and result.layer and graph is self._before.main:
+                    self._streams.update(
+                        zip(node.outputs, read_layer(node).streams_out, strict=False)
                     )
 
     def _replace(self) -> None:
@@ -208,7 +211,7 @@ class _Conversion:
         for item in made:
             places |= {stage.node.id: [] for stage in item.others}
             places[item.stage.node.id] = item.nodes
-            self._record(item.streams)
+            self._streams |= item.streams
             for node in item.nodes:
                 self._context.editor.import_opset(node.domain, 1 if node.domain else 13)
         gone = [graph.nodes[key] for key in places]
@@ -225,9 +228,9 @@ class _Conversion:
         left = {name for node in gone for name in (*node.inputs, *node.outputs)} - used
         graph.forget_tensors(left - index.output_names - set(index.fed_inputs))
 
-    def _record(self, streams: Mapping[str, Stream]) -> None:
+    def _record(self) -> None:
         """Notes new and reshaped tensors, since FINN wants every shape in the file."""
-        known = self._before.main.tensor
+        known, streams = self._before.main.tensor, self._streams
         new = {n: s for n, s in streams.items() if (known(n).shape or ())[1:] != s.shape[1:]}
         if new:
             self._graph.set_types({n: ValueType(FLOAT, s.shape) for n, s in new.items()})

@@ -61,7 +61,7 @@ class Replacement:
         return self.design.links_in(self.stage)[0]
 
     def link_out(self) -> Link:
-        return next(i for i in self.design.links if i.source and i.source.stage is self.stage)
+        return self.design.links_by_source[self.stage.outputs[0]]
 
     def constant(self, values: Array, datatype: DataType = FLOAT32) -> str:
         name = f"{UNNAMED}{new_id()}"

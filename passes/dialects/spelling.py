@@ -92,13 +92,14 @@ def respelled(result: NodeAnalysis, target: Dialect, dropped: list[str]) -> Node
     if preferred in (Style.HLS, Style.RTL) and not has_op(target, f"{family}_{preferred}"):
         node = changed(node, preferred_impl_style=None)
     node = changed(node, **_own_changes(node, result, target))
-    declared = found.by_name if (found := LAYERS.lookup(node)) else {}
+    found = LAYERS.lookup(node)
+    declared, derived = (found.by_name, found.derived) if found else ({}, frozenset[str]())
     for item in node.attributes:
         choice = item.value if isinstance(item.value, str) else None
         if has_setting(target, node.op_type, item.name, choice):
             continue
         attr = declared.get(item.name)
-        if attr and item.value != attr.default and item.name not in (*_INCIDENTAL, *found.derived):
+        if attr and item.value != attr.default and item.name not in (*_INCIDENTAL, *derived):
             setting = f"{item.name}={value_text(item.value)}"
             if item.name in _ESSENTIAL:
                 raise Lacking(f"{family} with {setting}")

@@ -123,11 +123,10 @@ def _folded_concat(made: Replacement) -> bool:
     assert isinstance(layer, Concat)
     if layer.simd is not None:
         return False
-    is_folded = any(stage.layer.shows_folding for stage in made.design.stages.values())
     joined = made.layer(
         "StreamingConcat", *made.stage.node.inputs, ChannelsPerStream=layer.parts,
-        SIMD=gcd(*layer.parts) if is_folded else 1, inputDataTypes=list(layer.types),
-        numInputVectors=layer.vectors,
+        SIMD=gcd(*layer.parts) if made.design.shows_folding else 1,
+        inputDataTypes=list(layer.types), numInputVectors=layer.vectors,
     )  # fmt: skip
     made.finish(joined)
     made.note = "The inputs of {} now come in turn, SIMD channels at a time"
@@ -140,7 +139,7 @@ def _folded_upsample(made: Replacement) -> bool:
     if layer.simd is not None:
         return False
     enlarged = made.layer(
-        "UpsampleNearestNeighbour", made.given().tensor, SIMD=layer.channels,
+        "UpsampleNearestNeighbour", made.given().tensor, is_heir=True, SIMD=layer.channels,
         NumChannels=layer.channels, inputDataType=layer.datatype, batchSize=layer.batch,
         **dict(zip(("HI", "WI", "HO", "WO"), (*layer.image, *layer.target), strict=True)),
     )  # fmt: skip

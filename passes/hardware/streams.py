@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.attributes import Values, read_attributes
 from stitchboard.model.ops.definition import OpDefinition
-from stitchboard.model.ops.finn.dialects import Dialect, has_op
+from stitchboard.model.ops.finn.dialects import Dialect, has_op, has_setting
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.model.ops.registry import NodeClass, Registry, classify
@@ -87,7 +87,10 @@ class Stage:
         """Whether the attribute can be set now, and still counts once the layer is specialised."""
         both = (self.definition, self.result.definition)
         attrs = [item.by_name.get(attribute) if item else None for item in both]
-        return all(attr is not None and not attr.later for attr in attrs)
+        dialect = self.layer.dialect
+        if not (has_setting(dialect, self.op_type, attribute) or self.node.attribute(attribute)):
+            return False
+        return all(attr and not (attr.later and dialect is Dialect.V0_10) for attr in attrs)
 
     def trial(self, changes: Mapping[str, object]) -> Layer:
         """The layer with other attribute values."""
@@ -200,6 +203,10 @@ class Design:
     def has_fifos(self) -> bool:
         return any(isinstance(stage.layer, Fifo) for stage in self.stages.values())
 
+    @cached
+    def shows_folding(self) -> bool:
+        return any(stage.layer.shows_folding for stage in self.stages.values())
+
     def require_legal_folding(self, written: str) -> None:
         """Refuses an illegal folding. `written` names the file that was to be made for FINN."""
         if illegal := [s.label for s in self.stages.values() if not s.layer.is_folded_legally]:
@@ -245,6 +252,10 @@ class Design:
             if link.sink is not None:
                 found.setdefault(link.sink.stage, []).append(link)
         return found
+
+    @cached
+    def links_by_source(self) -> dict[End, Link]:
+        return {link.source: link for link in self.links if link.source}
 
     def links_in(self, *stages: Stage) -> list[Link]:
         return [link for stage in stages for link in self._links_by_sink.get(stage, ())]

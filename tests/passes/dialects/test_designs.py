@@ -60,7 +60,7 @@ def test_finn_plus_builds_what_we_lower(path):
     document = stitchboard.open(path)
     document.apply("lower", dialect="finn-plus", verify=False)
     document.apply("specialize")
-    document.apply("auto-fold", target_fps=10)
+    document.apply("auto-fold", target_fps=2000)
     document.apply("minimize-bits")
     document.apply("insert-fifos", shallow=True)
     assert_finn_plus_agrees(document)
