@@ -182,7 +182,7 @@ def with_mark(model: Model, dialect: Dialect) -> Model:
 
 def keeping_dialect(dialect: Dialect, model: Model) -> Model:
     """A model that was made from one of `dialect`, with a mark if it has lost the signs of that."""
-    if (dialect is Dialect.V0_10 and not marked_dialect(model)) or dialect_of(model) is dialect:
+    if dialect_of(model) is dialect:
         return model
     marked = with_mark(model, dialect)
     return marked if dialect_of(marked) is dialect else model

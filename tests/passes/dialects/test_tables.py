@@ -100,6 +100,14 @@ def test_a_file_without_a_mark_stays_finn_pluss_when_its_last_sign_goes():
     assert converter_shapes(document) == [["inShape", "outShape"]]
 
 
+@needs_reference
+def test_a_partition_of_a_model_that_left_finn_plus_does_not_go_back():
+    document = stitchboard.open(REFERENCE / "corpus" / "tfc_w2a2_topk_plus.hw.onnx")
+    document.apply("convert-dialect", to="v0.10")
+    document.apply("partition")
+    assert dialect(document) == "v0.10"
+
+
 def test_specialising_chooses_no_form_that_the_dialect_dropped():
     net = Net(4, 2)
     sizes = {"ImgDim": [4, 4], "NumChannels": 2, "SIMD": 1, "Padding": [1] * 4}
