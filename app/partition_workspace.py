@@ -87,6 +87,9 @@ class PartitionWorkspace(Workspace):
         if node and (file := analyser.files.file_of(node, analyser.home)):
             self._name = file.name
 
+    def look_ahead(self) -> None:
+        self.parent.look_ahead()
+
     @property
     def root(self) -> Workspace:
         return self.parent.root if isinstance(self.parent, PartitionWorkspace) else self.parent

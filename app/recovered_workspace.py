@@ -23,6 +23,7 @@ def journal_source(workspace: Workspace) -> DocumentSource:
     history, files = workspace.history, workspace.analyser.files
     model, name, path = workspace.model, workspace.name, workspace.path
     home, title = workspace.analyser.home, history.steps[history.position].title
+    memory, steps, analyser = workspace.memory, workspace.memory.steps_to(model), workspace.analyser
     own = {path: stamp_of(path)} if path else {}
     overtaken = dict.fromkeys(workspace.overtaken_files)
 
@@ -31,7 +32,8 @@ def journal_source(workspace: Workspace) -> DocumentSource:
         children = {file: stamp_of(file) for node, file in named if held_child(node)}
         since = dict.fromkeys(files.overtaken() & children.keys())
         bases = {**own, **children, **since, **overtaken}
-        return UnsavedDocument(model, name, path, home.folders, title, bases, files.outside_data)
+        kept = memory.remembering(steps, analyser)
+        return UnsavedDocument(kept, name, path, home.folders, title, bases, files.outside_data)
 
     return draft
 

@@ -25,6 +25,7 @@ from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.edits.perform import Request, perform
+from stitchboard.passes.edits.recipes.memory import StepMemory
 from stitchboard.passes.execution.inputs import random_inputs
 from stitchboard.passes.execution.run import Run, run_model
 from stitchboard.passes.partitioning.children import find_in_children
@@ -38,9 +39,10 @@ class Workspace:
         self.history = History(model)
         self.origin = self.path = path and path.absolute()  # Save As changes only `path`
         self.analyser = Analyser(path)
+        self.memory = StepMemory(self.history)
         self.saved = model
         self._name = name
-        self._stamp = stamp_of(path)
+        self._stamp = self.origin_stamp = stamp_of(path)
         self.external_data = False  # whether saves move the weights out of the model file
         self._is_offshoot = False  # whose weights on disk are another document's too
         self.weights_on_disk = WeightsOnDisk(model)
@@ -56,7 +58,8 @@ class Workspace:
     ) -> "Workspace":
         stamp = stamp_of(path)  # first, so that a change during the read is noticed
         opened = cls(load(path, progress, outside_data), path)
-        opened._stamp, opened.analyser.files.outside_data = stamp, outside_data
+        opened._stamp = opened.origin_stamp = stamp
+        opened.analyser.files.outside_data = outside_data
         return opened
 
     def offshoot(self, model: Model, name: str) -> "Workspace":
@@ -67,6 +70,14 @@ class Workspace:
         made.analyser, made.saved = self.analyser.fork(), self.model
         made._is_offshoot = True
         return made
+
+    def detach(self, name: str) -> None:
+        """Makes it an unsaved document, so that no save writes over the file that it came from."""
+        self.path, self._name, self._stamp = None, name, None
+
+    def remembering(self, model: Model) -> Model:
+        """A snapshot as it is saved: if it is a design, with the steps that made it."""
+        return self.memory.remembering(self.memory.steps_to(model), self.analyser)
 
     @property
     def name(self) -> str:
@@ -84,8 +95,12 @@ class Workspace:
     def analyse(self, progress: Progress | None = None) -> Analysis:
         return self.analyser.analyse(self.model, progress)
 
+    def look_ahead(self) -> None:
+        self.memory.look_ahead(self.analyser)
+
     def attempt(self, edit: Request, model: Model, progress: Progress, verify: bool | None) -> Step:
         """The step that `edit` would make. It changes nothing, so any thread may call it."""
+        self.look_ahead()
         return perform(edit, model, self.analyser, progress, verify)
 
     def do(
@@ -127,7 +142,9 @@ class Workspace:
         self.refuse_target(path, model)
         files, home = self.analyser.files, self.analyser.home
         in_place = _is_same_entry(path, self.origin)
-        family = plan_partition_files(model, path, files, home, in_place, _unchanged(self._former))
+        family = plan_partition_files(
+            self.remembering(model), path, files, home, in_place, _unchanged(self._former)
+        )
         *children, _ = family.files.items()
         replaced = {file.resolve() for file, _ in children if file.exists()}
         self._refuse_overtaken(replaced)
@@ -197,7 +214,7 @@ class Workspace:
         }
 
     def to_proto(self) -> "ModelProto":
-        return to_proto(self.model, self.analyser.files, self.analyser.home)
+        return to_proto(self.remembering(self.model), self.analyser.files, self.analyser.home)
 
     @property
     def changed_on_disk(self) -> bool:

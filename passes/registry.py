@@ -44,6 +44,7 @@ _BUILT_IN = (
     "stitchboard.passes.dialects.conversion:ConvertDialect",
     "stitchboard.passes.partitioning.partition:MakePartition",
     "stitchboard.passes.partitioning.partition:InlinePartitions",
+    "stitchboard.passes.folding.set_target:SetTarget",
     "stitchboard.passes.folding.specialize:Specialize",
     "stitchboard.passes.folding.auto_fold:AutoFold",
     "stitchboard.passes.folding.manual_settings:SetFolding",

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import asdict
 from html import escape
 from math import inf
 from pathlib import Path
@@ -37,19 +38,21 @@ from stitchboard.app.operations import (
     execution,
     extraction,
     finn_export,
+    projects,
     simulation,
     stitching,
 )
 from stitchboard.app.operations.arguments import RECIPE, ArgumentError, check_target
 from stitchboard.app.operations.description import info_json, versions_json
 from stitchboard.app.operations.problems import Problem, problems_json, problems_of
-from stitchboard.app.operations.samples import Names, samples_of
+from stitchboard.app.operations.samples import Names, Samples, samples_of
+from stitchboard.app.operations.targets import chosen_target
 from stitchboard.app.shown_progress import shown_progress
 from stitchboard.app.workspace import Workspace
+from stitchboard.model.design_target import stored_target
 from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.ir.edits import Paste, UpdateVersions
 from stitchboard.model.ir.records import Model
-from stitchboard.model.parts import DEFAULT_CLOCK_NS, find_part
 from stitchboard.model.support.errors import Error, LoadError, ToolError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import plural, printable
@@ -62,6 +65,7 @@ from stitchboard.passes.edits.recipes.recipe import record, write_recipe
 from stitchboard.passes.edits.structure.clips import copy_nodes
 from stitchboard.passes.evaluation.evaluate import Reference
 from stitchboard.passes.flow.builders import builder_report
+from stitchboard.passes.flow.compilation import CompileRequest, compile_design
 from stitchboard.passes.folding.reports import summary
 from stitchboard.passes.simulation.simulate import MOST_STALL_PERCENT, SimulationSettings
 from stitchboard.passes.stitching.preparation import Preparation, prepare
@@ -281,6 +285,16 @@ class Document(Editor):
             execution.diff_json(*found), differs=found.differs, message=message, doubts=doubts
         )
 
+    def _test_set(self, data: Any, array: Names, labels: Any, *reading: Any) -> Samples:
+        data = self._data(data)
+        if isinstance(labels, os.PathLike):
+            labels = os.fsdecode(labels)
+        elif not isinstance(labels, str | int | None):
+            if not isinstance(data, Mapping):
+                raise ArgumentError("beside a file, give their name or their file.", "labels")
+            data, labels = {**data, "labels": labels}, "labels"
+        return samples_of(data, array, labels, *reading)
+
     def evaluate(
         self,
         data: Any,
@@ -303,14 +317,7 @@ class Document(Editor):
         themselves, beside data that is in memory. `wrong` has the indices of the wrong samples,
         and `confusion` counts the answers (columns) for each label (rows).
         """
-        data = self._data(data)
-        if isinstance(labels, os.PathLike):
-            labels = os.fsdecode(labels)
-        elif not isinstance(labels, str | int | None):
-            if not isinstance(data, Mapping):
-                raise ArgumentError("beside a file, give their name or their file.", "labels")
-            data, labels = {**data, "labels": labels}, "labels"
-        samples = samples_of(data, array, labels, scaling, layout, bgr, feed, classes, score)
+        samples = self._test_set(data, array, labels, scaling, layout, bgr, feed, classes, score)
         theirs = reference._workspace if isinstance(reference, Document) else None
         if theirs is None and reference is not None:
             theirs = open_workspace(reference, self._workspace.analyser.files.outside_data)
@@ -323,11 +330,88 @@ class Document(Editor):
 
     # Hardware
 
+    @property
+    def target(self) -> Result:
+        """The stored `part`, `board`, `clock_ns`, `fps` and `layers`. set-target changes them."""
+        return Result(asdict(stored_target(self._workspace.model)))
+
+    def compile(
+        self,
+        output: PathName | None = None,
+        *,
+        part: str | None = None,
+        clock_ns: float | None = None,
+        target_fps: float | None = None,
+        data: Any = None,
+        layers: Literal["finn", "builtin"] | None = None,
+        pixels: bool = False,
+        top_k: int | None = None,
+        external_data: bool | None = None,
+        feed: Typed = None,
+        array: Names = (),
+        labels: Any = None,
+        scaling: str | None = None,
+        layout: str | None = None,
+        bgr: bool = False,
+        classes: Names = (),
+        score: str | None = None,
+    ) -> Result:
+        """Makes the document a design that meets a frame rate in simulation, and saves it to
+        `output`. Each pass is an undo step. If the target cannot be met, nothing changes."""
+        workspace, path = self._workspace, as_path(output)
+        samples = self._test_set(data, array, labels, scaling, layout, bgr, feed, classes, score)
+        trial = projects.trial_of(samples)
+        projects.check_output(path, workspace)
+        request = CompileRequest(part, clock_ns, target_fps, layers, pixels, top_k, trial)
+        with shown_progress("Compiling") as progress, cancelled_by_signals(progress):
+            result = compile_design(workspace.model, workspace.analyser, request, progress)
+        projects.take_steps(workspace, result.steps)
+        if path is not None:
+            self.save(path, external_data=external_data)
+        return Result(projects.compile_json(result, path))
+
+    def update(
+        self,
+        new_export: Any,
+        output: PathName | None = None,
+        *,
+        data: Any = None,
+        no_proof: bool = False,
+        external_data: bool | None = None,
+        feed: Typed = None,
+        array: Names = (),
+        labels: Any = None,
+        scaling: str | None = None,
+        layout: str | None = None,
+        bgr: bool = False,
+        classes: Names = (),
+        score: str | None = None,
+    ) -> Result:
+        """Replays this design's steps on a Document, or on anything that `open` takes. Neither
+        changes. The result's `document` is the new design, which is saved if `output` is given."""
+        design, path = self._workspace, as_path(output)
+        samples = self._test_set(data, array, labels, scaling, layout, bgr, feed, classes, score)
+        if isinstance(new_export, Document):
+            source = new_export._workspace
+            projects.check_output(path, source)
+            export = source.offshoot(source.model, source.name)
+        else:
+            export = open_workspace(new_export, design.analyser.files.outside_data)
+        projects.check_output(path, export, design)
+        with shown_progress("Updating") as progress, cancelled_by_signals(progress):
+            trial = projects.trial_of(samples)
+            result = projects.updated(design, design.model, export, trial, not no_proof, progress)
+        made = Document(export)
+        if path is not None:
+            projects.refuse_faulty(result, path, design)
+            made.save(path, external_data=external_data)
+        return Result(projects.update_json(result, path), document=made)
+
     def estimate(
         self,
-        part: str,
+        part: str | None = None,
         *,
-        clock_ns: float = DEFAULT_CLOCK_NS,
+        clock_ns: float | None = None,
         reports: PathName | None = None,
         html: PathName | None = None,
         csv: PathName | None = None,
@@ -335,9 +419,10 @@ class Document(Editor):
     ) -> Result:
         """Cycles and resources on a board or part, by FINN's formulas. The paths get reports."""
         folder, table, config, page = map(as_path, (reports, csv, export_config, html))
+        device, clock_ns, _ = chosen_target(self._workspace, part, clock_ns)
         with shown_progress("Estimating"):
             found = estimation.estimate(
-                self._workspace, part, clock_ns, folder, table, config, page
+                self._workspace, device, clock_ns, folder, table, config, page
             )
             if page is not None:
                 _pictures().write_html(found, clock_ns, self._workspace.name, page)
@@ -390,13 +475,14 @@ class Document(Editor):
         self,
         output: PathName,
         *,
-        part: str,
+        part: str | None = None,
         dialect: str | None = None,
-        clock_ns: float = DEFAULT_CLOCK_NS,
+        clock_ns: float | None = None,
     ) -> Result:
         """Writes a folder for FINN's own builder. The result has `dialect`, `files` and `notes`."""
         workspace, folder = self._workspace, as_path(output)
-        target, chosen = finn_export.chosen_dialect(dialect), find_part(part)
+        target = finn_export.chosen_dialect(dialect)
+        chosen, clock_ns, _ = chosen_target(workspace, part, clock_ns)
         with shown_progress("Exporting") as progress:
             export = finn_export.export_finn(
                 workspace.model, workspace.analyser, folder, target, chosen, clock_ns, progress
@@ -407,13 +493,13 @@ class Document(Editor):
         self,
         output: PathName,
         *,
-        part: str,
-        clock_ns: float,
+        part: str | None = None,
+        clock_ns: float | None = None,
         ip_name: str = "finn_design",
         vitis: bool = False,
         layers: Literal["finn", "builtin"] | None = None,
         finn_root: PathName | None = None,
-        dialect: str = "v0.10",
+        dialect: str | None = None,
         remap: str | Mapping[PathName, PathName] | Iterable[str] = (),
         vivado: PathName | None = None,
         prefix: str | None = None,
@@ -435,13 +521,13 @@ class Document(Editor):
         self,
         output: PathName,
         *,
-        part: str,
-        clock_ns: float = DEFAULT_CLOCK_NS,
+        part: str | None = None,
+        clock_ns: float | None = None,
         script_only: bool = False,
         no_proof: bool = False,
         layers: Literal["finn", "builtin"] | None = None,
         finn_root: PathName | None = None,
-        dialect: str = "v0.10",
+        dialect: str | None = None,
         remap: str | Mapping[PathName, PathName] | Iterable[str] = (),
         vivado: PathName | None = None,
         prefix: str | None = None,

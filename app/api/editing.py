@@ -218,7 +218,8 @@ class Editor:
         if name is not None:
             do(edits.RenameNode(added.id, name))
         main = draft.steps[1]
-        step = RecipeStep(draft.model, main.title, main.notes, entries=record(draft).entries)
+        entries, parts = record(draft).entries, tuple(draft.steps[1:])
+        step = RecipeStep(draft.model, main.title, main.notes, entries=entries, parts=parts)
         home.history.push(step)
         return NodeView(*find_node(self._workspace, NodeView(scope, added))[1:])
 

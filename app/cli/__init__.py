@@ -12,7 +12,7 @@ import typer
 from stitchboard.app import fault_log
 
 # These add their commands, in the order that --help lists them.
-from stitchboard.app.cli import edit, desktop, estimate, evaluate  # noqa: F401  # isort: skip
+from stitchboard.app.cli import projects, edit, desktop, estimate, evaluate  # noqa: F401  # isort: skip
 from stitchboard.app.cli import extract, show, run, simulate, stitch, export_finn  # noqa: F401  # isort: skip
 from stitchboard.app.cli.common import BAD_USAGE, PROBLEMS_FOUND, app
 from stitchboard.model.support.errors import (

@@ -72,6 +72,10 @@ Output = Annotated[Path, typer.Option("-o", "--output", help="The file to write.
 ExternalData = Annotated[
     bool, typer.Option("--external-data", help="Put the weights in a second file, as past 2 GB.")
 ]
+PartName = Annotated[
+    str | None, typer.Option(help="A board such as KV260, or a part. By default the design's.")
+]
+Clock = Annotated[float | None, typer.Option(help="The clock period. By default the design's.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 

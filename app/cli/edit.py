@@ -126,13 +126,14 @@ def apply(
     from stitchboard.model.ir.edits import RunPass
     from stitchboard.passes.edits.perform import without_outdated
     from stitchboard.passes.edits.recipes.recipe import Recipe, read_recipe
-    from stitchboard.passes.registry import build_pass, parse_pass
+    from stitchboard.passes.registry import PASSES, build_pass, parse_pass
 
     if not names and recipe is None:
         raise typer.BadParameter("name a pass or a --recipe. `stitchboard passes` lists them.")
     wanted = [RunPass(*parse_pass(text)) for text in names or ()]
     for edit in wanted:  # a typing mistake should not wait for the passes before it
-        build_pass(edit.name, edit.options)
+        takes_part = edit.name in PASSES and "part" in PASSES[edit.name].__dataclass_fields__
+        build_pass(edit.name, {**({"part": ""} if takes_part else {}), **edit.options})
     work: list[RunPass | Recipe] = [*wanted, *([read_recipe(recipe)] if recipe else [])]
     workspace = open_model(file, output)
     steps = []

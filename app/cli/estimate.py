@@ -7,13 +7,14 @@ import typer
 
 from stitchboard.app.cli.common import (
     AsJson,
+    Clock,
     File,
+    PartName,
     app,
     open_model,
     print_json,
     print_trimmed,
 )
-from stitchboard.model.parts import DEFAULT_CLOCK_NS
 from stitchboard.model.support.wording import printable
 
 if TYPE_CHECKING:
@@ -30,8 +31,8 @@ def _output(flag: str, help: str) -> typer.models.OptionInfo:
 @app.command()
 def estimate(
     file: File,
-    part: Annotated[str, typer.Option(help="A board or an FPGA part.")],
-    clock_ns: Annotated[float, typer.Option(help="The clock period.")] = DEFAULT_CLOCK_NS,
+    part: PartName = None,
+    clock_ns: Clock = None,
     folder: Annotated[
         Path | None, typer.Option("--reports", metavar="DIR", help="Write FINN's five reports.")
     ] = None,
@@ -42,9 +43,12 @@ def estimate(
 ) -> None:
     """Estimate cycles and resources by FINN's formulas."""
     from stitchboard.app.operations import estimation
+    from stitchboard.app.operations.targets import chosen_target
     from stitchboard.passes.folding.reports import summary
 
-    found = estimation.estimate(open_model(file), part, clock_ns, folder, csv, config, html)
+    workspace = open_model(file)
+    device, clock_ns, _ = chosen_target(workspace, part, clock_ns)
+    found = estimation.estimate(workspace, device, clock_ns, folder, csv, config, html)
     if html is not None:
         from stitchboard.app.pictures import write_html
 

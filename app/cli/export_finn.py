@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stitchboard.app.cli.common import AsJson, File, app, open_model, print_json
-from stitchboard.model.parts import DEFAULT_CLOCK_NS, find_part
+from stitchboard.app.cli.common import AsJson, Clock, File, PartName, app, open_model, print_json
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, printable
 
@@ -17,19 +16,20 @@ def export_finn(
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write.")
     ],
-    part: Annotated[str, typer.Option(help="A board such as ZCU104, or a part name.")],
+    part: PartName = None,
     dialect: Annotated[
         str | None,
         typer.Option(metavar="v0.10|dev|finn-plus", help="The FINN; by default the model's own."),
     ] = None,
-    clock_ns: Annotated[float, typer.Option(help="The clock period.")] = DEFAULT_CLOCK_NS,
+    clock_ns: Clock = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the model, configs and script for FINN's own builder. FILE is not changed."""
     from stitchboard.app.operations import finn_export
+    from stitchboard.app.operations.targets import chosen_target
 
-    target, chosen = finn_export.chosen_dialect(dialect), find_part(part)
-    workspace = open_model(file)
+    target, workspace = finn_export.chosen_dialect(dialect), open_model(file)
+    chosen, clock_ns, _ = chosen_target(workspace, part, clock_ns)
     export = finn_export.export_finn(
         workspace.model, workspace.analyser, output, target, chosen, clock_ns, Progress()
     )

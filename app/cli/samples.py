@@ -20,6 +20,7 @@ def _option(kind: Any, metavar: str, help: str) -> Any:
 
 _INPUT = {"input": _option(Path, "IN", f"{_KINDS}. Random values otherwise.")}
 _DATA = {"data": Annotated[Path, typer.Option(metavar="D", help=f"The test set. {_KINDS}.")]}
+_ANY_DATA = {"data": _option(Path, "D", f"A test set to score on. {_KINDS}.")}
 _READING = {
     "feed": _option(list[str], "INPUT=1,2,3", "Typed values for an input. One number fills it."),
     "array": _option(list[str], "NAME", "The array of a .npz for each input, in their order."),
@@ -63,7 +64,9 @@ def _with_flags(flags: dict[str, Any], command: Command) -> Command:
 
     kind, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
     first, *later = (
-        inspect.Parameter(name, kind, default=empty if name in _DATA else None, annotation=hint)
+        inspect.Parameter(
+            name, kind, default=empty if hint is _DATA["data"] else None, annotation=hint
+        )
         for name, hint in flags.items()
     )
     kept = (first if n == "samples" else p.replace(kind=kind) for n, p in own.parameters.items())
@@ -79,3 +82,7 @@ def takes_inputs(command: Command) -> Command:
 
 def takes_test_set(command: Command) -> Command:
     return _with_flags(_DATA | _READING | _SCORING, command)
+
+
+def may_take_test_set(command: Command) -> Command:
+    return _with_flags(_ANY_DATA | _READING | _SCORING, command)

@@ -10,7 +10,9 @@ import typer
 from stitchboard.app.cli.common import (
     PROBLEMS_FOUND,
     AsJson,
+    Clock,
     File,
+    PartName,
     app,
     open_model,
     print_json,
@@ -30,16 +32,16 @@ Text = str | None
 Folder = Annotated[
     Path, typer.Option("-o", "--output", metavar="DIR", help="The project's folder.")
 ]
-Clock = Annotated[float, typer.Option(help="The clock period.")]
 Layers = Annotated[
     Text,
     typer.Option(
-        metavar="finn|builtin", help="By default builtin, if the model has no generated IP."
+        metavar="finn|builtin",
+        help="By default the design's, or else builtin if it has no generated IP.",
     ),
 ]
 FinnRoot = Annotated[Path | None, typer.Option(help="The folder that holds finn-rtllib.")]
 Dialect = Annotated[
-    str, typer.Option(help="v0.10, dev, finn-plus, v0.9 or v0.5, where the IP does not tell.")
+    Text, typer.Option(help="v0.10, dev, finn-plus, v0.9 or v0.5, where the IP does not tell.")
 ]
 Remaps = Annotated[
     list[str] | None,
@@ -54,8 +56,8 @@ _COLOURS = {Level.STAGE: 36, Level.WARNING: 33, Level.CRITICAL: 35, Level.ERROR:
 def stitch(
     file: File,
     output: Folder,
-    part: Annotated[str, typer.Option(help="A board such as ZCU104, or a part name.")],
-    clock_ns: Clock,
+    part: PartName = None,
+    clock_ns: Clock = None,
     ip_name: Annotated[
         str, typer.Option(help="Name of the block design and the IP.")
     ] = "finn_design",
@@ -64,7 +66,7 @@ def stitch(
     ] = False,
     layers: Layers = None,
     finn_root: FinnRoot = None,
-    dialect: Dialect = "v0.10",
+    dialect: Dialect = None,
     remap: Remaps = None,
     vivado: Vivado = None,
     prefix: Prefix = None,
@@ -105,8 +107,8 @@ def stitch(
 def deploy(
     file: File,
     output: Folder,
-    part: Annotated[str, typer.Option(help="A Zynq board such as Pynq-Z2, or a part name.")],
-    clock_ns: Clock = 10.0,
+    part: PartName = None,
+    clock_ns: Clock = None,
     script_only: Annotated[
         bool, typer.Option("--script-only", help="Prove and write the folder, but run no Vivado.")
     ] = False,
@@ -115,7 +117,7 @@ def deploy(
     ] = False,
     layers: Layers = None,
     finn_root: FinnRoot = None,
-    dialect: Dialect = "v0.10",
+    dialect: Dialect = None,
     remap: Remaps = None,
     vivado: Vivado = None,
     prefix: Prefix = None,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from stitchboard.app.operations.arguments import ArgumentError, check_target
 from stitchboard.app.workspace import Workspace
-from stitchboard.model.parts import find_part
+from stitchboard.model.parts import Part
 from stitchboard.model.support.errors import UsageError
 from stitchboard.passes.folding import reports
 from stitchboard.passes.folding.config import write_config
@@ -13,7 +13,7 @@ from stitchboard.passes.folding.estimates import Estimate, estimate_of, why_no_l
 
 def estimate(
     workspace: Workspace,
-    part: str,
+    part: Part,
     clock_ns: float,
     folder: Path | None,
     csv: Path | None,
@@ -26,8 +26,8 @@ def estimate(
     check_target(html, "html", ".html")
     check_target(csv, "csv", ".csv")
     check_target(config, "export_config", ".json")
-    target, analysis = find_part(part), workspace.analyse()
-    found = estimate_of(analysis, target)
+    analysis = workspace.analyse()
+    found = estimate_of(analysis, part)
     if found is None:
         raise UsageError(f"{workspace.name} cannot be estimated. {why_no_layers(analysis)}")
     if folder is not None:

@@ -7,6 +7,7 @@ from stitchboard.app.operations.arguments import check_target
 from stitchboard.app.operations.execution import check_archive
 from stitchboard.app.operations.samples import Samples
 from stitchboard.app.workspace import Workspace
+from stitchboard.model.design_target import stored_target
 from stitchboard.model.formats.arrays import write_npz
 from stitchboard.model.parts import DEFAULT_BOARD, find_part
 from stitchboard.model.support.progress import Progress
@@ -44,8 +45,9 @@ def export_verilog(analysis: Analysis, folder: Path, top: str, progress: Progres
 
 
 def synthesise_for(workspace: Workspace, part: str, progress: Progress) -> Synthesis:
-    """Counts cells for the family of a board or part, or of the default board if it is empty."""
-    chosen = find_part(part or DEFAULT_BOARD)
+    """Counts cells for the family of a board or part, or else of the design's or the default."""
+    stored = None if part else stored_target(workspace.model).device
+    chosen = stored or find_part(part or DEFAULT_BOARD)
     return synthesise(workspace.analyse(progress), chosen, progress)
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from stitchboard.app.operations.targets import chosen_target, usual_dialect
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.ir.edits import RunPass
-from stitchboard.model.parts import find_part
 from stitchboard.model.storage.tool_settings import (
     ToolSettings,
     read_tool_settings,
@@ -33,21 +33,24 @@ from stitchboard.passes.stitching.vivado import find_finn_root, find_vivado, viv
 def request_for(
     workspace: Workspace,
     output: Path,
-    part: str,
-    clock_ns: float,
+    part: str | None,
+    clock_ns: float | None,
     ip_name: str,
     vitis: bool,
     layers: str | None,
-    dialect: str,
+    dialect: str | None,
     remap: Iterable[str],
     script_only: bool,
     settings: ToolSettings,
+    usual_clock_ns: float | None = None,
 ) -> StitchRequest:
-    """The checked request that a user's words make."""
+    """The checked request that a user's words make, with the design's target for the rest."""
     if layers not in (None, "finn", "builtin"):
         raise UsageError(f"--layers must be finn or builtin, not {layers}.")
+    device, period, layers = chosen_target(workspace, part, clock_ns, layers, usual_clock_ns)
+    dialect = usual_dialect(workspace.analyse()) if dialect is None else dialect
     request = StitchRequest(
-        output.absolute(), find_part(part), clock_ns, ip_name, vitis, layers or "",
+        output.absolute(), device, period, ip_name, vitis, layers or "",
         find_dialect(dialect).name, find_finn_root(settings), tuple(map(parse_remap, remap)),
         workspace.path, script_only,
     )  # fmt: skip

@@ -150,6 +150,7 @@ CASES = (
     _pass("to-hardware", "export+import-qonnx+streamline"),
     _pass("lower", "export"),
     _pass("rewrite:rule=batch-norm-to-affine", "export"),
+    _pass("set-target:part=KV260,clock_ns=5", "layers"),
     _pass("specialize", "layers"),
     _pass("auto-fold:target_cycles=4", _HARDWARE),
     Case("set-folding", _HARDWARE, _set_folding),

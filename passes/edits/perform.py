@@ -34,6 +34,7 @@ from stitchboard.passes.edits import properties, verification
 from stitchboard.passes.edits.recipes.entries import Entry, require_one_verb, to_edit
 from stitchboard.passes.edits.recipes.recipe import Recipe, RecipeStep
 from stitchboard.passes.edits.structure.dispatch import restructure
+from stitchboard.passes.folding.set_target import remembering_options, with_stored_options
 from stitchboard.passes.hardware.stitch_mark import without_stale_mark
 from stitchboard.passes.partitioning.children import child_models, in_partition
 from stitchboard.passes.registry import PASSES, build_pass
@@ -96,10 +97,14 @@ def _apply(
         case edits.UpdateVersions():
             return properties.update_versions(model)
         case edits.RunPass():
-            chosen = build_pass(edit.name, edit.options)
+            options = edit.options
+            if edit.name in PASSES:
+                options = with_stored_options(PASSES[edit.name], options, model, analyser)
+            chosen = build_pass(edit.name, options)
             verifies = chosen.verifies_by_default if verify is None else verify
             before = analyser.analyse(model, progress) if verifies else None
             step = run_pass(chosen, model, analyser, progress, edit.selection)
+            step = replace(step, model=remembering_options(chosen, edit.options, step.model))
             if before is None or step.model is model:
                 return step
             after = analyser.analyse(step.model, progress)
@@ -147,7 +152,9 @@ def _replay(
     notes = (" ".join((f"{step.title}.", *step.notes)) for step in steps)
     diagnostics = tuple(item for step in without_outdated(steps) for item in step.diagnostics)
     title = f"Recipe {recipe.name} ({plural(len(steps), 'step')})"
-    return RecipeStep(model, title, tuple(notes), diagnostics, entries=recipe.entries)
+    return RecipeStep(
+        model, title, tuple(notes), diagnostics, entries=recipe.entries, parts=tuple(steps)
+    )
 
 
 def _replay_entry(

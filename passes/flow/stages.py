@@ -1,8 +1,11 @@
 """How far a model has come on its way from an export to a stitched design."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 
+from stitchboard.model.design_target import readable_target
+from stitchboard.model.ir.value_types import FLOAT
 from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Layer, Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo
@@ -14,11 +17,16 @@ from stitchboard.model.support.progress import Progress, paced
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import run_pass
+from stitchboard.passes.folding.auto_fold import cycles_for
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.stitch_mark import is_marked
 from stitchboard.passes.lowering.network import Network
-from stitchboard.passes.lowering.reasons import Reason, pending_pass, software_reasons
+from stitchboard.passes.lowering.reasons import NOT_YET, Reason, pending_pass, software_reasons
+from stitchboard.passes.samples.outputs import ranking_of
+from stitchboard.passes.samples.ports import ports_of
+
+_NEAR_ONE = 0.5
 
 
 class FlowStage(IntEnum):
@@ -37,15 +45,21 @@ class NextStep(Enum):
     IMPORT = "import-qonnx"
     STREAMLINE = "streamline"
     CONVERT = "to-hardware"
+    LOWER = "lower"
     SPECIALISE = "specialize"
-    FOLD = "fold"
     MINIMISE = "minimize-bits"
+    FOLD = "fold"
     CONVERTERS = "insert-converters"
+    SIZE = "size-fifos"
     FIFOS = "insert-fifos"
     PARTITION = "partition"
     OPEN = "open"
     STITCH = "stitch"
     DEPLOY = "deploy"
+    # These are only ever offered beside the next step.
+    COMPILE = "compile"
+    SCALE = "merge-input-scaling"
+    TOP_K = "append-topk"
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,7 @@ class FlowStatus:
     move: NextStep | None  # None where no pass can take the model further
     reasons: dict[int, Reason] = field(default_factory=dict)  # by node id: why it is in software
     partition: int | None = None  # the node that NextStep.OPEN enters
+    offers: tuple[NextStep, ...] = ()  # steps that would take work off the host
 
 
 def flow_status(analysis: Analysis, progress: Progress | None = None) -> FlowStatus | None:
@@ -74,7 +89,11 @@ def flow_status(analysis: Analysis, progress: Progress | None = None) -> FlowSta
     if layers := list(analysis.main.layers.values()):
         is_mixed = len(layers) < len(results)
         reasons = software_reasons(analysis, progress) if is_mixed else {}
-        return FlowStatus(*_with_layers(analysis, layers, is_mixed, progress), reasons)
+        stage, move = _with_layers(analysis, layers, is_mixed, progress)
+        if stage < FlowStage.STITCHED and needs_lowering(reasons):
+            move = NextStep.LOWER
+        offers = host_savings(analysis) if is_mixed and stage is FlowStage.HARDWARE else ()
+        return FlowStatus(stage, move, reasons, offers=offers)
     quantised = Quantiser | MultiThreshold | XnorPopcountMatMul
     found = (isinstance(r.evaluation.op, quantised) or is_linear_quantiser(r.node) for r in results)
     if not any(paced(found)):
@@ -84,9 +103,36 @@ def flow_status(analysis: Analysis, progress: Progress | None = None) -> FlowSta
     network = Network(analysis)
     if (name := pending_pass(network, progress)) is None:
         reasons = software_reasons(analysis, progress, network=network)
-        return FlowStatus(FlowStage.STREAMLINED, None, reasons)
+        return FlowStatus(FlowStage.STREAMLINED, None, reasons, offers=host_savings(analysis))
     move = NextStep(name)
-    return FlowStatus(FlowStage.STREAMLINED if move is NextStep.CONVERT else FlowStage.EXPORT, move)
+    stage = FlowStage.STREAMLINED if move is NextStep.CONVERT else FlowStage.EXPORT
+    return FlowStatus(stage, move, offers=host_savings(analysis))
+
+
+def needs_lowering(reasons: Mapping[int, Reason]) -> bool:
+    """Whether a node is in software only because lowering has not run since it came."""
+    return any(reason.text.endswith(NOT_YET) for reason in reasons.values())
+
+
+def host_savings(analysis: Analysis) -> tuple[NextStep, ...]:
+    """Input scaling for an input of real pixels, and TopK for one row of real scores."""
+    found, ports, outputs = [], ports_of(analysis), analysis.model.graph.outputs
+    for port in ports if len(ports) == 1 else ():
+        is_picture = len(port.sample_shape or ()) > 1
+        is_unit = port.span is not None and port.span[0] >= 0 and _NEAR_ONE < port.span[1] < 2
+        if port.facts.type.element == FLOAT and not port.integers and (is_picture or is_unit):
+            found.append(NextStep.SCALE)
+    for facts in (analysis.main.tensor(item.name) for item in outputs if len(outputs) == 1):
+        _, classes = facts.shape if facts.shape and len(facts.shape) == 2 else (0, 0)
+        is_ranked = ranking_of(analysis, outputs[0].name) is not None
+        if (
+            facts.type.element == FLOAT
+            and isinstance(classes, int)
+            and classes > 1
+            and not is_ranked
+        ):
+            found.append(NextStep.TOP_K)
+    return tuple(found)
 
 
 def _with_layers(
@@ -96,15 +142,27 @@ def _with_layers(
         return FlowStage.STITCHED, NextStep.DEPLOY
     if any(layer.style is Style.ABSTRACT for layer in layers):
         return FlowStage.HARDWARE, NextStep.SPECIALISE
-    if not any(layer.shows_folding for layer in layers):
+    # A target that the layers meet as they are leaves no folding to show.
+    is_folded = any(layer.shows_folding for layer in layers) or _meets_target(analysis)
+    if _needs_minimize_bits(
+        analysis, progress
+    ):  # first, since the widths decide what a folding costs
+        return FlowStage.FOLDED if is_folded else FlowStage.SPECIALISED, NextStep.MINIMISE
+    if not is_folded:
         return FlowStage.SPECIALISED, NextStep.FOLD
-    if _needs_minimize_bits(analysis, progress):
-        return FlowStage.FOLDED, NextStep.MINIMISE
-    if any(item.code == "stream.width" for item in analysis.diagnostics):
+    codes = {item.code for item in analysis.diagnostics}
+    if "stream.width" in codes:
         return FlowStage.FOLDED, NextStep.CONVERTERS
+    if "stream.join" in codes:
+        return FlowStage.FOLDED, NextStep.SIZE
     if _lacks_fifos(analysis):
         return FlowStage.FOLDED, NextStep.FIFOS
     return FlowStage.FOLDED, NextStep.PARTITION if is_mixed else NextStep.STITCH
+
+
+def _meets_target(analysis: Analysis) -> bool:
+    target, cycles = readable_target(analysis.model), analysis.main.cycles.values()
+    return bool(target.fps and max(cycles, default=0) <= cycles_for(target.fps, target.clock))
 
 
 def _needs_minimize_bits(analysis: Analysis, progress: Progress) -> bool:

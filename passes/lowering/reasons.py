@@ -31,6 +31,7 @@ from stitchboard.passes.lowering.rule import Blocked, LoweringOptions, Site
 from stitchboard.passes.lowering.rules.weights import QUANTISERS
 
 SOFTWARE = "lower.software"
+NOT_YET = "has not rewritten it yet. Run lower"
 ALL_QUANTISERS = (*QUANTISERS, "FloatQuant", *LINEAR_QUANTISERS)
 # With integer inputs, the passes would have turned these into something else.
 _NEEDS_INTEGERS = (
@@ -161,7 +162,7 @@ class _Explainer:
             return Reason(text) if text == no_layer(entry) else self._said_once(site, text)
         for name, rules in PASSES.items():
             if applies(rules, site, blocks):
-                return self._said_once(site, f"{name} has not rewritten it yet. Run lower")
+                return self._said_once(site, f"{name} {NOT_YET}")
             if name == "import-qonnx" and (own := quantisation_obstacle(site) or blocks):
                 return Reason(str(blocks[0] if blocks else own))
         moves = entry.kind in VIEWS or any(isinstance(block, HostWork) for block in blocks)

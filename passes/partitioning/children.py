@@ -1,8 +1,9 @@
 """The nodes of a partition's child, and a change to it as a step of its parent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stitchboard.model.children import with_child
+from stitchboard.model.design_target import readable_target, with_target
 from stitchboard.model.ir.history import Step
 from stitchboard.model.ir.records import Model, Node
 from stitchboard.model.support.errors import EditError
@@ -20,6 +21,11 @@ class ChildStep(Step):
 
 
 def in_partition(parent: Model, node: Node, before: Model, inner: Step) -> ChildStep:
+    if (target := readable_target(inner.model)) != (own := readable_target(before)):
+        # A design has one target, which is its outermost model's.
+        parent = with_target(parent, readable_target(parent).including(target))
+        is_all = inner.model.graph is before.graph
+        inner = replace(inner, model=before if is_all else with_target(inner.model, own))
     model = parent if inner.model is before else with_child(parent, node.id, inner.model)
     title = f"{inner.title} (in {node.name or 'a partition'})"
     return ChildStep(model, title, inner.notes, partition=node.id, before=before, inner=inner)

@@ -9,6 +9,7 @@ from math import isfinite
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from stitchboard.model.design_target import LAYERS
 from stitchboard.model.ir.diagnostics import Diagnostic, error, warning
 from stitchboard.model.parts import Part
 from stitchboard.model.storage.atomic import save_error
@@ -21,7 +22,7 @@ from stitchboard.passes.rtl.names import KEYWORDS
 PROJECT = "finn_vivado_stitch_proj"
 SCRIPT = "make_project.tcl"
 DEFAULT_IP_NAME = "finn_design"
-FINN_LAYERS, BUILTIN_LAYERS = "finn", "builtin"
+FINN_LAYERS, BUILTIN_LAYERS = LAYERS
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*", re.ASCII)
 _LONGEST_NAME = 88  # so that the names which Vivado makes of it fit in a file name

@@ -24,6 +24,8 @@ ESTIMATE = "estimate m.onnx --part ZCU104"
 WRITING = {
     "set": [f"set m.onnx -o out/r.onnx first.SIMD=2 {flag}" for flag in ("", "--external-data")],
     "apply": ["apply m.onnx -o out/r.onnx name-nodes", "apply m.onnx -o out/r.onnx partition"],
+    "compile": ["compile m.onnx -o out/r.onnx --part KV260 --target-fps 1000"],
+    "update": ["update design.onnx m.onnx -o out/r.onnx --no-proof"],
     "extract": ["extract m.onnx -o out/r.onnx --to a"],
     "run": ["run m.onnx -o out/r.npz"],
     "versions": ["versions m.tflite -o out/r.tflite"],
@@ -51,9 +53,11 @@ INPUTS = {
     "file",
     "files",
     "first",
+    "new_export",
     "second",
 }
 MARKS = {
+    "compile": [needs_verilator],
     "simulate": [needs_verilator],
     "stitch": [needs_tcl],
     "deploy": [needs_tcl],
@@ -102,6 +106,8 @@ def test_no_planted_file_changes(cli, tmp_path, monkeypatch, line, seed):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(out / kind.lower()))
     monkeypatch.setattr("stitchboard.app.desktop_entry._tell_the_desktop", lambda: None)
     onnx.save(dense_pair(), "m.onnx")
+    if words[0] == "update":
+        assert cli("apply", "m.onnx", "-o", "design.onnx", "set-target:part=KV260")[0] == 0
     Path("m.tflite").write_bytes(content("cnn_dynamic_range.tflite"))
     list(plant(chance, (folder / name for folder in (tmp_path, out) for name in LIKELY)))
     mine = {file: file.read_bytes() for file in files_under(tmp_path)}

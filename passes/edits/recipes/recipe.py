@@ -30,6 +30,7 @@ class Recipe:
 @dataclass(frozen=True)
 class RecipeStep(Step):
     entries: tuple[Entry, ...] = ()
+    parts: tuple[Step, ...] = ()  # the steps that those made
 
 
 def record(history: History) -> Recipe:

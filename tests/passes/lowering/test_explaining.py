@@ -131,12 +131,12 @@ def test_the_standing_follows_the_flow():
         (FlowStage.EXPORT, NextStep.STREAMLINE, None),
         (FlowStage.STREAMLINED, NextStep.CONVERT, None),
         (FlowStage.HARDWARE, NextStep.SPECIALISE, RunPass("specialize", part)),
+        (FlowStage.SPECIALISED, NextStep.MINIMISE, None),
         (
             FlowStage.SPECIALISED,
             NextStep.FOLD,
             RunPass("auto-fold", {**part, "target_cycles": 9000}),
         ),
-        (FlowStage.FOLDED, NextStep.MINIMISE, None),
         (FlowStage.FOLDED, NextStep.CONVERTERS, None),
         (FlowStage.FOLDED, NextStep.PARTITION, None),
     ]:

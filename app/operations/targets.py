@@ -1,0 +1,43 @@
+"""The part, the clock and the layers for a command: those given, or else the design's own."""
+
+from typing import NamedTuple
+
+from stitchboard.app.operations.arguments import ArgumentError
+from stitchboard.app.workspace import Workspace
+from stitchboard.model.design_target import DesignTarget, readable_target, stored_target
+from stitchboard.model.ops.finn.dialects import Dialect
+from stitchboard.model.parts import DEFAULT_CLOCK_NS, Part, find_part
+from stitchboard.passes.analysis.results import Analysis
+
+
+class Chosen(NamedTuple):
+    part: Part
+    clock_ns: float
+    layers: str | None  # None leaves them to the command
+
+
+def chosen_target(
+    workspace: Workspace,
+    part: str | None,
+    clock_ns: float | None,
+    layers: str | None = None,
+    usual_clock_ns: float | None = DEFAULT_CLOCK_NS,
+) -> Chosen:
+    """Without a `usual_clock_ns`, the clock must be given or stored, as the part must."""
+    is_all_given = part is not None and clock_ns is not None
+    stored = (readable_target if is_all_given else stored_target)(workspace.model)
+    device = stored.device if part is None else find_part(part)
+    period = next((n for n in (clock_ns, stored.clock_ns, usual_clock_ns) if n is not None), None)
+    if device is None or period is None:
+        what, keyword = ("board or part", "part") if device is None else ("clock", "clock_ns")
+        raise ArgumentError(
+            f"{workspace.name} has no {what} stored. Give one, or store it with set-target.",
+            keyword,
+        )
+    return Chosen(device, period, layers or stored.layers)
+
+
+def usual_dialect(analysis: Analysis) -> str:
+    """The FINN to assume where generated IP does not tell: a design's own, or else v0.10."""
+    is_design = readable_target(analysis.model) != DesignTarget()
+    return (analysis.dialect if is_design else Dialect.V0_10).value

@@ -1,0 +1,168 @@
+"""Makes a design anew from a retrained export, and finds what that changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from stitchboard.model.design_target import is_locked, stored_target
+from stitchboard.model.ir.datatypes import parse_datatype
+from stitchboard.model.ir.edits import RunPass
+from stitchboard.model.ir.history import Step
+from stitchboard.model.ir.records import Model, Node
+from stitchboard.model.support.errors import DataError, PassError, RecipeError, RunError, ToolError
+from stitchboard.model.support.progress import Progress
+from stitchboard.model.support.wording import listing
+from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.edits.perform import perform
+from stitchboard.passes.edits.recipes.anchors import Anchors
+from stitchboard.passes.edits.recipes.stored_steps import steps_text, stored_steps
+from stitchboard.passes.edits.replay import Remark, replay
+from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
+from stitchboard.passes.flow.figures import Figures, estimate_for, scored, shortfall, simulated
+from stitchboard.passes.folding.set_target import SetTarget
+from stitchboard.passes.hardware.streams import Design, Stage
+from stitchboard.passes.partitioning.hardware import hardware_of
+from stitchboard.passes.rtl.preflight import NotBuildable
+from stitchboard.passes.simulation.results import Simulation
+
+_FOLDING = ("PE", "SIMD", "parallel_window", "EmbFold", "SeqFold")
+
+
+class Change(NamedTuple):
+    node: str  # its label in the new design
+    attribute: str
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        return f"{self.node} {self.attribute} {self.before} → {self.after}"
+
+
+@dataclass
+class Update:
+    steps: list[Step]  # from the new export on
+    skipped: list[Remark]
+    kept: list[Remark]
+    before: Figures
+    after: Figures
+    export_accuracy: Accuracy | None
+    widths: list[Change] = field(default_factory=list)
+    folding: list[Change] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)  # the layers that only one design has
+    warnings: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # for which the result must not be built
+
+
+def update_design(
+    design: Analysis,
+    export: Model,
+    analyser: Analyser,
+    trial: Trial | None,
+    simulates: bool,
+    progress: Progress,
+) -> Update:
+    """`design` holds its steps, and `analyser` is the export's. It changes neither model."""
+    stored, target = stored_steps(design.model), stored_target(design.model)
+    if stored is None:
+        raise RecipeError(
+            "The design does not remember its steps: it was made by another tool, or by an earlier "
+            "Stitchboard. Compile the new export, or replay a recipe on it."
+        )
+    start = analyser.analyse(export, progress)
+    _refuse_design(start, [item.name for item in stored])
+    export_accuracy = scored(start, trial, progress)
+    steps = list[Step]()
+
+    def model() -> Model:
+        return steps[-1].model if steps else export
+
+    def aim(**options: object) -> None:
+        given = {key: value for key, value in options.items() if value}
+        step = perform(RunPass(SetTarget.name, given), model(), analyser, progress)
+        steps.extend([step] * (step.model is not model()))
+
+    aims = {"clock_ns": target.clock_ns, "target_fps": target.fps, "layers": target.layers}
+    aim(part=(device := target.device) and device.title, **aims)
+    replayed = replay(stored, model(), analyser, progress)
+    steps += replayed.steps
+    aim(part=device and device.title, **aims)  # a step may have been for another
+    old, new = hardware_of(design), hardware_of(analyser.analyse(model(), progress))
+    if old.main.has_layers and not new.main.has_layers:
+        lead = "The steps make no hardware layers of the new export, so nothing was updated."
+        raise PassError("\n".join([lead, *map(str, replayed.skipped[:5])]))
+    pairs, unmatched = _paired(old, new)
+    places = new.model.graph.index.position
+    aim(lock=" ".join(f"#{places[now.node.id]}" for was, now in pairs if is_locked(was.node)))
+
+    result, warnings, old_accuracy = analyser.analyse(model(), progress), list[str](), None
+    accuracy = scored(result, trial, progress) if not result.errors else None
+    try:
+        old_accuracy = scored(design, trial, progress)
+    except (RunError, DataError) as cause:
+        warnings.append(f"The old design was not scored. {cause}")
+    simulation = None
+    if simulates and new.main.has_layers and not result.errors:
+        simulation = _simulation(result, accuracy, warnings, progress)
+    before = Figures(design, target, estimate_for(design, target), old_accuracy)
+    after = Figures(result, target, estimate_for(result, target), accuracy, simulation)
+    update = Update(steps, replayed.skipped, replayed.kept, before, after, export_accuracy)
+    for change in (change for pair in pairs for change in _changes(*pair)):
+        (update.folding if change.attribute in _FOLDING else update.widths).append(change)
+    update.unmatched, update.warnings = unmatched, warnings
+    warnings += (item.message for item in result.diagnostics if item.code == "lower.software")
+    warnings += filter(None, [shortfall(after.cycles, target), *_excess(after)])
+    update.faults = [f"{result.label(e) or 'The model'}: {e.message}" for e in result.errors]
+    if simulation is not None and not simulation.exact:
+        update.faults.append(simulation.verdict)
+    return update
+
+
+def _refuse_design(export: Analysis, names: list[str]) -> None:
+    is_lowered_here = {"lower", "to-hardware"} & set(names)
+    if is_lowered_here and steps_text(export.model) and hardware_of(export).main.has_layers:
+        raise RecipeError(
+            "The new export is itself a design. Give the design first, and then the export."
+        )
+
+
+def _simulation(
+    result: Analysis, accuracy: Accuracy | None, warnings: list[str], progress: Progress
+) -> Simulation | None:
+    try:
+        return simulated(result, accuracy, progress)
+    except (NotBuildable, ToolError, RunError) as cause:
+        warnings.append(f"It was not simulated. {' '.join(str(cause).splitlines())}")
+        return None
+
+
+def _excess(figures: Figures) -> Iterator[str]:
+    estimate = figures.estimate if figures.target.part else None
+    over = [
+        kind
+        for kind in (estimate.built_total if estimate else ())
+        if estimate and (estimate.share(kind) or 0) > 1
+    ]
+    if estimate and over:
+        yield f"It needs more {listing(over)} than {estimate.design.part.title} has."
+
+
+def _paired(old: Analysis, new: Analysis) -> tuple[list[tuple[Stage, Stage]], list[str]]:
+    """Each layer with its counterpart, and the labels of those that have none."""
+    ours, theirs = Anchors(old.model), Anchors(new.model)
+    left: dict[Node | None, Stage] = {stage.node: stage for stage in Design(new).layers}
+    pairs, unmatched = [], []
+    for stage in Design(old).layers:
+        if partner := left.pop(theirs.find(ours.of(stage.node)), None):
+            pairs.append((stage, partner))
+        else:
+            unmatched.append(f"{stage.label} (gone)")
+    return pairs, [*unmatched, *(f"{stage.label} (new)" for stage in left.values())]
+
+
+def _changes(was: Stage, now: Stage) -> Iterator[Change]:
+    for name, value in now.values.items():
+        earlier = was.values.get(name, value)
+        is_type = isinstance(value, str) and parse_datatype(value) is not None
+        if earlier != value and (is_type or name in _FOLDING):
+            yield Change(now.label, name, earlier, value)
