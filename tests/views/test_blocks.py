@@ -10,8 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stitchboard.model.support.progress import Progress
+from stitchboard.passes.comparison.structure import compare_structure
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.diagram.cards import CardKind, Form
+from stitchboard.views.diagram.changes import merged_analysis
 from stitchboard.views.diagram.levels import EVERY_NODE, OVERVIEW, Focus, Level
 from stitchboard.views.diagram.overlay import Measure, Overlay, build_overlay
 from stitchboard.views.diagram.reduction import Aid
@@ -133,6 +135,17 @@ def test_a_block_counts_a_table_that_only_a_side_computation_reads():
     assert (
         drawn(net.done(net.op("Neg", y), x=[2, 4]), CLOSED).cards[1].lines[1][0] == "28 parameters"
     )
+
+
+def test_a_preview_draws_a_removed_node_that_has_no_name():
+    nodes = [node("Relu", "x", "a"), node("Neg", "a", "y")]
+    before, after = (
+        workspace(model(kept, {"x": [1]}, {kept[-1].output[0]: [1]})).analyse()
+        for kept in (nodes, nodes[:1])
+    )
+    both = merged_analysis(after, compare_structure(before, after))
+    arguments = (both.model.graph.id, False, CardStyle.measure, Progress(), None, OVERVIEW)
+    assert names(build_scene(both, *arguments)) == ["Relu", "Neg"]
 
 
 def test_a_small_model_is_drawn_as_it_is_without_the_aids():

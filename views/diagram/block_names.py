@@ -12,7 +12,7 @@ from stitchboard.views.diagram.marks import Mark, Role
 
 _MOST_LISTED, _MOST_NAMED = 8, 4
 _LARGE = 16  # units
-_ADDS = ("Add", "ADD", "Sum", "Eltwise", "ElementwiseAdd")
+_ADDS = ("Add", "ADD", "Sum", "Eltwise")
 _GATES = ("Sigmoid", "LOGISTIC")
 _SILENT_TYPES = ("", "Sequential", "ModuleList", "ModuleDict")
 

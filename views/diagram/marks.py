@@ -53,7 +53,8 @@ _ROLES = {Family.COMPUTE: Role.PRODUCT, Family.POOL: Role.POOL, Family.SHAPE: Ro
 
 def short_op(op_type: str) -> str:
     op = op_type.removesuffix("_hls").removesuffix("_rtl").removesuffix("_Batch")
-    op = op.removeprefix("Streaming").replace("Normalization", "Norm").replace("Average", "Avg")
+    op = op.removeprefix("Streaming").removeprefix("Elementwise")
+    op = op.replace("Normalization", "Norm").replace("Average", "Avg")
     return _SHORT.get(op, op) or "(no op)"
 
 

@@ -79,7 +79,9 @@ class ReducedGraph:
             return self.wiring.ports[vertex]
         found = self.analysis.graphs[self.graph_id]
         result, reduction = found.nodes[item], self.reduction
-        label = result.node.name or f"#{found.index.position[item]}"
+        # The scope, since `found.index` lacks the removed nodes that a preview puts back.
+        places = self.analysis.model.scopes[self.graph_id].graph.index.position
+        label = result.node.name or f"#{places[item]}"
         card = self._maker.card(self.analysis.model, found, result, label)
         if vertex in reduction.forms:
             card = small_card(card, reduction.forms[vertex], found)

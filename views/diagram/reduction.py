@@ -37,7 +37,7 @@ class Reduction:
         self.inline = set(wiring.inline)
         self.sensitive: set[int] = set()  # the ids of the nodes that only fold without an error
         self._wiring, self._aids, self._analysis = wiring, aids, analysis
-        self._index = found.index
+        self._index = analysis.model.scopes[graph_id].graph.index
         self._nodes: dict[int, Node] = {}
         if aids & (Aid.BEADS | Aid.TAGS | Aid.FOLDS):
             results = {v: found.nodes[int(wiring.items[v])] for v in wiring.nodes}
