@@ -1,5 +1,5 @@
 // Joins one beat of each of STREAMS streams into a beat of WIDTH bits, the first stream lowest.
-// Cost: a LUT for each stream; the data is only wires.
+// Cost: a flip-flop for each bit of a beat.
 module sb_concat #(
     parameter int WIDTH = 8,
     parameter int STREAMS = 2

@@ -1,5 +1,5 @@
 // Keeps the pixels on a grid, and drops the others. A pixel is GROUPS beats.
-// Cost: three counters, and a flip-flop for each bit of a beat.
+// Cost: three counters; the data is only wires.
 module sb_downsampler #(
     parameter int WIDTH = 8,
     parameter int GROUPS = 2,
