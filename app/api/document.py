@@ -412,17 +412,20 @@ class Document(Editor):
         part: str | None = None,
         *,
         clock_ns: float | None = None,
+        layers: str | None = None,
         reports: PathName | None = None,
         html: PathName | None = None,
         csv: PathName | None = None,
         export_config: PathName | None = None,
     ) -> Result:
-        """Cycles and resources on a board or part, by FINN's formulas. The paths get reports."""
+        """Cycles and resources on a part, of "finn" or "builtin" layers. The paths get reports."""
         folder, table, config, page = map(as_path, (reports, csv, export_config, html))
-        device, clock_ns, _ = chosen_target(self._workspace, part, clock_ns)
+        device, clock_ns, layers = estimation.estimated_target(
+            self._workspace, part, clock_ns, layers
+        )
         with shown_progress("Estimating"):
             found = estimation.estimate(
-                self._workspace, device, clock_ns, folder, table, config, page
+                self._workspace, device, clock_ns, folder, table, config, page, layers
             )
             if page is not None:
                 _pictures().write_html(found, clock_ns, self._workspace.name, page)

@@ -33,6 +33,9 @@ def estimate(
     file: File,
     part: PartName = None,
     clock_ns: Clock = None,
+    layers: Annotated[
+        str | None, typer.Option(metavar="finn|builtin", help="Whose layers to estimate.")
+    ] = None,
     folder: Annotated[
         Path | None, typer.Option("--reports", metavar="DIR", help="Write FINN's five reports.")
     ] = None,
@@ -41,14 +44,13 @@ def estimate(
     config: Annotated[Path | None, _output("--export-config", "Write a folding config.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate cycles and resources by FINN's formulas."""
+    """Estimate cycles and resources, of FINN's layers or of the built-in ones."""
     from stitchboard.app.operations import estimation
-    from stitchboard.app.operations.targets import chosen_target
     from stitchboard.passes.folding.reports import summary
 
     workspace = open_model(file)
-    device, clock_ns, _ = chosen_target(workspace, part, clock_ns)
-    found = estimation.estimate(workspace, device, clock_ns, folder, csv, config, html)
+    device, clock_ns, layers = estimation.estimated_target(workspace, part, clock_ns, layers)
+    found = estimation.estimate(workspace, device, clock_ns, folder, csv, config, html, layers)
     if html is not None:
         from stitchboard.app.pictures import write_html
 
@@ -73,5 +75,5 @@ def _print_estimate(found: "Estimate", clock_ns: float) -> None:
         table.add_row(*(printable(column.text(found, row)) for column in shown))
     lines = [f"{key}: {text}" for key, text in found.network_facts(clock_ns).items()]
     lines += [f"{kind}: {found.use_text(kind)}" for kind in KINDS]
-    lines += found.remarks
+    lines += [*found.remarks, f"Estimated for {found.source}."]
     print_trimmed(table, "", *map(printable, lines))

@@ -32,6 +32,6 @@ class HelpFeature(Feature):
         text = (
             f"Stitchboard {version('stitchboard')}\n"
             "An editor for ONNX, QONNX and FINN models. MIT licence.\n"
-            "Estimates are FINN's analytical formulas, not synthesis results."
+            "Estimates come from formulas, and are not synthesis results."
         )
         tell(self.parent, "About Stitchboard", text, is_error=False)

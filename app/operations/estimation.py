@@ -3,12 +3,22 @@
 from pathlib import Path
 
 from stitchboard.app.operations.arguments import ArgumentError, check_target
+from stitchboard.app.operations.targets import chosen_target
 from stitchboard.app.workspace import Workspace
+from stitchboard.model.design_target import FINN_LAYERS, LAYERS
 from stitchboard.model.parts import Part
 from stitchboard.model.support.errors import UsageError
 from stitchboard.passes.folding import reports
 from stitchboard.passes.folding.config import write_config
 from stitchboard.passes.folding.estimates import Estimate, estimate_of, why_no_layers
+
+
+def estimated_target(
+    workspace: Workspace, part: str | None, clock_ns: float | None, layers: str | None
+) -> tuple[Part, float, str]:
+    """The design's own choice of layers counts only along with its own part."""
+    chosen = chosen_target(workspace, part, clock_ns, layers)
+    return chosen.part, chosen.clock_ns, (layers if part else chosen.layers) or FINN_LAYERS
 
 
 def estimate(
@@ -19,15 +29,18 @@ def estimate(
     csv: Path | None,
     config: Path | None,
     html: Path | None,
+    layers: str = FINN_LAYERS,
 ) -> Estimate:
     """The estimate, with its files written. `html` needs Qt, so it is only checked here."""
     if not 1e-3 <= clock_ns <= 1e9:
         raise ArgumentError("it must be a period in nanoseconds.", "clock_ns")
+    if layers not in LAYERS:
+        raise ArgumentError(f"it must be {' or '.join(LAYERS)}.", "layers")
     check_target(html, "html", ".html")
     check_target(csv, "csv", ".csv")
     check_target(config, "export_config", ".json")
     analysis = workspace.analyse()
-    found = estimate_of(analysis, part)
+    found = estimate_of(analysis, part, layers)
     if found is None:
         raise UsageError(f"{workspace.name} cannot be estimated. {why_no_layers(analysis)}")
     if folder is not None:

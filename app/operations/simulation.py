@@ -74,11 +74,15 @@ def simulation_json(result: Simulation) -> dict[str, Any]:
 
 
 def synthesis_json(result: Synthesis) -> dict[str, Any]:
-    nodes = [{"name": block.label, **block.counts} for block in result.blocks]
+    nodes = [
+        {"name": block.label, **block.counts, "estimate": block.estimate, "reused": block.is_reused}
+        for block in result.blocks
+    ]
     return {
         "tool": result.tool,
         "nodes": nodes,
         "total": result.total,
+        "estimate": result.estimate,
         "part": result.part.name,
         "available": result.part.resources,
         "exceeded": result.exceeded,

@@ -32,6 +32,7 @@ class Module(NamedTuple):
     memories: Mapping[str, Memory] = {}  # by the ending of the file's name
     source: Path | None = None  # a plug-in's own file; None for a module of resources/rtl
     cycles_per_beat: int = 1  # of its output
+    ones: tuple[float, ...] = ()  # for its cost: the share of set bits in each plane of weights
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class LayerRtl(ABC, Generic[L]):
     def unsupported(self) -> str | None:
         """What the module cannot compute, as the end of "No built-in layer computes ..."."""
         return None
+
+    @property
+    def alternatives(self) -> Mapping[str, Sequence[object]]:
+        """The values of each attribute that change its cost alone, for the folding search."""
+        return {}
 
     @property
     def constant_types(self) -> Sequence[DataType]:

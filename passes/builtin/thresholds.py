@@ -16,17 +16,29 @@ _STEM = "_thresholds"
 
 
 def threshold_unit(
-    staircase: Staircase, steps: int, ranks: Callable[[], Array], bits: int, lanes: int, style: str
+    staircase: Staircase,
+    steps: int,
+    ranks: Callable[[], Array],
+    bits: int,
+    lanes: int,
+    style: str,
+    trigger: int = 0,
 ) -> tuple[Parameters, dict[str, Memory]]:
-    """`ranks` gives the thresholds on the scale of the `bits`-bit ranks that they meet."""
+    """`ranks` gives the thresholds on the scale of the `bits`-bit ranks that they meet.
+
+    A `trigger` overrules the `style`: memories of at least that depth are block RAM.
+    """
     groups, width = staircase.channels // lanes, bits + 1
     rounds = steps.bit_length() if steps > _MOST_COMPARED else 0
     sizes = [(width, groups << n) for n in range(rounds)] or [(lanes * steps * width, groups)]
+    in_luts = (
+        size[1] < max(trigger, 2) if trigger else not is_block(style, *size) for size in sizes
+    )
     parameters: Parameters = {
         "STEPS": steps,
         "BIAS": 0 if staircase.output_type == BIPOLAR else staircase.bias,
         "SEARCH": bool(rounds),
-        "FIRST_BLOCK": sum(not is_block(style, *size) for size in sizes),
+        "FIRST_BLOCK": sum(in_luts),
         "THRESHOLD_STEM": _STEM,
     }
     made: list[Array] = []

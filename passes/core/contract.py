@@ -130,6 +130,10 @@ class Pass(ABC):
         """A line on what these options would do. Raises PassError for bad values."""
         return ""
 
+    def may_cause(self, fault: Diagnostic) -> bool:
+        """Whether a new error of this kind is no reason to refuse the result."""
+        return fault.is_for_finn
+
     def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
         """Equivalent inputs for the model before and after the pass, from `feeds` for before."""
         return feeds, feeds
@@ -194,7 +198,7 @@ def run_pass(
 def _refuse_new_errors(chosen: Pass, before: Analysis, after: Analysis) -> None:
     # By kind and number: a fault that was there may move to another node, as when two
     # nodes that write one tensor change places.
-    was, now = ([e for e in found.errors if not e.is_for_finn] for found in (before, after))
+    was, now = ([e for e in found.errors if not chosen.may_cause(e)] for found in (before, after))
     if len(now) > len(was):
         known = {(item.node, item.code) for item in was}
         new = next((e for e in now if (e.node, e.code) not in known), now[-1])

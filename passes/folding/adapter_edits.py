@@ -164,18 +164,21 @@ class AdapterEditor(NodeInserter):
             self._context.notes.append(f"{noun}: {done}.")
 
 
-def fit_converters(context: PassContext, around: Container[int] | None = None) -> None:
+def fit_converters(
+    context: PassContext, around: Container[int] | None = None, for_hls: bool = True
+) -> None:
     """Gives each stream the converter that it needs, and its FIFOs their widths.
 
-    `around` limits it to the streams of the layers with these node ids.
+    `around` limits it to the streams of the layers with these node ids. `for_hls` refuses a
+    converter that is too wide for FINN.
     """
     editor = AdapterEditor(context)
     for link in editor.design.links:
         if around is None or any(stage.node.id in around for stage in link.stages):
             adapters = with_converter(link, *editor.streams(link))
             for layer, stage in adapters:
-                is_kept = stage is not None and layer == stage.layer
-                if not is_kept and isinstance(layer, WidthConverter) and not can_be_built(layer):
+                is_new = for_hls and (stage is None or layer != stage.layer)
+                if is_new and isinstance(layer, WidthConverter) and not can_be_built(layer):
                     raise PassError(
                         f"no converter can go from {layer.in_width:,} to {layer.out_width:,} bits "
                         f"between {' and '.join(end.label for end in link.stages)}, because HLS "

@@ -4,7 +4,10 @@ from dataclasses import asdict, dataclass
 from fractions import Fraction
 from math import isfinite
 
-from stitchboard.model.ir.diagnostics import Fix, warning
+import numpy as np
+
+from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS, LAYERS
+from stitchboard.model.ir.diagnostics import Diagnostic, Fix, warning
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.parts import DEFAULT_CLOCK_NS, Part, find_part
@@ -17,19 +20,26 @@ from stitchboard.passes.core.contract import PassContext, option
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.folding import search
 from stitchboard.passes.folding.adapter_edits import deepen_fifos, fit_converters
+from stitchboard.passes.folding.builtin_problem import BuiltinProblem
 from stitchboard.passes.folding.choices import choices
 from stitchboard.passes.folding.estimates import figure, speed_text
 from stitchboard.passes.folding.hardware_pass import HardwarePass, assign, part_option
 from stitchboard.passes.folding.problem import (
     LUT,
     OBJECTIVES,
+    WEIGHTED,
     Floats,
     FoldingProblem,
     Solution,
     objective_weights,
 )
-from stitchboard.passes.hardware.streams import Design
+from stitchboard.passes.hardware.streams import Design, Stage
 from stitchboard.passes.partitioning.hardware import hardware_of
+from stitchboard.passes.rtl.design_costs import design_costs
+from stitchboard.passes.rtl.preflight import is_finn_only
+
+_FINN_WEIGHT_BITS = 36  # as in its builder
+_MOST_RETRIES = 4
 
 
 def use_text(solution: Solution, device: Part | None = None) -> str:
@@ -49,6 +59,15 @@ def excess_text(solution: Solution, part: Part) -> str:
     return over and f"That is more {over} than {part.title} has."
 
 
+def usual_objective(layers: str, part: Part) -> str:
+    """For built-in layers, counting LUTs alone would spend a block RAM to save a few."""
+    return WEIGHTED if layers == BUILTIN_LAYERS and part.resources else LUT
+
+
+def usual_weight_cap(layers: str) -> int:
+    return 0 if layers == BUILTIN_LAYERS else _FINN_WEIGHT_BITS
+
+
 def cycles_for(fps: float, clock_ns: float) -> int:
     """The most cycles for a frame that still give that rate."""
     return int(10**9 / (Fraction(str(fps)) * Fraction(str(clock_ns))))
@@ -57,7 +76,8 @@ def cycles_for(fps: float, clock_ns: float) -> int:
 @dataclass(frozen=True)
 class AutoFold(HardwarePass):
     """Finds the cheapest PE, SIMD and parallel_window that meet a target, or the fastest that fit
-    a share of the device. The search is exact, and counts the width converters."""
+    a share of the device. The search is exact, and counts the width converters, and the FIFOs of
+    built-in layers."""
 
     name = "auto-fold"
     title = "Fold automatically"
@@ -70,13 +90,39 @@ class AutoFold(HardwarePass):
     share: float | None = option(
         None, "The most of each resource to use, such as 0.7. Without a target: as fast as fits."
     )
-    objective: str = option(
-        LUT, "LUTs alone, or the sum of the device's shares of LUT, BRAM, URAM and DSP.", OBJECTIVES
+    layers: str = option(
+        FINN_LAYERS,
+        "Whose layers to cost. For built-in ones it also chooses resType and the RAM styles.",
+        LAYERS,
     )
-    max_weight_bits: int = option(
-        36, "The most that an MVAU's SIMD × weight bits may be; 0 is any."
+    objective: str | None = option(
+        None,
+        "LUTs alone, or the sum of the device's shares of LUT, BRAM, URAM and DSP. "
+        "The default is lut for FINN's layers, and weighted for built-in ones.",
+        OBJECTIVES,
+    )
+    max_weight_bits: int | None = option(
+        None,
+        "The most that an MVAU's SIMD × weight bits may be; 0 is any. "
+        "The default is 36 for FINN's layers, and 0 for built-in ones.",
     )
     lock: str = option("", "Layers to leave as they are, by name, with spaces between.")
+
+    @property
+    def _is_builtin(self) -> bool:
+        return self.layers == BUILTIN_LAYERS
+
+    @property
+    def chosen_objective(self) -> str:
+        return self.objective or usual_objective(self.layers, find_part(self.part))
+
+    @property
+    def weight_cap(self) -> int:
+        cap = self.max_weight_bits
+        return usual_weight_cap(self.layers) if cap is None else cap
+
+    def may_cause(self, fault: Diagnostic) -> bool:
+        return fault.is_for_finn or (self._is_builtin and is_finn_only(fault))
 
     def explain(self, analysis: Analysis) -> str:
         target = self._target()
@@ -101,7 +147,7 @@ class AutoFold(HardwarePass):
                 raise PassError(f"{name} must be above 0 and below 10^18, not {value}.")
         if self.share is not None and self.share > 1:
             raise PassError(f"share goes from 0 to 1. For {self.share:g}%, divide it by 100.")
-        if self.max_weight_bits < 0:
+        if self.weight_cap < 0:
             raise PassError("max_weight_bits must be 0, which lifts the cap, or more.")
         if self.target_cycles and self.target_fps:
             raise PassError("give target_cycles or target_fps, not both.")
@@ -111,28 +157,39 @@ class AutoFold(HardwarePass):
 
     def problem(self, analysis: Analysis, progress: Progress) -> tuple[FoldingProblem, Floats]:
         """The problem for an analysis of the hardware, and the objective's weights."""
-        design, labels = Design(analysis, find_part(self.part)), Labels(analysis.model)
-        weights = objective_weights(self.objective, design.part)
+        design = Design(analysis, find_part(self.part), as_written=self._is_builtin)
+        weights, labels = (
+            objective_weights(self.chosen_objective, design.part),
+            Labels(analysis.model),
+        )
         locked = {labels.find(label).id for label in self.lock.split()}
-        problem = FoldingProblem(design, progress, locked, self.max_weight_bits, bool(self.share))
-        return problem, weights
+        kind = BuiltinProblem if self._is_builtin else FoldingProblem
+        return kind(design, progress, locked, self.weight_cap, bool(self.share)), weights
 
     def solve(self, analysis: Analysis, progress: Progress) -> tuple[FoldingProblem, Solution]:
-        target = self._target()
-        problem, weights = self.problem(analysis, progress)
+        self._target()
+        problem, _ = self.problem(analysis, progress)
+        return problem, self._solution(problem, np.zeros(len(KINDS)))
+
+    def _solution(self, problem: FoldingProblem, reserve: Floats) -> Solution:
+        """The best folding that leaves a `reserve` of each resource."""
+        target, part = self._target(), problem.design.part
+        weights = objective_weights(self.chosen_objective, part)
         reachable = problem.targets[-1] if target is None else min(target, problem.targets[-1])
         found = problem.cheapest(reachable, weights)
         if found is None:
             raise self._too_fast(problem, search.fastest(problem, weights), reachable)
-        if self.share:
-            limits = search.limits_of(problem.design.part, self.share)
-            if target is None:
-                found = search.fastest_within(problem, weights, limits)
-            else:
-                found = search.cheapest_within(problem, reachable, weights, limits)
-            if found is None:
-                raise self._too_large(problem, reachable, limits)
-        return problem, found
+        if not (self.share or (self._is_builtin and part.resources)):
+            return found
+        # Free to trade one resource for another, the search stays within the device if it can.
+        limits = search.limits_of(part, self.share or 1) - reserve
+        if target is None:
+            within = search.fastest_within(problem, weights, limits)
+        else:
+            within = search.cheapest_within(problem, reachable, weights, limits)
+        if within is None and self.share:
+            raise self._too_large(problem, reachable, limits)
+        return within or found
 
     def remark(self, problem: FoldingProblem, found: Solution) -> str:
         """Why the fastest folding leaves some of its share unused; empty if the share limits it."""
@@ -155,8 +212,8 @@ class AutoFold(HardwarePass):
             reason = "is locked"
         elif options.cycles.min() < best.cycles:
             reason = "can go no faster beside its neighbours"
-        elif any((c.layer.cycles or 0) < best.cycles for c in choices(stage)):
-            reason += f" with max_weight_bits={self.max_weight_bits} (0 lifts that cap)"
+        elif self.weight_cap and any((c.layer.cycles or 0) < best.cycles for c in choices(stage)):
+            reason += f" with max_weight_bits={self.weight_cap} (0 lifts that cap)"
         return f"{stage.label} {reason}"
 
     def _too_fast(self, problem: FoldingProblem, best: Solution, target: int) -> PassError:
@@ -174,26 +231,57 @@ class AutoFold(HardwarePass):
         over = [f"{least:,} {kind} (of {most:,.0f})" for kind, least, most in needs if least > most]
         cause = f"It needs at least {listing(over)}" if over else "One resource or another runs out"
         aim = f" for {plural(target, 'cycle')}" if self._target() else ""
-        return PassError(
-            f"no folding{aim} fits {self._budget}. {cause}. Raise the share, choose a larger "
-            "part, or change the layers' RAM styles."
-        )
+        ways = "Raise the share, choose a larger part, or change the layers' RAM styles"
+        if self._is_builtin:
+            ways = "Raise the share, or choose a larger part"
+        return PassError(f"no folding{aim} fits {self._budget}. {cause}. {ways}.")
+
+    def _apply(self, context: PassContext, problem: FoldingProblem, found: Solution) -> set[Stage]:
+        """Folds the model. Returns the layers that changed."""
+        picked = zip(problem.layers, found.picks, strict=True)
+        changed = {
+            own.stage
+            for own, pick in picked
+            if assign(context, own.stage, own.choices[pick].settings)
+        }
+        if problem.design.has_adapters:
+            fit_converters(context, for_hls=not self._is_builtin)
+        if changed and problem.design.has_fifos:
+            deepen_fifos(context)
+        return changed
+
+    def _apply_built_in(
+        self, context: PassContext, problem: FoldingProblem, found: Solution
+    ) -> tuple[set[Stage], Solution]:
+        """Folds the model, and again with a reserve if the FIFOs at joins outgrow the limits."""
+        part, changed, reserve = problem.design.part, set[Stage](), np.zeros(len(KINDS))
+        limits = search.limits_of(part, self.share or 1) if part.resources else np.inf
+        for retry in range(_MOST_RETRIES + 1):
+            if retry:
+                found = self._solution(problem, reserve)
+            changed |= self._apply(context, problem, found)
+            context.advance()
+            costs = design_costs(context.analysis)
+            built = found.use if costs.obstacle else tuple(costs.total[kind] for kind in KINDS)
+            is_over = np.greater(built, limits) & np.less_equal(found.use, limits)
+            if not is_over.any():
+                break
+            reserve = np.where(is_over, np.subtract(built, found.use), reserve)
+        return changed, found._replace(use=built)
 
     def change(self, context: PassContext) -> None:
         problem, found = self.solve(context.analysis, context.progress)
-        design, changed = problem.design, 0
-        for options, pick in zip(problem.layers, found.picks, strict=True):
-            changed += assign(context, options.stage, options.choices[pick].settings)
+        design, place = problem.design, len(context.notes)
+        if self._is_builtin:
+            changed, found = self._apply_built_in(context, problem, found)
+            counted = "as built-in layers, with FIFOs and converters"
+        else:
+            changed, counted = self._apply(context, problem, found), "with converters"
         speed = self._speed(found.cycles, design.analysis)
-        context.notes.append(
-            f"Refolded {plural(changed, 'layer')} for {speed}: {use_text(found)}, with converters."
+        done = (
+            f"Refolded {plural(len(changed), 'layer')} for {speed}: {use_text(found)}, {counted}."
         )
-        if remark := self.remark(problem, found):
-            context.notes.append(remark)
-        if design.has_adapters:
-            fit_converters(context)
-        if changed and design.has_fifos:
-            deepen_fifos(context)
+        context.notes[place:place] = filter(None, (done, self.remark(problem, found)))
         if split := split_text(splitting_nodes(design.analysis)):
             context.diagnostics.append(warning("fold.split", split))
         if excess := excess_text(found, design.part):

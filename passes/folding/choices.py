@@ -1,6 +1,6 @@
-"""The foldings of one layer that FINN can build."""
+"""The foldings of one layer that can be built."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from stitchboard.passes.hardware.streams import Stage
 
 
 class Choice(NamedTuple):
-    settings: Mapping[str, int]
+    settings: Mapping[str, object]
     layer: Layer
 
     @property
@@ -27,7 +27,10 @@ def is_buildable(layer: Layer) -> bool:
 
 
 def choices(
-    stage: Stage, max_weight_bits: int = 0, may_be_parallel: bool = False
+    stage: Stage,
+    max_weight_bits: int = 0,
+    may_be_parallel: bool = False,
+    accepts: Callable[[Layer], bool] = is_buildable,
 ) -> Iterator[Choice]:
     """The layer's foldings, the least parallel first.
 
@@ -43,7 +46,7 @@ def choices(
         settings = dict(zip(offered, values, strict=True))
         trial = stage.trial(settings)
         is_idle = settings.get(PARALLEL) and (window := trial.window_out) and not window.is_parallel
-        if not is_idle and is_buildable(trial):
+        if not is_idle and accepts(trial):
             yield Choice(settings, trial)
 
 

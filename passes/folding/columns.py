@@ -59,7 +59,7 @@ def _resource(kind: str) -> Column:
     def value(_: Estimate, row: Row) -> Cell:
         return row.amount(kind) if row.has_formula else NO_ESTIMATE
 
-    help = f"FINN's estimate of {kind}. ≥ marks a figure that is known to be too low."
+    help = f"The estimate of {kind}. ≥ marks a figure that is known to be too low."
     return Column(kind.removesuffix("_18K"), help, value, kind=kind)
 
 

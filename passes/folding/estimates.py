@@ -1,8 +1,9 @@
 """The cycles and resources of a design, by layer and in all."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS
 from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.finn.resources import KINDS, Resources
@@ -14,15 +15,19 @@ from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.loops import longest_path
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.splits import split_text, splitting_nodes
+from stitchboard.passes.builtin.costs import cost_of, fitted_tool
 from stitchboard.passes.hardware.fifos_and_converters import link_streams, with_converter
 from stitchboard.passes.hardware.streams import Design, Stage
 from stitchboard.passes.partitioning.hardware import hardware_of
+from stitchboard.passes.rtl.design_costs import DesignCosts, design_costs
+from stitchboard.passes.rtl.modules import constants_of, module_of
 
 NO_ESTIMATE = "no estimate"
 UNCERTAIN = "?"  # follows a figure
 _UNKNOWN = "FINN has no formula for this layer."
 _ILLEGAL = "The folding is illegal."
 _UNREADABLE = "The op is unknown or is no layer, or its attributes are faulty."
+_NO_NETLIST = "A lower bound: the FIFOs and converters that a build adds are not counted."
 _UNREAD = ("attribute.unknown", "attribute.kind", "attribute.value")
 
 
@@ -32,6 +37,7 @@ class Row(NamedTuple):
     stage: Stage | None  # None: it cannot be read as a layer
     cycles: int | None
     resources: Resources | None
+    reason: str = ""  # why it has no resources, if that is none of the usual reasons
 
     @property
     def layer(self) -> Layer | None:
@@ -60,8 +66,8 @@ class Row(NamedTuple):
         """Why the figure is missing or too low; empty if it is sound."""
         if self.resources is not None:
             return self.resources.undercounts.get(kind, "")
-        if self.layer is None:
-            return _UNREADABLE
+        if self.layer is None or self.reason:
+            return self.reason or _UNREADABLE
         return _UNKNOWN if self.layer.is_folded_legally else _ILLEGAL
 
     @property
@@ -102,16 +108,28 @@ def duration_text(nanoseconds: float) -> str:
 class Estimate:
     """A design's figures. They come from attributes alone, so other faults do not block them."""
 
+    LAYERS: ClassVar[str] = FINN_LAYERS
+
     design: Design
+
+    @property
+    def source(self) -> str:
+        """Whose layers the figures are for, and where they come from."""
+        return f"FINN's layers, by the formulas of {self.design.analysis.dialect.label}"
+
+    def resources_of(self, stage: Stage, layer: Layer) -> Resources | None:
+        """The resources of a stage, or of a trial of it."""
+        return layer.resources(self.design.part.is_versal)
+
+    def _row(self, stage: Stage) -> Row:
+        layer = stage.layer
+        return Row(stage.node, stage.label, stage, layer.cycles, self.resources_of(stage, layer))
 
     @cached
     def rows(self) -> list[Row]:
         """A row for each dataflow node, in the order of the file."""
-        design, is_versal = self.design, self.design.part.is_versal
-        rows = [
-            Row(s.node, s.label, s, s.layer.cycles, s.layer.resources(is_versal))
-            for s in design.stages.values()
-        ]
+        design = self.design
+        rows = list(map(self._row, design.stages.values()))
         rows += [Row(node, design.scope.label(node), None, None, None) for node in design.unknown]
         return sorted(rows, key=lambda row: design.graph.index.position[row.node.id])
 
@@ -155,7 +173,7 @@ class Estimate:
         """The design's speed in words, if its slowest layer took `cycles`."""
         if self.split_by:
             return f"{cycles:,} cycles in the slowest layer"
-        return f"{rate_text(frame_rate(max(cycles, 1), clock_ns))}, {cycles:,} cycles"
+        return f"{rate_text(frame_rate(max(cycles, 1), clock_ns))}, {plural(cycles, 'cycle')}"
 
     @cached
     def is_timed_fully(self) -> bool:
@@ -292,7 +310,7 @@ class Estimate:
             included,
             *map(self.caveat, KINDS),
         )
-        return [text for text in texts if text]
+        return [text for text in dict.fromkeys(texts) if text]
 
     def share(self, kind: str) -> float | None:
         """The built total's share of the device. None if the device has none, or is unknown."""
@@ -300,9 +318,71 @@ class Estimate:
         return self.built_total[kind] / available if available else None
 
 
-def estimate_of(analysis: Analysis, part: Part) -> Estimate | None:
+@dataclass(frozen=True, eq=False)
+class BuiltinEstimate(Estimate):
+    """The figures of the netlist that is made of built-in layers. The cycles are FINN's."""
+
+    LAYERS = BUILTIN_LAYERS
+
+    @cached
+    def costs(self) -> DesignCosts:
+        return design_costs(self.design.analysis)
+
+    @property
+    def source(self) -> str:
+        return (
+            f"built-in layers, by a model fitted to {fitted_tool()}; Vivado's figures will differ"
+        )
+
+    def resources_of(self, stage: Stage, layer: Layer) -> Resources | None:
+        if stage.node.id not in self.costs.layers or not layer.is_folded_legally:
+            return None
+        cost = cost_of(module_of(layer, constants_of(stage.result)))
+        return cost.resources if cost else None
+
+    def _row(self, stage: Stage) -> Row:
+        cost, reason = self.costs.layers.get(stage.node.id), self.costs.reasons.get(stage.node.id)
+        resources = cost.resources if cost else None
+        return Row(stage.node, stage.label, stage, stage.layer.cycles, resources, reason or "")
+
+    @cached
+    def total(self) -> dict[str, int]:
+        """The resources of the whole netlist."""
+        total = self.costs.total
+        return {kind: total[kind] for kind in KINDS}
+
+    @cached
+    def missing_converters(self) -> list[Resources]:
+        return []  # the netlist has them
+
+    @property
+    def converters_text(self) -> str:
+        added = self.costs.added
+        fifos, luts = sum(block.is_fifo for block in added), sum(b.cost.lut for b in added)
+        counts = {"FIFO": fifos, "converter": len(added) - fifos}
+        named = listing(plural(count, noun) for noun, count in counts.items() if count)
+        blocks = sum(block.cost.bram for block in added)
+        memory = f" and {blocks:,} BRAM_18K" if blocks else ""
+        return named and f"{named} that the build adds: {luts:,} LUTs{memory}"
+
+    def caveat(self, kind: str) -> str:
+        is_partial = self.costs.obstacle and kind in ("LUT", "BRAM_18K")
+        return super().caveat(kind) or (_NO_NETLIST if is_partial else "")
+
+    def obstacle(self, row: Row) -> str:
+        return ""
+
+    @cached
+    def obstacles(self) -> list[str]:
+        reason = self.costs.obstacle
+        return [f"The built-in layers cannot make this model. {reason}"] if reason else []
+
+
+def estimate_of(analysis: Analysis, part: Part, layers: str = FINN_LAYERS) -> Estimate | None:
     """The estimate of the model's layers, or of its partition's. None if there are neither."""
-    estimate = Estimate(Design(hardware_of(analysis), part))
+    is_builtin = layers == BUILTIN_LAYERS
+    design = Design(hardware_of(analysis), part, as_written=is_builtin)
+    estimate = (BuiltinEstimate if is_builtin else Estimate)(design)
     return estimate if estimate.rows else None
 
 

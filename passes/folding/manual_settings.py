@@ -17,6 +17,7 @@ from stitchboard.passes.core.contract import PassContext, required_option
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.folding import adapter_edits
 from stitchboard.passes.folding.choices import can_feed
+from stitchboard.passes.folding.estimates import Estimate
 from stitchboard.passes.folding.hardware_pass import HardwarePass
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, wanted_depth
 from stitchboard.passes.hardware.streams import Design, End, Link, Stage
@@ -103,13 +104,15 @@ def legal_values(design: Design, stage: Stage, attribute: str) -> list[Any]:
     return list(filter(is_legal, offered))
 
 
-def effect_text(design: Design, attributes: Mapping[Stage, str], value: object) -> str:
+def effect_text(estimate: Estimate, attributes: Mapping[Stage, str], value: object) -> str:
     """The cycles and resources that the layers would have with that value."""
     if IN_DEPTHS in attributes.values():
         return ""
-    settings = coupled(design, {stage: {name: value} for stage, name in attributes.items()})
+    settings = coupled(
+        estimate.design, {stage: {name: value} for stage, name in attributes.items()}
+    )
     layers = [stage.trial(settings[stage]) for stage in attributes]
-    found = [layer.resources(design.part.is_versal) for layer in layers]
+    found = list(map(estimate.resources_of, attributes, layers))
     counts = {"cycles": max(layer.cycles or 0 for layer in layers)}
     counts |= {kind: sum(item.by_kind[kind] for item in found if item) for kind in KINDS}
     return listing(f"{n:,} {unit.removesuffix('_18K')}" for unit, n in counts.items() if n)

@@ -1,6 +1,6 @@
 """Folding as a search: each layer's choices with their costs, and the cost of each pair of ends."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import product
 from math import lcm
 from operator import add
@@ -28,8 +28,8 @@ from stitchboard.passes.hardware.streams import Design, Link, Stage, stream_in
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
-LUT = "lut"
-OBJECTIVES = (LUT, "weighted")
+LUT, WEIGHTED = "lut", "weighted"
+OBJECTIVES = (LUT, WEIGHTED)
 
 
 def device_counts(part: Part) -> list[int]:
@@ -105,19 +105,27 @@ class FoldingProblem:
         found = layer.in_dialect(self.design.analysis.dialect).resources(self.design.part.is_versal)
         return found or Resources(undercounts=dict.fromkeys(KINDS, ""))
 
-    def _layer_costs(self, stage: Stage) -> LayerCosts:
-        self.progress.report("Listing foldings", self._numbers[stage] / len(self._numbers))
+    def _costed(self, stage: Stage) -> list[tuple[Choice, Resources]]:
         if stage.node.id in self.locked:
             found = [Choice({}, stage.layer)]
         else:
             found = list(choices(stage, self.max_weight_bits, stage in self._may_be_parallel))
+        return [(choice, self._resources(choice.layer)) for choice in found]
+
+    def _need(self, layer: Layer) -> Hashable:
+        """What the cost of the link into a layer depends on, beside the width."""
+        return None
+
+    def _layer_costs(self, stage: Stage) -> LayerCosts:
+        self.progress.report("Listing foldings", self._numbers[stage] / len(self._numbers))
+        costed = self._costed(stage)
+        found, costs = [choice for choice, _ in costed], [use for _, use in costed]
         if not found:
             cap = f" with max_weight_bits={self.max_weight_bits}. Raise that, or set it to 0"
             reason = cap if any(choices(stage)) else ": its streams are too wide for HLS"
             raise PassError(f"{stage.label} has no folding that FINN can build{reason}.")
         if not found[0].layer.is_folded_legally:
             raise PassError(f"{stage.label} is locked at an illegal folding. Unlock or mend it.")
-        costs = [self._resources(choice.layer) for choice in found]
         return LayerCosts(
             stage,
             found,
@@ -131,11 +139,11 @@ class FoldingProblem:
         self.progress.report("Costing converters")
         source, sink, stages = link.source, link.sink, link.stages
         is_window = len(stages) == 2 and self.design.windows.get(stages[1]) is stages[0]
-        beats: list[Callable[[Layer], int]] = []
+        beats: list[Callable[[Layer], Hashable]] = []
         if source:
             beats.append(lambda layer: layer.streams_out[source.port].per_beat)
         if sink:
-            beats.append(lambda layer: stream_in(layer, sink.port).per_beat)
+            beats.append(lambda layer: (stream_in(layer, sink.port).per_beat, self._need(layer)))
         numbers, classes, samples = [self._numbers[stage] for stage in stages], [], []
         for number, beat in zip(numbers, beats, strict=True):
             layers = [choice.layer for choice in self.layers[number].choices]
@@ -185,10 +193,14 @@ class FoldingProblem:
         """Each layer's choices that take at most `target` cycles."""
         return [np.flatnonzero(options.cycles <= target) for options in self.layers]
 
+    def _contenders(self, target: int, weights: Floats) -> list[Indices]:
+        """Each layer's choices that may be part of the cheapest folding."""
+        return self.fast_enough(target)
+
     def cheapest(self, target: int, weights: Floats) -> Solution | None:
         """The least parallel of the cheapest foldings in which no layer exceeds `target`."""
         self.progress.report("Searching", self.progress.fraction)
-        kept = self.fast_enough(target)
+        kept = self._contenders(target, weights)
         tables = [
             CostTable((number,), (options.use @ weights + 1j * options.parallelism)[kept[number]])
             for number, options in enumerate(self.layers)

@@ -22,8 +22,8 @@ from stitchboard.model.storage.atomic import atomic_write
 from stitchboard.model.storage.output_folder import write_files
 from stitchboard.model.support.wording import printable
 from stitchboard.passes.folding import columns
-from stitchboard.passes.folding.estimates import Estimate, Row
-from stitchboard.passes.hardware.streams import Stage
+from stitchboard.passes.folding.estimates import BuiltinEstimate, Estimate, Row
+from stitchboard.passes.hardware.streams import Design, Stage
 
 _COMPARED_BY_PLUS = {"resType": ("dsp", "lut"), "ram_style": ("block", "distributed", "ultra")}
 _STYLE = """
@@ -44,9 +44,11 @@ th:first-child, td:first-child, .facts td { text-align: left; }
 
 def summary(estimate: Estimate, clock_ns: float) -> dict[str, Any]:
     converters = estimate.missing_converters
+    added = estimate.costs.added if isinstance(estimate, BuiltinEstimate) else []
     return {
         "part": estimate.design.part.name,
         "clock_ns": clock_ns,
+        "layers": estimate.LAYERS,
         "dialect": estimate.design.analysis.dialect.value,
         "nodes": [
             {
@@ -59,6 +61,7 @@ def summary(estimate: Estimate, clock_ns: float) -> dict[str, Any]:
             }
             for row in estimate.rows
         ],
+        "added": [{"name": b.label, **b.cost.resources.by_kind} for b in added],
         "total": estimate.total,
         "lower_bounds": [kind for kind in KINDS if estimate.caveat(kind)],
         "missing_converters": {"count": len(converters), "LUT": sum(c.lut for c in converters)},
@@ -83,6 +86,9 @@ def write_csv(estimate: Estimate, path: Path) -> None:
         low = " ".join(kind for kind in KINDS if row.has_formula and row.caveat(kind))
         texts = (*cells, low, " ".join(row.unread_attributes))
         writer.writerow([as_cell(printable(c)) if isinstance(c, str) else c for c in texts])
+    for block in estimate.costs.added if isinstance(estimate, BuiltinEstimate) else ():
+        counts, name = block.cost.by_kind, as_cell(printable(f"{block.label} (added)"))
+        writer.writerow([name, *(counts.get(column.kind) for column in columns.ALL[1:]), "", ""])
     with atomic_write(path) as temporary:
         temporary.write_text(lines.getvalue(), "utf-8", newline="")
 
@@ -147,6 +153,8 @@ def finn_reports(estimate: Estimate, clock_ns: float) -> dict[str, Any]:
 
 
 def write_finn_reports(estimate: Estimate, clock_ns: float, folder: Path) -> None:
+    """Writes what FINN's builder would, and so the figures of FINN's layers."""
+    estimate = Estimate(Design(estimate.design.analysis, estimate.design.part))
     estimate.design.require_legal_folding("The reports")
     reports = finn_reports(estimate, clock_ns).items()
     write_files(folder, "estimate", {name: json.dumps(r, indent=2).encode() for name, r in reports})
@@ -202,8 +210,7 @@ def html_report(estimate: Estimate, clock_ns: float, name: str, graph_svg: bytes
 <html lang="en"><head><meta charset="utf-8"><title>{_text(name)}: estimates</title>
 <style>{_STYLE}</style></head><body>
 <h1>{_text(name)}</h1>
-<p>Estimates by the formulas of {estimate.design.analysis.dialect.label} for
-{_text(f"{part.board} {part.name}".strip())}.
+<p>Estimates on {_text(f"{part.board} {part.name}".strip())} for {estimate.source}.
 They are not synthesis results. ≥ marks a figure that is known to be too low.</p>
 <h2>Network</h2>{_table(facts, "facts")}
 <h2>Use of the device</h2>{_table(meters, "facts")}

@@ -13,7 +13,7 @@ from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.support.errors import Error
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.builtin import layers
-from stitchboard.passes.builtin.contract import LayerRtl, Module
+from stitchboard.passes.builtin.contract import Constants, LayerRtl, Module
 from stitchboard.passes.builtin.registry import rtl_of
 
 _FOLDER = files("stitchboard.resources") / "rtl"
@@ -25,23 +25,29 @@ def constant_ports(layer: Layer) -> list[int]:
     return [port for port in range(len(layer.input_names)) if port not in streams]
 
 
+def constants_of(result: NodeAnalysis) -> Constants:
+    assert result.layer is not None
+    values = {port: result.inputs[port].numbers() for port in constant_ports(result.layer)}
+    return {port: own for port, own in values.items() if own is not None}
+
+
 def layer_module(result: NodeAnalysis) -> Module:
     """The module of a node that has passed the preflight."""
-    layer = result.layer
-    assert layer is not None
+    assert result.layer is not None
+    return module_of(result.layer, constants_of(result))
+
+
+def module_of(layer: Layer, constants: Constants) -> Module:
     rtl = rtl_of(layer)
-    constants = {
-        port: values
-        for port in constant_ports(layer)
-        if (values := result.inputs[port].numbers()) is not None
-    }
     with plugin_errors(rtl):
         module = rtl.module(constants)
         if not isinstance(module, Module):
             raise TypeError("its module method must return a Module.")
+    if module.source is None:
+        return module
     streams, cycles = (*layer.streams_in, *layer.streams_out), layer.cycles or 0
     # A plug-in's estimate describes its own Verilog, where the others describe FINN's.
-    if module.source and cycles > max(stream.beats for stream in streams):
+    if cycles > max(stream.beats for stream in streams):
         return module._replace(cycles_per_beat=ceil(cycles / streams[-1].beats))
     return module
 
@@ -86,8 +92,12 @@ def source_files(modules: Iterable[Module]) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+def without_comments(text: str) -> str:
+    return _COMMENT.sub(" ", text)
+
+
 def declared_modules(text: str) -> list[str]:
-    return re.findall(r"\bmodule\s+(\w+)", _COMMENT.sub(" ", text))
+    return re.findall(r"\bmodule\s+(\w+)", without_comments(text))
 
 
 def _is_in_library(module: str) -> bool:
@@ -95,7 +105,7 @@ def _is_in_library(module: str) -> bool:
 
 
 def _library_modules_in(text: str) -> list[str]:
-    return [*filter(_is_in_library, re.findall(r"\bsb_\w+", _COMMENT.sub(" ", text)))]
+    return [*filter(_is_in_library, re.findall(r"\bsb_\w+", without_comments(text)))]
 
 
 def _plugin_text(module: str, path: Path) -> str:

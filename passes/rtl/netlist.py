@@ -109,6 +109,23 @@ def _slots(source: End | None, sink: End | None) -> tuple[DepthSlot, ...]:
     return tuple(slots)
 
 
+def fifo_depth(site: FifoSite, burst: int, safe: int | None) -> int:
+    """The depth of an added FIFO, given its reader's `input_burst` and what a join needs."""
+    slots, least = _slots(site.source, site.sink), 0
+    if site.sink is not None:
+        least = safe or (burst if slots[0].stated is None else 0)
+    return max(SHALLOW, least, *(slot.stated or 0 for slot in slots))
+
+
+def widens(module: Module) -> bool:
+    sizes = module.parameters
+    return module.name == "sb_converter" and sizes["OUT_WIDTH"] == sizes["COMMON_WIDTH"]
+
+
+def as_spare(fifo: Module) -> Module:
+    return fifo._replace(parameters=fifo.parameters | {"SPARE": True})
+
+
 def _mark_spare_fifos(netlist: Netlist) -> None:
     """Marks the FIFOs that become wires at the least depth: those at an input of the design, and
     those before a converter that widens, which takes a beat in every cycle by itself."""
@@ -118,14 +135,10 @@ def _mark_spare_fifos(netlist: Netlist) -> None:
     readers = {wire: block for block in blocks for wire in block.inputs}
     for number, block in enumerate(blocks):
         reader = readers.get(block.outputs[0]) if block.is_fifo else None
-        if reader is not None and len(reader.outputs) == 1:
-            sizes = reader.module.parameters
-            widens = (
-                reader.module.name == "sb_converter" and sizes["OUT_WIDTH"] == sizes["COMMON_WIDTH"]
-            )
-            if widens or block.inputs[0] in netlist.inputs:
-                module = block.module._replace(parameters=block.module.parameters | {"SPARE": True})
-                blocks[number] = replace(block, module=module)
+        if reader is None or len(reader.outputs) != 1:
+            continue
+        if widens(reader.module) or block.inputs[0] in netlist.inputs:
+            blocks[number] = replace(block, module=as_spare(block.module))
 
 
 class _Builder:
@@ -203,11 +216,8 @@ class _Builder:
         return wire
 
     def _depth_at(self, site: FifoSite) -> int:
-        slots, least = _slots(site.source, site.sink), 0
-        if site.sink is not None:
-            usual = site.sink.stage.layer.input_burst if slots[0].stated is None else 0
-            least = self._safe_depths.get(site.sink, usual)
-        return max(SHALLOW, least, *(slot.stated or 0 for slot in slots))
+        burst = site.sink.stage.layer.input_burst if site.sink else 0
+        return fifo_depth(site, burst, site.sink and self._safe_depths.get(site.sink))
 
     def _note_neighbour(self, source: End, sink: End) -> None:
         """Records that a layer beside one of the model's FIFOs states that FIFO's depth too."""

@@ -59,14 +59,21 @@ def preflight(analysis: Analysis) -> list[Diagnostic]:
         return cycles
     design = Design(analysis, as_written=True)
     found = []
-    for key, result in analysis.main.nodes.items():
-        if is_hardware(result):
-            errors = (item for item in analysis.by_node.get(key, ()) if item.is_error)
-            own = [item for item in errors if item.code not in _FINN_ONLY]
-            found += own or [replace(item, node=key) for item in check_node(result)]
+    for result in filter(is_hardware, analysis.main.nodes.values()):
+        found += layer_faults(analysis, result)
     if not found:
         found = list(_check_streams(design))
     return [replace(item, graph=graph.id) for item in found]
+
+
+def is_finn_only(fault: Diagnostic) -> bool:
+    return fault.code in _FINN_ONLY
+
+
+def layer_faults(analysis: Analysis, result: NodeAnalysis) -> list[Diagnostic]:
+    key = result.node.id
+    own = [f for f in analysis.by_node.get(key, ()) if f.is_error and not is_finn_only(f)]
+    return own or [replace(item, node=key) for item in check_node(result)]
 
 
 def require_buildable(analysis: Analysis) -> None:

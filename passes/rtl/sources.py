@@ -18,6 +18,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.splits import splitting_nodes
+from stitchboard.passes.builtin.contract import Module
 from stitchboard.passes.builtin.packing import PLAIN, Memory
 from stitchboard.passes.hardware.streams import padded
 from stitchboard.passes.rtl.modules import declared_modules, source_files
@@ -128,7 +129,9 @@ def _wires(
         yield f"  wire unused_s{number} = |{{s{number}_data, s{number}_valid}};"
 
 
-def _instance(block: Block, stem: str) -> str:
+def overrides(module: Module, stem: str) -> str:
+    """The parameters of an instance whose files' names begin with `stem`, as Verilog."""
+
     def literal(value: int | str | tuple[int, ...]) -> str:
         if isinstance(value, tuple):
             return "{" + ", ".join(f"32'd{int(item)}" for item in reversed(value)) + "}"
@@ -136,21 +139,25 @@ def _instance(block: Block, stem: str) -> str:
             return f'"{stem}{value}"'
         return f"1'b{int(value)}" if isinstance(value, bool | np.bool_) else str(value)
 
+    parameters = module.parameters.items()
+    numbers = ", ".join(f".{key}({literal(v)})" for key, v in parameters if not isinstance(v, str))
+    settings = [fill(numbers, 94, subsequent_indent=" " * 6)] if numbers else []
+    settings += [f".{key}({literal(v)})" for key, v in parameters if isinstance(v, str)]
+    inside = ",\n      ".join(settings)
+    return f" #(\n      {inside}\n  )" if settings else ""
+
+
+def _instance(block: Block, stem: str) -> str:
     def joined(numbers: Sequence[int], signal: str) -> str:
         names = [f"s{number}_{signal}" for number in reversed(numbers)]
         return names[0] if len(names) == 1 else f"{{{', '.join(names)}}}"
 
-    parameters = block.module.parameters.items()
-    numbers = ", ".join(f".{key}({literal(v)})" for key, v in parameters if not isinstance(v, str))
-    settings = [fill(numbers, 94, subsequent_indent=" " * 6)] if numbers else []
-    settings += [f".{key}({literal(v)})" for key, v in parameters if isinstance(v, str)]
     pins = [".clk(ap_clk), .rst_n(ap_rst_n)"] + [
         ", ".join(f".{side}_{signal}({joined(wires, signal)})" for signal in _SIGNALS)
         for side, wires in (("in", block.inputs), ("out", block.outputs))
     ]
-    inside, connected = (",\n      ".join(lines) for lines in (settings, pins))
-    overrides = f" #(\n      {inside}\n  )" if settings else ""
-    return f"  {block.module.name}{overrides} {block.name} (\n      {connected}\n  );"
+    module, connected = block.module, ",\n      ".join(pins)
+    return f"  {module.name}{overrides(module, stem)} {block.name} (\n      {connected}\n  );"
 
 
 @dataclass(frozen=True)

@@ -181,18 +181,23 @@ def fifo_table(result: Simulation) -> ResultTable:
 
 
 def cell_table(synthesis: Synthesis) -> ResultTable:
-    def cells(name: str, counts: Sequence[int]) -> tuple[str, ...]:
-        return (name, *(f"{count:,}" for count in counts))
+    def cells(counts: Mapping[str, int], estimate: Mapping[str, int] | None = None) -> list[str]:
+        return [
+            f"{counts[name]:,}"
+            + (f" ({estimate[name]:,})" if estimate and (counts[name] or estimate[name]) else "")
+            for name in RESOURCES
+        ]
 
     most = max(block.counts["LUT"] for block in synthesis.blocks) or 1
-    total, exceeded = synthesis.total, synthesis.exceeded
-    marked = (f"{'! ' * (name in exceeded)}{total[name]:,}" for name in RESOURCES)
+    totals, exceeded = cells(synthesis.total, synthesis.estimate), synthesis.exceeded
+    marked = (
+        "! " * (name in exceeded) + text for name, text in zip(RESOURCES, totals, strict=True)
+    )
     lines = [ResultRow(None, ("Total", *marked), is_faulty=bool(exceeded))]
     if available := synthesis.part.resources:
-        shown = cells(synthesis.part.title, [available[n] for n in RESOURCES])
-        lines.append(ResultRow(None, shown))
-    for node, label, is_added, counts in synthesis.blocks:
-        shown = cells(f"{label} (added)" if is_added else label, [counts[n] for n in RESOURCES])
+        lines.append(ResultRow(None, (synthesis.part.title, *cells(available))))
+    for node, label, is_added, counts, estimate, _ in synthesis.blocks:
+        shown = (f"{label} (added)" if is_added else label, *cells(counts, estimate))
         lines.append(ResultRow(node, shown, (counts["LUT"] / most,)))
     return ResultTable(("Built-in layer", *RESOURCES), lines)
 

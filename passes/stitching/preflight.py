@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from stitchboard.model.design_target import BUILTIN_LAYERS
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.ir.edits import Assignment, RunPass, SetAttributes
 from stitchboard.model.ir.records import Node
@@ -12,11 +13,15 @@ from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.hardware.streams import Design, End, Stage, padded
+from stitchboard.passes.rtl.design_costs import netlist_costs
+from stitchboard.passes.rtl.netlist import Netlist
 from stitchboard.passes.stitching.blocks import IpForm, form_of
 from stitchboard.passes.stitching.request import StitchRequest, name_fault
 
 _PORT_NAMES = ("ap_clk", "ap_rst_n", "s_axi", "m_axi", "maxcount", "oob_irq")
 _SHORTEST_RTL_PERIOD = 0.741  # ns; FINN's limit for a chain of one DSP
+_REFOLDED_SHARE = 0.8
+_DOUBT = {"LUT": 1.15, "FF": 1.15}  # the estimate of logic may be too high by this factor
 _USE_FINN = "Use FINN's stitcher."
 _UNCOVERED_FLAGS = ("mlo_max_iter", "dynamic_input")
 _UNCOVERED_CHOICES = {"mem_mode": ("dynamic", "external_mem"), "impl_style": ("virtual",)}
@@ -59,6 +64,27 @@ def _inherit(node: Node, others: Iterable[int], design: Design, found: dict[int,
         found[node.id] = design.stages[node.id].label
     elif (other := next(filter(found.__contains__, others), None)) is not None:
         found[node.id] = found[other]
+
+
+def check_fit(netlist: Netlist, request: StitchRequest) -> Iterator[Diagnostic]:
+    """Holds the estimate of the built-in layers against the part."""
+    total, part = netlist_costs(netlist).total, request.part
+    available = part.resources or {}
+    over = [kind for kind, count in total.items() if count > available.get(kind, count)]
+    if not over:
+        return
+    needs = listing(f"{total[kind]:,} {kind} of its {available[kind]:,}" for kind in over)
+    options = {"part": part.title, "layers": BUILTIN_LAYERS, "share": _REFOLDED_SHARE}
+    refold = RunPass("auto-fold", {**options, "clock_ns": request.clock_ns})
+    fix = Fix(f"Refold for {_REFOLDED_SHARE:.0%} of {part.title}", refold)
+    way_out = (
+        f"Refold them, as auto-fold:layers=builtin,part={part.title},share={_REFOLDED_SHARE} "
+        "does, or choose a larger part."
+    )
+    is_certain = any(total[kind] > available[kind] * _DOUBT.get(kind, 1) for kind in over)
+    report, verdict = (error, "do not fit") if is_certain else (warning, "may not fit")
+    message = f"The built-in layers {verdict} {part.title}: they need an estimated {needs}."
+    yield report("stitch.too-large", f"{message} {way_out}", fix=fix)
 
 
 def check_names(design: Design) -> Iterator[Diagnostic]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ops.finn.layer import Style
@@ -20,14 +21,13 @@ from stitchboard.passes.stitching.blocks import LayerIp
 from stitchboard.passes.stitching.memory_files import Copies, with_absolute_memories, with_copies
 from stitchboard.passes.stitching.plan import BlockDesign, plan_builtin, plan_design
 from stitchboard.passes.stitching.preflight import (
+    check_fit,
     check_layers,
     check_names,
     check_software,
     check_wiring,
 )
 from stitchboard.passes.stitching.request import (
-    BUILTIN_LAYERS,
-    FINN_LAYERS,
     RESULT,
     SCRIPT,
     SOURCE_LIST,
@@ -126,7 +126,9 @@ def check_hardware(
     prepared = Preparation(request, hardware, (), summary).including(found)
     if prepared.errors:
         return prepared
-    return replace(prepared, builtin=outline_design(hardware, top, progress))
+    outline = outline_design(hardware, top, progress)
+    prepared = prepared.including(check_fit(outline.netlist, request))
+    return prepared if prepared.errors else replace(prepared, builtin=outline)
 
 
 def _with_finn_layers(design: Design, request: StitchRequest, progress: Progress) -> Preparation:

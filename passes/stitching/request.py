@@ -9,7 +9,6 @@ from math import isfinite
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from stitchboard.model.design_target import LAYERS
 from stitchboard.model.ir.diagnostics import Diagnostic, error, warning
 from stitchboard.model.parts import Part
 from stitchboard.model.storage.atomic import save_error
@@ -22,7 +21,6 @@ from stitchboard.passes.rtl.names import KEYWORDS
 PROJECT = "finn_vivado_stitch_proj"
 SCRIPT = "make_project.tcl"
 DEFAULT_IP_NAME = "finn_design"
-FINN_LAYERS, BUILTIN_LAYERS = LAYERS
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*", re.ASCII)
 _LONGEST_NAME = 88  # so that the names which Vivado makes of it fit in a file name
@@ -58,7 +56,7 @@ class StitchRequest:
     clock_ns: float
     ip_name: str = DEFAULT_IP_NAME
     vitis: bool = False
-    layers: str = ""  # FINN_LAYERS or BUILTIN_LAYERS; empty chooses by what the model has
+    layers: str = ""  # "finn" or "builtin"; empty chooses by what the model has
     dialect: str = "v0.10"
     finn_root: Path | None = None
     remaps: tuple[Remap, ...] = ()

@@ -1,5 +1,6 @@
 // Combines a stream, A, with constants, B, that repeat every GROUPS beats.
 // sb_elementwise lists the operations.
+// Cost: that module, and the constants, in block RAM if BLOCK.
 module sb_channelwise #(
     parameter int PE = 2,
     parameter int GROUPS = 2,
@@ -12,6 +13,7 @@ module sb_channelwise #(
     parameter bit B_BIPOLAR = 0,
     parameter int OUT_BITS = 5,
     parameter bit OUT_BIPOLAR = 0,
+    parameter bit BLOCK = 0,
     parameter CONSTANT_FILE = ""
 ) (
     input  logic clk,
@@ -26,7 +28,7 @@ module sb_channelwise #(
   logic [PE*B_BITS-1:0] constants;
   logic step;
 
-  sb_sequence #(.WIDTH(PE * B_BITS), .DEPTH(GROUPS), .FILE(CONSTANT_FILE)) rom (
+  sb_sequence #(.WIDTH(PE * B_BITS), .DEPTH(GROUPS), .BLOCK(BLOCK), .FILE(CONSTANT_FILE)) rom (
       .clk, .rst_n, .step, .word(constants)
   );
   sb_elementwise #(

@@ -1,8 +1,10 @@
 // Gives the row of a table for each index. TABLE_FILE holds a row on each line.
+// Cost: the table, in block RAM if BLOCK.
 module sb_lookup #(
     parameter int INDEX_BITS = 4,
     parameter int ROWS = 10,
     parameter int WIDTH = 8,
+    parameter bit BLOCK = 0,
     parameter TABLE_FILE = ""
 ) (
     input  logic clk,
@@ -20,7 +22,7 @@ module sb_lookup #(
 
   assign in_ready = !out_valid || out_ready;
 
-  sb_rom #(.WIDTH(WIDTH), .DEPTH(ROWS), .FILE(TABLE_FILE)) rom (
+  sb_rom #(.WIDTH(WIDTH), .DEPTH(ROWS), .BLOCK(BLOCK), .FILE(TABLE_FILE)) rom (
       .clk, .read(in_valid && in_ready), .address(ADDRESS_BITS'(in_data)), .word(out_data)
   );
 

@@ -184,3 +184,26 @@ def test_an_unknown_attribute_marks_the_figures_as_uncertain(user):
     assert bench.panel.speed.text().endswith(", uncertain")
     assert "MMV" in bench.index("first", "LUT").data(Qt.ItemDataRole.ToolTipRole)
     assert "MMV on first" in bench.panel.speed.toolTip()
+
+
+def test_the_switch_chooses_whose_layers_everything_is_for(user):
+    bench = Bench(user, Net(4, 16).dense(16).dense(8).finish())
+    panel, before = bench.panel, bench.column("LUT")
+    assert panel.charts.caption.text().startswith("FINN's layers")
+    panel.layers.setFocus()
+    QTest.keyClick(panel.layers, Qt.Key.Key_Down)
+    for _ in range(3):
+        user.settle()
+    estimate = panel.session.estimate
+    assert estimate.LAYERS == "builtin" and bench.column("LUT") != before
+    assert f"LUT {estimate.total['LUT']:,} of" in panel.meters[0].reading.text
+    assert panel.charts.caption.text().startswith("Built-in layers")
+    panel.show_trade_off()
+    for _ in range(3):
+        user.settle()
+    assert panel.trade_off.caption.text().startswith("Built-in layers")
+    point = panel.trade_off.points[2]
+    bench.click_plot(panel.trade_off.plot, *panel.trade_off.place(point.cycles, point.use))
+    for _ in range(3):
+        user.settle()
+    assert tuple(panel.session.estimate.total.values()) == point.use

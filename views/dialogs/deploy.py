@@ -5,11 +5,12 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox, QFormLayout
 
+from stitchboard.model.design_target import FINN_LAYERS
 from stitchboard.model.support.wording import listing, plural, printable
 from stitchboard.passes.deployment.preparation import Deployment
 from stitchboard.passes.deployment.request import DESIGN, DeployRequest
 from stitchboard.passes.stitching.preparation import Preparation
-from stitchboard.passes.stitching.request import FINN_LAYERS, StitchRequest
+from stitchboard.passes.stitching.request import StitchRequest
 from stitchboard.views.dialogs.vivado_run import VivadoDialog
 from stitchboard.views.widgets.controls import configured
 

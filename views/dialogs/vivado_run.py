@@ -13,17 +13,13 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.support.errors import UsageError
 from stitchboard.model.support.wording import plural, printable
 from stitchboard.passes.stitching.dialects import DIALECTS
 from stitchboard.passes.stitching.preparation import Preparation
-from stitchboard.passes.stitching.request import (
-    BUILTIN_LAYERS,
-    FINN_LAYERS,
-    StitchRequest,
-    parse_remaps,
-)
+from stitchboard.passes.stitching.request import StitchRequest, parse_remaps
 from stitchboard.views.dialogs.form import MARGINS, Dialog, PathField
 from stitchboard.views.widgets.controls import (
     Field,

@@ -6,6 +6,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QValidator
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox
 
+from stitchboard.model.design_target import FINN_LAYERS, LAYERS
 from stitchboard.model.parts import (
     DEFAULT_BOARD,
     DEFAULT_CLOCK_NS,
@@ -15,20 +16,22 @@ from stitchboard.model.parts import (
     shipped_parts,
 )
 from stitchboard.model.support.errors import Error
-from stitchboard.views.widgets.controls import configured, is_enter, tooltip
+from stitchboard.views.widgets.controls import Dropdown, configured, is_enter, tooltip
 
+LAYER_TITLES = dict(zip(LAYERS, ("FINN's layers", "Built-in layers"), strict=True))
 _CLOCK_RANGE = (0.5, 1000.0)
 
 
 class Target(QObject):
-    """The chosen part and clock. A window has one, so that estimates and stitching agree."""
+    """The chosen part, clock and layers. A window has one, so that its views agree."""
 
     changed = Signal()
     parts_changed = Signal()  # the user has edited their own parts
     refused = Signal(str)
 
-    def __init__(self, part: str = DEFAULT_BOARD, clock_ns: str = "") -> None:
+    def __init__(self, part: str = DEFAULT_BOARD, clock_ns: str = "", layers: str = "") -> None:
         super().__init__()
+        self.layers = layers if layers in LAYERS else FINN_LAYERS
         try:
             self.part = find_part(part)
         except Error:
@@ -58,6 +61,11 @@ class Target(QObject):
     def choose_clock(self, clock_ns: float) -> None:
         if clock_ns != self.clock_ns:
             self.clock_ns = clock_ns
+            self.changed.emit()
+
+    def choose_layers(self, layers: str) -> None:
+        if layers != self.layers:
+            self.layers = layers
             self.changed.emit()
 
 
@@ -113,6 +121,24 @@ class PartBox(QComboBox):
         self.setCurrentIndex(self.findText(part.title))
         self.setEditText(part.title)
         self.setToolTip(tooltip(part.name, resources_text(part)))
+
+
+class LayersBox(Dropdown):
+    """The switch between the estimates of FINN's layers and those of the built-in ones."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        tip = "Whose layers the estimates and automatic folding are for"
+        configured(self, accessibleName="Layers", toolTip=tip)
+        self.addItems(["FINN", "Built-in"])
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance("Built-in") + 44)
+        self._target = target
+        self._follow()
+        self.activated.connect(lambda place: target.choose_layers(LAYERS[place]))
+        target.changed.connect(self._follow)
+
+    def _follow(self) -> None:
+        self.setCurrentIndex(LAYERS.index(self._target.layers))
 
 
 class ClockBox(QDoubleSpinBox):

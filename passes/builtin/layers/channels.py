@@ -16,6 +16,7 @@ from stitchboard.passes.builtin.contract import (
     implements,
     type_parameters,
 )
+from stitchboard.passes.builtin.memories import STYLES, is_block
 from stitchboard.passes.builtin.packing import memory
 
 
@@ -82,10 +83,15 @@ class LookupRtl(LayerRtl[Lookup]):
             "INDEX_BITS": layer.index_type.bits,
             "ROWS": layer.rows,
             "WIDTH": layer.streams_out[0].width,
+            "BLOCK": is_block(layer.ram_style, layer.streams_out[0].width, layer.rows),
             "TABLE_FILE": "_table.mem",
         }
         table = memory(constants[1], layer.table_type, layer.columns)
         return Module("sb_lookup", parameters, {"_table.mem": table})
+
+    @property
+    def alternatives(self) -> dict[str, Sequence[object]]:
+        return {"ram_style": STYLES}
 
     def unsupported(self) -> str | None:
         if self.layer.memory_width is not None:

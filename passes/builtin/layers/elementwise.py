@@ -1,5 +1,6 @@
 """The RTL of the layers that combine a stream with another, or with constants."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -18,6 +19,7 @@ from stitchboard.passes.builtin.contract import (
     implements,
     type_parameters,
 )
+from stitchboard.passes.builtin.memories import STYLES, is_block
 from stitchboard.passes.builtin.packing import memory
 from stitchboard.passes.builtin.repetition import Repetition
 
@@ -45,6 +47,10 @@ class ChannelwiseRtl(LayerRtl[ChannelwiseOp]):
         layer, operation = self.layer, _CHANNEL_OPERATIONS[self.layer.function]
         return _with_constants(layer, operation, constants[1].reshape(-1), layer.parameter_type)
 
+    @property
+    def alternatives(self) -> dict[str, Sequence[object]]:
+        return {"ram_style": STYLES}
+
 
 @implements(Elementwise)
 class ElementwiseRtl(LayerRtl[Elementwise]):
@@ -62,6 +68,10 @@ class ElementwiseRtl(LayerRtl[Elementwise]):
             return _with_stream(layer, layer.operation)
         ((port, values),) = constants.items()
         return _with_constants(layer, layer.operation, values, layer.operands[port].datatype)
+
+    @property
+    def alternatives(self) -> dict[str, Sequence[object]]:
+        return {"ram_style": STYLES} if self.layer.constant_ports else {}
 
     def unsupported(self) -> str | None:
         layer = self.layer
@@ -108,13 +118,17 @@ def _with_stream(layer: Layer, operation: str) -> Module:
     return Module("sb_elementwise", _operands(layer, operation, layer.streams_in[1].datatype))
 
 
-def _with_constants(layer: Layer, operation: str, values: Array, datatype: DataType) -> Module:
+def _with_constants(
+    layer: ChannelwiseOp | Elementwise, operation: str, values: Array, datatype: DataType
+) -> Module:
     """A module whose memory holds one period of the constants, broadcast over the result."""
     result = layer.streams_out[0]
     varying = next((n for n, size in enumerate(values.shape) if size > 1), values.ndim - 1)
     values = values.reshape(values.shape[varying:] or (1,))
     period = np.broadcast_to(values, result.shape[-values.ndim :])
     parameters = _operands(layer, operation, datatype)
-    parameters |= {"GROUPS": period.size // result.per_beat, "CONSTANT_FILE": "_constants.mem"}
+    groups = period.size // result.per_beat
+    parameters["BLOCK"] = is_block(layer.ram_style, result.per_beat * datatype.bits, groups)
+    parameters |= {"GROUPS": groups, "CONSTANT_FILE": "_constants.mem"}
     files = {"_constants.mem": memory(period, datatype, result.per_beat)}
     return Module("sb_channelwise", parameters, files)

@@ -21,7 +21,7 @@ from stitchboard.passes.builtin.contract import (
     rank_parameters,
     type_parameters,
 )
-from stitchboard.passes.builtin.memories import is_block
+from stitchboard.passes.builtin.memories import STYLES, is_block
 from stitchboard.passes.builtin.repetition import Repetition
 
 Pair = Sequence[int]  # for rows and for columns
@@ -41,6 +41,10 @@ class SlidingWindowRtl(LayerRtl[SlidingWindow]):
         if is_parallel:
             return Module("sb_parallel_window", parameters)
         return Module("sb_window", parameters | {"DEPTHWISE": layer.depthwise})
+
+    @property
+    def alternatives(self) -> dict[str, Sequence[object]]:
+        return {"ram_style": STYLES}
 
     def beats_given(self, taken: Beats) -> Beats:
         window = self.layer.window

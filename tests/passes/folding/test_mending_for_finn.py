@@ -8,12 +8,13 @@ import onnx
 import pytest
 
 import stitchboard
+from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS
 from stitchboard.model.parts import find_part
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.rtl.preflight import preflight
 from stitchboard.passes.stitching.preparation import prepare
-from stitchboard.passes.stitching.request import BUILTIN_LAYERS, FINN_LAYERS, StitchRequest
+from stitchboard.passes.stitching.request import StitchRequest
 from support.builders import attributes, dense_pair, layer, model
 from support.hardware import settings
 from support.quantised_networks import Net, agree, feeds_for, outputs_of

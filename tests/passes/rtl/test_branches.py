@@ -5,13 +5,14 @@ import onnx
 import pytest
 
 import stitchboard
+from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS
 from stitchboard.model.ir.edits import Assignment, SetAttributes
 from stitchboard.model.parts import find_part
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.rtl.netlist import build_netlist
 from stitchboard.passes.simulation.simulate import simulate
 from stitchboard.passes.stitching.preparation import prepare
-from stitchboard.passes.stitching.request import BUILTIN_LAYERS, FINN_LAYERS, StitchRequest
+from stitchboard.passes.stitching.request import StitchRequest
 from support.builders import REFERENCE, attributes, layer, model, needs_reference, node, workspace
 from support.hardware import faults
 from support.quantised_networks import Net

@@ -13,8 +13,9 @@ from stitchboard.model.support.errors import InputError, ToolError
 from stitchboard.model.support.progress import Cancelled, Progress
 from stitchboard.passes.rtl.preflight import NotBuildable
 from stitchboard.passes.rtl.sources import generate_design
+from stitchboard.passes.simulation.cell_counts import count_cells
 from stitchboard.passes.simulation.simulate import SimulationSettings, simulate
-from stitchboard.passes.simulation.synthesis import count_cells, synthesise
+from stitchboard.passes.simulation.synthesis import synthesise
 from support.builders import (
     LAYERS,
     REFERENCE,
@@ -208,23 +209,30 @@ def test_yosys_puts_deep_memories_in_block_ram():
     )  # fmt: skip
     weights = np.float32(np.random.default_rng(0).integers(-8, 8, (64, 64)))
     proto = model([dense], {"x": [1, 64]}, {"y": None}, {"w": weights}, {"x": "UINT2"})
-    progress, fractions = Progress(), []
-    progress.log.listener = lambda line: (
-        "HIERARCHY" in line.text and fractions.append(progress.fraction)
-    )
+    progress = Progress()
     result = synthesise(workspace(proto).analyse(), find_part("xc7z020clg400-1"), progress)
-    assert fractions[0] < 0.1 and progress.fraction > 0.8
+    assert progress.fraction == 1
     assert [block.counts["BRAM_18K"] for block in result.blocks] == [0, 1, 1]  # 16 kbit each
     assert all(0 < block.counts["LUT"] < 200 for block in result.blocks)
     assert "7 series" in result.caption
 
 
-def test_cells_are_counted_in_both_of_yosyss_formats():
-    old = "=== a ===\n   Number of cells: 9\n     LUT2   3\n     RAM32M  1\n     RAMB36E1  1\n"
-    new = "=== b ===\n   9 cells\n   3   LUT6\n   2   FDRE\n   1   DSP48E2\n   7   CARRY4\n"
-    found = count_cells(old + new)
-    assert found["a"] == {"LUT": 7, "FF": 0, "BRAM_18K": 2, "URAM": 0, "DSP": 0}
-    assert found["b"] == {"LUT": 3, "FF": 2, "BRAM_18K": 0, "URAM": 0, "DSP": 1}
+def test_a_carry_chain_takes_a_lut_for_each_signal_that_comes_from_none():
+    blif = """
+.model blocks
+.subckt adder
+.cname b0
+.end
+.model adder
+.subckt LUT2 I0=a I1=b O=sum
+.subckt FDRE C=clk D=a Q=held
+.subckt CARRY4 CI=$false DI[0]=a O[0]=y S[0]=sum S[1]=held S[2]=b S[3]=$false
+.subckt RAM32M DIA[0]=a
+.subckt RAMB36E1 DIADI[0]=a
+.subckt DSP48E2 A[0]=a
+.end
+"""
+    assert count_cells(blif) == {"b0": {"LUT": 7, "FF": 1, "BRAM_18K": 2, "URAM": 0, "DSP": 1}}
 
 
 @needs_reference

@@ -8,23 +8,30 @@ import pyqtgraph
 from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtWidgets import QWidget
 
+from stitchboard.model.design_target import BUILTIN_LAYERS
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
+from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.ops.finn.stream_adapters import Fifo
 from stitchboard.model.support.errors import Error
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import printable
+from stitchboard.passes.builtin.registry import rtl_of
 from stitchboard.passes.folding import columns, search
 from stitchboard.passes.folding.auto_fold import AutoFold, excess_text, use_text
 from stitchboard.passes.folding.estimates import Estimate, Row, frame_rate
 from stitchboard.passes.folding.problem import LUT, Solution
+from stitchboard.passes.hardware.streams import Stage
 from stitchboard.views.diagram.overlay import short_number
 from stitchboard.views.panels.hardware.session import FoldingSession
 from stitchboard.views.panels.hardware.sheet import Sheet
 from stitchboard.views.state import Work
 from stitchboard.views.widgets.controls import Elided, column, label
+from stitchboard.views.widgets.target import LAYER_TITLES
 from stitchboard.views.widgets.theme import theme
 
 _AXIS_WIDTH, _BAR_WIDTH = 62, 0.78
+_TICK_WIDTH, _TICK_HEIGHT = 60, 22
 _REACH = 14  # pixels from the pointer
 
 
@@ -93,7 +100,7 @@ class LayerCharts(QWidget):
             remarks = [f"Target: {target:,} cycles.", f"{slow:,} too slow." if slow else "Met."]
         if sheet.baseline:
             remarks.append("Outlines: baseline.")
-        self._idle_text = " ".join(remarks)
+        self._idle_text = " ".join([f"{LAYER_TITLES[sheet.estimate.LAYERS]}.", *remarks])
         self.caption.setText(self._idle_text)
 
     def _draw(self, plot: Any, source: columns.Column, chosen: set[int], target: int) -> None:
@@ -153,18 +160,32 @@ class LayerCharts(QWidget):
 def _question(estimate: Estimate, locked: frozenset[int], options: dict[str, Any]) -> object:
     """The curve's cache key: all that it depends on, which an unlocked layer's folding is not."""
     design = estimate.design
+
+    def unfolded(stage: Stage) -> Layer:
+        settings: dict[str, object] = {f.attribute: 1 for f in stage.layer.foldings}
+        if estimate.LAYERS == BUILTIN_LAYERS:
+            offered = rtl_of(stage.layer).alternatives.items()
+            settings |= {name: values[0] for name, values in offered if values}
+        return stage.trial({"parallel_window": 0, **settings})
+
     layers = [
-        stage.layer
-        if stage.node.id in locked or not stage.layer.foldings
-        else stage.trial({"parallel_window": 0} | {f.attribute: 1 for f in stage.layer.foldings})
+        stage.layer if stage.node.id in locked or not stage.layer.foldings else unfolded(stage)
         for stage in design.layers
     ]
     wires = [[stage.node.id for stage in link.stages] for link in design.links]
-    return design.part, {**options, "clock_ns": 0}, layers, wires
+    # The built-in layers' costs also follow from their weights and from the FIFOs' depths.
+    built: list[object] = []
+    if estimate.LAYERS == BUILTIN_LAYERS:
+        built += [[facts.data for facts in stage.result.inputs] for stage in design.layers]
+        depths = ("depth", IN_DEPTHS, OUT_DEPTHS)
+        built += [[stage.value(name) for name in depths] for stage in design.stages.values()]
+    return design.part, {**options, "clock_ns": 0}, layers, wires, built
 
 
-def _use_without_fifos(estimate: Estimate) -> list[int]:
-    fifos = [row for row in estimate.rows if isinstance(row.layer, Fifo)]
+def _searched_use(estimate: Estimate) -> list[int]:
+    """What the curve counts of a design. For FINN's layers, that leaves the FIFOs out."""
+    is_whole = estimate.LAYERS == BUILTIN_LAYERS
+    fifos = [row for row in estimate.rows if isinstance(row.layer, Fifo) and not is_whole]
     return [estimate.built_total[k] - sum(row.amount(k) or 0 for row in fifos) for k in KINDS]
 
 
@@ -224,6 +245,7 @@ class TradeOff(QWidget):
         self.points = [point for point in points if point.cycles]
         self._idle_text = text or "Click a point to fold for it. The diamond is this model."
         if not text and self._session and (estimate := self._session.estimate):
+            self._idle_text = f"{LAYER_TITLES[estimate.LAYERS]}. {self._idle_text}"
             self._idle_text += " Across: cycles." if estimate.split_by else ""
         if not all(map(self._fits, self.points)):
             self._idle_text += " Hollow points do not fit the device."
@@ -236,7 +258,7 @@ class TradeOff(QWidget):
         """A design's position in the plot, whose coordinates are logarithms."""
         assert self._session is not None
         target, cost = self._session.target, float(use[0])
-        if self._session.goal.objective != LUT and (resources := target.part.resources):
+        if self._session.objective != LUT and (resources := target.part.resources):
             pairs = zip(KINDS, use, strict=True)
             cost = 100 * sum(n / resources[kind] for kind, n in pairs if resources[kind])
         return np.log10(frame_rate(cycles, target.clock_ns)), np.log10(max(cost, 0.01))
@@ -244,7 +266,13 @@ class TradeOff(QWidget):
     def _draw(self) -> None:
         session, colours = self._session, theme()
         assert session is not None
-        cost = "LUT" if session.goal.objective == LUT else "Sum of shares, %"
+        cost = (
+            "LUT"
+            if session.objective == LUT
+            else "Sum of shares, %"
+            if self.plot.height() > 130
+            else "%"
+        )
         restyle(self.plot, left=cost, bottom="")
         self.caption.setText(self._idle_text)
         self.plot.getPlotItem().setVisible(bool(self.points))
@@ -258,7 +286,7 @@ class TradeOff(QWidget):
         )
         for estimate, colour in ((session.baseline, "muted"), (session.estimate, "slowest")):
             if estimate and estimate.max_cycles:
-                places.append(self.place(estimate.max_cycles, _use_without_fifos(estimate)))
+                places.append(self.place(estimate.max_cycles, _searched_use(estimate)))
                 look = {"size": 14, "brush": colours[colour], "pen": colours["panel"]}
                 self.plot.addItem(pyqtgraph.ScatterPlotItem(pos=places[-1:], symbol="d", **look))
         if session.target_cycles:
@@ -277,8 +305,9 @@ class TradeOff(QWidget):
             one_cycle = self.place(1, self.points[0].use)[0]
             in_cycles = _ticks(one_cycle - spans[0][1], one_cycle - spans[0][0])
             ticks = [(one_cycle - place, text) for place, text in in_cycles]
-        self.plot.getAxis("bottom").setTicks([ticks])
-        self.plot.getAxis("left").setTicks([_ticks(*spans[1])])
+        across, down = self.plot.width() - _AXIS_WIDTH, self.plot.height() - _TICK_HEIGHT
+        self.plot.getAxis("bottom").setTicks([_thinned(ticks, across // _TICK_WIDTH)])
+        self.plot.getAxis("left").setTicks([_thinned(_ticks(*spans[1]), down // _TICK_HEIGHT)])
 
     def _near(self, position: QPointF) -> Solution | None:
         def distance(point: Solution) -> float:
@@ -295,7 +324,8 @@ class TradeOff(QWidget):
         self._ring.setData(pos=[self.place(point.cycles, point.use)] if point else np.zeros((0, 2)))
         if point and self._session and (estimate := self._session.estimate):
             pace = estimate.pace_text(point.cycles, self._session.target.clock_ns)
-            text = f"{pace}\n{use_text(point)}, without FIFOs"
+            counted = "built-in" if estimate.LAYERS == BUILTIN_LAYERS else "without FIFOs"
+            text = f"{pace}\n{use_text(point)}, {counted}"
         self.caption.setText(text)
 
     def _apply(self, event: Any) -> None:
@@ -315,4 +345,8 @@ def _ticks(low: float, high: float, unit: str = "") -> list[tuple[float, str]]:
         ]
         if len(ticks) >= 3:
             break
-    return ticks[:: 1 + len(ticks) // 7]
+    return ticks
+
+
+def _thinned(ticks: list[tuple[float, str]], room: int) -> list[tuple[float, str]]:
+    return ticks[:: max(-(-len(ticks) // min(max(room, 2), 6)), 1)]

@@ -33,7 +33,7 @@ from stitchboard.views.widgets.controls import (
     row,
     show_line,
 )
-from stitchboard.views.widgets.target import ClockBox, PartBox
+from stitchboard.views.widgets.target import ClockBox, LayersBox, PartBox
 
 _OBJECTIVES = ("LUTs", "The sum of the device's shares of LUT, BRAM, URAM and DSP")
 _PAUSE_MS = 200
@@ -84,17 +84,20 @@ class FoldDialog(FormDialog):
         first = 0 if goal.fps else 1 if goal.cycles else 2
         self.aims.button(first).setChecked(True)
         self.objective = dropdown("Minimise", _OBJECTIVES)
-        self.objective.setCurrentIndex(OBJECTIVES.index(goal.objective))
         self.cap = QSpinBox(maximum=8191, suffix=" bits")
         self.cap.setSpecialValueText("No limit")
-        configured(self.cap, accessibleName="Weight bits", value=goal.max_weight_bits)
+        configured(self.cap, accessibleName="Weight bits")
+        self._layers = ""
+        self._follow_layers()
         locked = listing((stage.label for stage in session.locked_stages), 3)
         self.outcome = label(wrap=True)
         self.outcome.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.outcome.setMinimumHeight(5 * self.fontMetrics().lineSpacing())
         self.go.setObjectName("primary")
         self.way_out = button("Aim for the best instead", self._aim_for_best)
-        self.form.addRow("Target", row(PartBox(session.target), ClockBox(session.target), None))
+        self.form.addRow(
+            "Target", row(*(box(session.target) for box in (PartBox, ClockBox, LayersBox)), None)
+        )
         self.form.addRow("Folding", column(*lines))
         self.form.addRow("Minimise", self.objective)
         self.form.addRow("Weights", row(self.cap, label("for each PE of an MVAU", "muted"), None))
@@ -118,6 +121,13 @@ class FoldDialog(FormDialog):
         amount = list(self.amounts.values())[first]
         amount.setFocus()
         amount.selectAll()
+
+    def _follow_layers(self) -> None:
+        """Shows the defaults of other layers, when those are chosen."""
+        if self._layers != self._session.target.layers:
+            self._layers = self._session.target.layers
+            self.objective.setCurrentIndex(OBJECTIVES.index(self._session.objective))
+            self.cap.setValue(self._session.weight_cap)
 
     def _typed(self, choice: QRadioButton) -> None:
         choice.setChecked(True)
@@ -144,7 +154,8 @@ class FoldDialog(FormDialog):
 
     def _choices(self) -> dict[str, Any]:
         target = self._session.target
-        return {**self._aims(), "part": target.part, "clock_ns": target.clock_ns}
+        built = {"part": target.part, "clock_ns": target.clock_ns, "layers": target.layers}
+        return self._aims() | built
 
     def accept(self) -> None:
         """Accepts once the outcome is shown. The dialog stays open if there is none."""
@@ -163,6 +174,7 @@ class FoldDialog(FormDialog):
         self.go.setEnabled(False)
 
     def _changed(self) -> None:
+        self._follow_layers()
         self._session.state.work_withdrawn.emit(self)
         self._previewed = None
         if self._accepted != self._choices():
@@ -230,7 +242,8 @@ class FoldDialog(FormDialog):
                 fps=aims.get("target_fps"),
                 cycles=aims.get("target_cycles"),
                 share=self.amounts["share"].value() / 100,
-                objective=aims["objective"],
-                max_weight_bits=aims["max_weight_bits"],
             )
+            # What was left as it is goes on following the choice of layers.
+            shown = {"objective": session.objective, "max_weight_bits": session.weight_cap}
+            session.aim(**{name: aims[name] for name in shown if aims[name] != shown[name]})
             session.fold(**aims)

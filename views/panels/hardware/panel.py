@@ -51,7 +51,7 @@ from stitchboard.views.widgets.controls import (
 )
 from stitchboard.views.widgets.panel import Panel, hint
 from stitchboard.views.widgets.plotting import plot_loader
-from stitchboard.views.widgets.target import ClockBox, PartBox, Target
+from stitchboard.views.widgets.target import ClockBox, LayersBox, PartBox, Target
 from stitchboard.views.widgets.theme import theme
 
 if TYPE_CHECKING:
@@ -141,6 +141,8 @@ class HardwarePanel(Panel):
         self._figures.setDirection(across if is_low else down)
         self._meter_box.setDirection(down if is_low else across)
         self._meter_box.setSpacing(2 if is_low else 16)
+        if self._sheet is not None:
+            self._show_figures(self._sheet)
         self._charting.start()
 
     @property
@@ -157,7 +159,9 @@ class HardwarePanel(Panel):
         more.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         clock = ClockBox(self._target)
         clock.setFixedWidth(66)
-        parts = (PartBox(self._target), clock, self.speed, self.facts, self.pin, fold, more)
+        self.layers = LayersBox(self._target)
+        target = (PartBox(self._target), clock, self.layers)
+        parts = (*target, self.speed, self.facts, self.pin, fold, more)
         return container(row(*parts, margins=(8, 4, 4, 0), stretch=self.facts))
 
     def _chart_side(self) -> QWidget:
@@ -262,7 +266,7 @@ class HardwarePanel(Panel):
         self._hint.hide()
         self._body.show()
         self.pin.setText("Unpin baseline" if session.baseline else "Pin baseline")
-        self.cost.setCurrentIndex(OBJECTIVES.index(session.goal.objective))
+        self.cost.setCurrentIndex(OBJECTIVES.index(session.objective))
         if not self.aim.isModified():
             cycles = session.goal.cycles
             rate = frame_rate(cycles, self._target.clock_ns) if cycles else session.goal.fps
@@ -274,12 +278,15 @@ class HardwarePanel(Panel):
         estimate, clock = sheet.estimate, self._target.clock_ns
         speed, facts = _headline(sheet, clock)
         self.speed.setText(speed)
-        self.facts.setText(printable(facts))
+        warnings = [text for text in (estimate.split, *estimate.obstacles) if text]
+        # A low panel has no line to spare, so there the warnings take the place of the facts.
+        warning, is_low = " ".join(warnings), self._is_low
+        show_line(self.facts, *((warning, "warning") if warning and is_low else (facts, "muted")))
+        self.facts.show()
+        show_line(self.obstacles, "" if is_low else warning, "warning")
         lines = [f"{key}: {text}" for key, text in estimate.network_facts(clock).items()]
         for widget in (self.speed, self.facts):
-            widget.setToolTip(tooltip(*lines, *sheet.remarks))
-        warnings = [text for text in (estimate.split, *estimate.obstacles) if text]
-        show_line(self.obstacles, " ".join(warnings), "warning")
+            widget.setToolTip(tooltip(*lines, *sheet.remarks, f"For {estimate.source}."))
         self.obstacles.setToolTip(tooltip(*warnings))
         for meter, reading in zip(self.meters, sheet.readings, strict=True):
             meter.show_reading(reading)

@@ -10,19 +10,24 @@ from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.parts import Part
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.folding.auto_fold import AutoFold, cycles_for
+from stitchboard.passes.folding.auto_fold import (
+    AutoFold,
+    cycles_for,
+    usual_objective,
+    usual_weight_cap,
+)
 from stitchboard.passes.folding.estimates import Estimate, estimate_of
 from stitchboard.passes.hardware.streams import Stage
 from stitchboard.passes.partitioning.hardware import hardware_partition
 from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.widgets.target import Target
 
-_Subject = tuple[Analysis, Part]
+_Subject = tuple[Analysis, Part, str]
 
 
-def _full_estimate(analysis: Analysis, part: Part) -> Estimate | None:
+def _full_estimate(analysis: Analysis, part: Part, layers: str) -> Estimate | None:
     """An estimate with its lazy totals computed, so that no view waits for them."""
-    if (estimate := estimate_of(analysis, part)) is not None:
+    if (estimate := estimate_of(analysis, part, layers)) is not None:
         _ = estimate.built_total, estimate.bottleneck, estimate.critical_path, estimate.obstacles
         _ = estimate.is_timed_fully, estimate.layer_rows, estimate.design.unique_labels
         _ = estimate.split_by, estimate.doubts
@@ -34,8 +39,8 @@ class Goal:
     fps: float | None = None
     cycles: int | None = None  # in place of `fps`
     share: float = 0.7
-    objective: str = AutoFold.objective
-    max_weight_bits: int = AutoFold.max_weight_bits
+    objective: str | None = None  # this and the next are the pass's default until they are chosen
+    max_weight_bits: int | None = None
 
 
 class FoldingSession(QObject):
@@ -59,30 +64,32 @@ class FoldingSession(QObject):
         return state.findChild(cls) or cls(state, target)
 
     def _is_about_now(self, subject: _Subject | None) -> bool:
-        return bool(
-            subject and subject[0] is self.state.analysis and subject[1] is self.target.part
-        )
+        if subject is None or subject[0] is not self.state.analysis:
+            return False
+        return subject[1] is self.target.part and subject[2] == self.target.layers
 
     def update(self) -> bool:
         """Whether `estimate` is current. If not, one is made in the background: see `changed`."""
         analysis, part, baseline = self.state.analysis, self.target.part, self.baseline
+        layers = self.target.layers
         if self._is_about_now(self._estimated):
             return True
         if analysis is None or self._is_about_now(self._asked):
             return False
 
         def work(_: Progress) -> tuple[Estimate | None, Estimate | None]:
-            if baseline is None or baseline.design.part is part:
-                return _full_estimate(analysis, part), baseline
-            return _full_estimate(analysis, part), _full_estimate(baseline.design.analysis, part)
+            made = _full_estimate(analysis, part, layers)
+            if baseline is None or (baseline.design.part is part and layers == baseline.LAYERS):
+                return made, baseline
+            return made, _full_estimate(baseline.design.analysis, part, layers)
 
         def done(made: tuple[Estimate | None, Estimate | None]) -> None:
-            self.estimate, self._estimated, self._asked = made[0], (analysis, part), None
+            self.estimate, self._estimated, self._asked = made[0], (analysis, part, layers), None
             self.baseline = made[1] if self.baseline is baseline else self.baseline
             self.changed.emit()
             self._serve()
 
-        self._asked = analysis, part
+        self._asked = analysis, part, layers
         self.state.work_requested.emit(
             Work(self, "Estimates", work, done, lambda _: done((None, None)))
         )
@@ -110,6 +117,15 @@ class FoldingSession(QObject):
     def target_cycles(self) -> int | None:
         fps = self.goal.fps
         return max(1, cycles_for(fps, self.target.clock_ns)) if fps else self.goal.cycles
+
+    @property
+    def objective(self) -> str:
+        return self.goal.objective or usual_objective(self.target.layers, self.target.part)
+
+    @property
+    def weight_cap(self) -> int:
+        cap = self.goal.max_weight_bits
+        return usual_weight_cap(self.target.layers) if cap is None else cap
 
     @property
     def locked_stages(self) -> list[Stage]:
@@ -156,8 +172,9 @@ class FoldingSession(QObject):
         options = {
             "part": self.target.part.title,
             "clock_ns": self.target.clock_ns,
-            "objective": self.goal.objective,
-            "max_weight_bits": self.goal.max_weight_bits,
+            "layers": self.target.layers,
+            "objective": self.objective,
+            "max_weight_bits": self.weight_cap,
             **aims,
         }
         locks = " ".join(map(design.word_for, self.locked_stages))

@@ -109,12 +109,14 @@ class Sheet:
         resources, used = estimate.design.part.resources, estimate.built_total[kind]
         is_over, use = resources is not None and used > resources[kind], estimate.use_text(kind)
         missing = len(estimate.missing_converters) if kind == "LUT" else 0
+        included = kind == "LUT" and estimate.converters_text
         to_come = f", with {plural(missing, 'converter')} to come" if missing else ""
         remarks = (
             f"{kind}: {use}",
+            f"For {estimate.source}.",
             "It does not fit the device." if is_over else "",
             "" if resources else "The resources of this part are not known.",
-            f"Included: {estimate.converters_text}." if missing else "",
+            f"Included: {estimate.converters_text}." if included else "",
             estimate.caveat(kind),
             f"Baseline: {baseline.built_total[kind]:,}" if baseline else "",
         )

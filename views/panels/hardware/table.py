@@ -348,7 +348,7 @@ class LayerTable(QTableView):
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         for value in (value for value in first if all(value in own for own in others)):
-            effect = manual_settings.effect_text(estimate.design, subjects, value)
+            effect = manual_settings.effect_text(estimate, subjects, value)
             action = menu.addAction(f"{short_value(value)}\t{effect}", partial(self._set, value))
             action.setCheckable(True)
             action.setChecked(now == {value})
