@@ -1,12 +1,15 @@
-"""The example models. They are generated, with seeded random weights, and predict nothing."""
+"""The example models. The digit reader is trained; the others have seeded random weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
+DIGITS = Path(__file__).with_name("digits")
 _QONNX = "qonnx.custom_op.general"
 _LAYERS = "finn.custom_op.fpgadataflow"
 
@@ -190,20 +193,56 @@ def planted_faults() -> ModelProto:
     return net.finish([1, 12])
 
 
+def _attention_weights() -> Any:
+    """For queries, keys, values and the output."""
+    return np.random.default_rng(1).normal(0, 0.25, (4, 16, 16)).astype(np.float32)
+
+
+def faulty_attention() -> ModelProto:
+    net = Builder("attention", [1, 8, 16])
+    tokens, (*projections, last) = net.last, _attention_weights()
+    queries, keys, values = (net.node("MatMul", tokens, weights) for weights in projections)
+    net.node("MatMul", queries, net.node("Transpose", keys, perm=[0, 1, 2]))  # should be 0, 2, 1
+    net.node("Softmax", net.node("Div", net.last, 4), axis=1)  # should be -1
+    net.node("MatMul", net.node("MatMul", net.last, values), last)
+    net.node("Add", net.last, tokens)
+    return net.finish([1, 8, 16])
+
+
+def expected_attention() -> bytes:
+    """A .npz of an input, and of what attention without those faults makes of it."""
+    tokens = np.random.default_rng(2).normal(size=(1, 8, 16)).astype(np.float32)
+    *projections, last = _attention_weights()
+    queries, keys, values = (tokens @ weights for weights in projections)
+    scores = queries @ keys.swapaxes(1, 2) / 4
+    shares = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True)
+    np.savez(
+        file := BytesIO(), global_in=tokens, Div_0_out0=scores, Softmax_0_out0=shares,
+        MatMul_4_out0=shares @ values, global_out=shares @ values @ last + tokens,
+    )  # fmt: skip
+    return file.getvalue()
+
+
+def trained_digits() -> ModelProto:
+    return ModelProto.FromString((DIGITS / "digits.onnx").read_bytes())
+
+
 @dataclass(frozen=True)
 class Example:
     file_name: str
     title: str
     description: str
     build: Callable[[], ModelProto]
+    test_set: Path | None = None
 
 
-EXAMPLES = (
+FEATURED = (
     Example(
-        "quantised_cnn.onnx",
-        "Quantised export",
-        "A 4-bit CNN as Brevitas writes it. Follow the strip above it to a folded design.",
-        quantised_cnn,
+        "digits.onnx",
+        "Trained digit reader",
+        "Score it and compile it for a board. MNIST is by LeCun, Cortes and Burges.",
+        trained_digits,
+        DIGITS / "digits_test.npz",
     ),
     Example(
         "hardware_cnn.onnx",
@@ -218,15 +257,29 @@ EXAMPLES = (
         planted_faults,
     ),
     Example(
-        "quantised_mlp.onnx",
-        "Small MLP",
-        "Three 2-bit layers. Right-click a node to apply one rewrite at a time.",
-        quantised_export,
-    ),
-    Example(
         "quantised_unet.onnx",
         "U-Net",
         "Upsampling and two skips. Lower it, and size the FIFOs on which the skips wait.",
         quantised_unet,
     ),
+    Example(
+        "attention.onnx",
+        "Faulty attention",
+        "Plain ONNX with two mistakes. One breaks a shape, and one only the values.",
+        faulty_attention,
+    ),
 )
+EXAMPLES = (
+    *FEATURED,
+    Example("quantised_cnn.onnx", "Quantised export", "A 4-bit CNN.", quantised_cnn),
+    Example("quantised_mlp.onnx", "Small MLP", "Three 2-bit layers.", quantised_export),
+)
+
+
+def example_files() -> dict[str, bytes]:
+    """Every example by its file name, and the data that goes with them."""
+    return {
+        **{example.file_name: example.build().SerializeToString() for example in EXAMPLES},
+        "attention_expected.npz": expected_attention(),
+        **{path.name: path.read_bytes() for path in sorted(DIGITS.glob("digits*"))},
+    }

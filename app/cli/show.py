@@ -130,7 +130,7 @@ def render(
 
 @app.command()
 def examples(folder: Annotated[Path, typer.Argument(help="Where to put them.")]) -> None:
-    """Write the example models into a folder."""
+    """Write the example models and their data into a folder."""
     from stitchboard.app.operations.examples import write_examples
 
     print(*write_examples(folder), sep="\n")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
+from stitchboard.app.operations.examples import write_examples
 from stitchboard.app.shell.commands import Command, Group, is_drawn, is_open
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.documents import MODEL_FILES
@@ -47,6 +48,7 @@ class FilesFeature(Feature):
                 example(f"file.{item.file_name}", item.title, partial(documents.open_example, item))
                 for item in EXAMPLES
             ),
+            example("file.examples", "Save the examples…", self._save_examples, alias="examples"),
             Command("file.reload", "Reload from disk", documents.reload, when=self._has_file),
         ]
         yield [
@@ -85,6 +87,18 @@ class FilesFeature(Feature):
         names, _ = QFileDialog.getOpenFileNames(self.parent, "Open a model", folder, MODEL_FILES)
         for name in names:
             self.documents.open_path(Path(name))
+
+    def _save_examples(self) -> None:
+        if (folder := self.documents.choose_folder("Save the examples in a folder")) is None:
+            return
+
+        def done(paths: list[Path]) -> None:
+            self.messages.say(f"Wrote {len(paths)} files to {folder}.")
+
+        failed = self.messages.reporter("The examples were not saved")
+        self.tasks.request(
+            Work(None, "Saving the examples", lambda _: write_examples(folder), done, failed=failed)
+        )
 
     def new_model(self) -> None:
         taken = {tab.workspace.name.removesuffix(".onnx") for tab in self.documents.controllers}

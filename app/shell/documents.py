@@ -35,6 +35,7 @@ Then = Callable[[Controller], object]
 
 class Documents(QTabWidget):
     added = Signal(object)
+    example_opened = Signal(object, object)  # its Controller, and the Example
     front_changed = Signal()
     recent_changed = Signal()
 
@@ -181,7 +182,7 @@ class Documents(QTabWidget):
 
     def open_example(self, example: Example) -> None:
         model = load_bytes(example.build().SerializeToString(), example.file_name)
-        self.add(Workspace(model, name=example.file_name))
+        self.example_opened.emit(self.add(Workspace(model, name=example.file_name)), example)
 
     def folder(self) -> Path:
         front = self.front and self.partitions.root_of(self.front)

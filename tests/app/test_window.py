@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.features.files import FilesFeature
 from stitchboard.model.ir.edits import RunPass
-from stitchboard.resources.examples import EXAMPLES, hardware_cnn
+from stitchboard.resources.examples import FEATURED, hardware_cnn
 from stitchboard.views.widgets.theme import theme
 from support.builders import attributes, dense_pair, model, node, parent_and_child
 
@@ -38,7 +38,7 @@ def test_fold_a_layer_apply_a_pass_undo_it_and_save(user):
 
 
 def test_the_welcome_page_opens_examples_and_recent_files(user):
-    for example in EXAMPLES:
+    for example in FEATURED:
         user.click(user.button(example.title))
         assert user.canvas.scene.cards and example.file_name in user.window.windowTitle()
         user.press("Ctrl+W")

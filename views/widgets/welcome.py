@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QPushButton, QWidget
 
-from stitchboard.resources.examples import EXAMPLES, Example
+from stitchboard.resources.examples import FEATURED, Example
 from stitchboard.views.widgets.controls import (
     Elided,
     button,
@@ -48,7 +48,7 @@ class Welcome(QWidget):
         sections = (
             row(logo, name, None, keys, gap=16),
             row(opener, drop, None, starter, gap=12),
-            column(label("Examples", "heading"), row(*map(self._tile, EXAMPLES), gap=12), gap=10),
+            column(label("Examples", "heading"), row(*map(self._tile, FEATURED), gap=12), gap=10),
             column(label("Recent files", "heading"), self._recent, gap=10),
         )
         body = configured(container(column(*sections, gap=28)), maximumWidth=930)
