@@ -99,7 +99,8 @@ class Viewport(QWidget):
             is_anchored = self._keep_block_still(old, new) or self._keep_anchor_still(
                 old, new, pinned
             )
-            is_small = fitting_zoom(as_rect(new.bounds), self.size()) >= _READABLE_ZOOM
+            enough = min(_READABLE_ZOOM, self.camera.zoom)
+            is_small = fitting_zoom(as_rect(new.bounds), self.size()) >= enough
             if self._starts_afresh(old, new) and (was_whole or is_small or not is_anchored):
                 self._is_framed = False
         else:

@@ -103,6 +103,8 @@ class WireTool:
         else:
             selection = view.state.selection[: _MOST_SELECTED + 1]
             chosen = [scene.card_of.get(i) for i in selection if len(selection) <= _MOST_SELECTED]
+            # On a bead, ports would cover its text.
+            chosen = [n for n in chosen if n is not None and scene.cards[n].form is Form.CARD]
             pointed = [item.card for item in (view.hover, self.hovered) if item]
             cards = [number for number in (*chosen, *pointed) if number is not None]
         for port in (port for number in set(cards) for port in self.ports(number)):

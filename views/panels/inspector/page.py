@@ -13,6 +13,7 @@ from stitchboard.model.ops.definition import Counts
 from stitchboard.model.support.wording import byte_size, printable
 from stitchboard.passes.analysis.parameters import Parameters, parameters
 from stitchboard.passes.analysis.results import totals
+from stitchboard.views.diagram.cards import constant_text
 from stitchboard.views.dialogs.form import EditDialog
 from stitchboard.views.panels.inspector.editors import DocEditor
 from stitchboard.views.state import DocumentState, Work
@@ -108,7 +109,10 @@ class Section(QWidget):
 
     def add_tensor(self, role: str, name: str, *tools: QWidget) -> None:
         state = self.page.state
-        summary = state.graph_analysis.tensor(name).summary or "unknown"
+        tensor = state.graph_analysis.tensor(name)
+        summary = tensor.summary or "unknown"
+        if tensor.constant and (value := constant_text(tensor)) != tensor.summary:
+            summary = f"{value}  ({summary})"
         if name:
             link = Elided(name, action=partial(state.go_to, state.graph_id, name))
             part = Elided(role, "muted")
