@@ -144,3 +144,8 @@ def test_a_shape_may_be_given_with_commas_and_a_name_must_suit_the_format(cli, t
     assert cli("apply", path, "-o", path, "set-input-shape:input=x,shape=2,6")[0] == 0
     assert json.loads(cli("info", path, "--json")[1])["tensors"]["y"]["shape"] == [2, 6]
     assert "does not convert" in cli("apply", path, "-o", tmp_path / "m.tflite", "sort")[2]
+
+
+def test_a_pass_given_as_a_command_points_to_apply(cli):
+    status, *printed = cli("convert-dialect:to=dev", "m.onnx")
+    assert status == 2 and "apply FILE -o OUT convert-dialect:to=dev" in "".join(printed)
