@@ -11,7 +11,6 @@ from stitchboard.model.parts import DEFAULT_CLOCK_NS
 from stitchboard.model.storage.tool_settings import ToolSettings
 from stitchboard.model.support.errors import UsageError
 from stitchboard.passes.deployment.request import (
-    BITFILE,
     DESIGN,
     DRIVER,
     SCRIPT,
@@ -54,7 +53,8 @@ def deployment_json(result: Deployed) -> dict[str, Any]:
         "script": str(folder / SCRIPT),
         "rtl": str(folder / SOURCES),
         "driver": str(folder / DRIVER),
-        "bitfile": str(folder / BITFILE) if result.has_bitfile else None,
+        "bitfile": str(result.bitfile) if result.bitfile else None,
+        "other_bitfiles": [str(folder / name) for name in result.other_bitfiles],
         "proven": proof is not None,
         "bus_bits": bus.bits,
         "limited_by_bus": bus.word_cycles > bus.layer_cycles,

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from stitchboard.passes.deployment.request import PROJECT
+from stitchboard.passes.deployment.request import PLANNED
 from stitchboard.passes.stitching.memory_files import (
     Locate,
     files_at,
@@ -21,7 +21,7 @@ from stitchboard.passes.stitching.plan import FOLDER, BlockDesign, Cell, IpCell
 from stitchboard.passes.stitching.survey import LIBRARY, IpSurvey
 
 Files = Mapping[str, Callable[[], bytes]]  # by name in the output folder
-_COPIES, _WORKING = "finn", Path(f"{PROJECT}.finn")
+_COPIES, _WORKING = "finn", Path(f"{PLANNED.project}.finn")
 
 
 def gathered(plan: BlockDesign, found: IpSurvey) -> tuple[BlockDesign, Files]:

@@ -5,7 +5,9 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
+from hashlib import sha256
 from importlib.resources import files
+from pathlib import PurePath
 
 import numpy as np
 
@@ -19,14 +21,13 @@ from stitchboard.passes.deployment.bus import Bus, plan_bus
 from stitchboard.passes.deployment.finn_files import Files, gathered
 from stitchboard.passes.deployment.host import HostProgram, plan_host
 from stitchboard.passes.deployment.request import (
-    BITFILE,
     DRIVER,
-    LOG,
-    MADE_BY_VIVADO,
     MOST_TRANSFER_BYTES,
+    PLANNED,
     RESULT,
     SCRIPT,
     DeployRequest,
+    Products,
     check_target,
     clock_mhz,
     processor_of,
@@ -46,7 +47,7 @@ from stitchboard.passes.stitching.request import SOURCES, check_output_folder
 from stitchboard.resources.driver.driver import VERSION
 
 _PROGRAMS = ("driver.py", "score.py")
-DESCRIPTION, CONSTANTS = "design.json", "constants.npz"
+_DESCRIPTION, _CONSTANTS = "design.json", "constants.npz"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,15 +68,12 @@ class Deployment(Preparation):
             *shell_files(self.bus, self.builtin),
             *(self.builtin.memories if self.builtin else ()),
         )
-        driver = (f"{DRIVER}/{name}" for name in (*_PROGRAMS, DESCRIPTION, CONSTANTS))
+        driver = (f"{DRIVER}/{name}" for name in (*_PROGRAMS, _DESCRIPTION, _CONSTANTS))
         return [SCRIPT, *(f"{SOURCES}/{name}" for name in rtl), *driver, *self.finn_files]
 
-    def require_room(self, folder: OutputFolder) -> None:
-        """Raises SaveError if a file of the user's is in the way.
-
-        That includes a bitfile that they built: beside another design's driver, it would mislead.
-        """
-        folder.require_free({*self.sources, LOG, *MADE_BY_VIVADO, *folder.results.get(RESULT, ())})
+    def require_room(self, folder: OutputFolder, *more: str) -> None:
+        """Raises SaveError if a file of the user's is in the way, or they have changed ours."""
+        folder.require_free({*self.sources, *more, *folder.results.get(RESULT, ())})
 
 
 def prepare_deployment(
@@ -98,8 +96,8 @@ def prepare_deployment(
 
     def check(folder: OutputFolder) -> str:
         prepared.require_room(folder)
-        replaces = f"This replaces the bitfile in {folder.path}, unless the design is the same."
-        return replaces if folder.owns(BITFILE) else ""
+        replaces = f"This replaces the bitfile in {folder.path}, unless the hardware is the same."
+        return replaces * any(name.endswith(".bit") for name in folder.results.get(RESULT, ()))
 
     prepared = prepared.including(check_output_folder(request.folder, check))
     if prepared.plan is None:
@@ -195,8 +193,8 @@ def _check_bus(bus: Bus, request: DeployRequest) -> Iterator[Diagnostic]:
         )
 
 
-def folder_files(prepared: Deployment, progress: Progress) -> dict[str, bytes]:
-    """All that is written before Vivado starts, by name."""
+def folder_files(prepared: Deployment, progress: Progress) -> tuple[dict[str, bytes], Products]:
+    """All that is written before Vivado starts, by name, and the names of what it will make."""
     bus, host, script = prepared.bus, prepared.host, prepared.script
     assert bus is not None and host is not None and script is not None
     layers = prepared.builtin and with_memories(prepared.builtin, progress)
@@ -205,11 +203,15 @@ def folder_files(prepared: Deployment, progress: Progress) -> dict[str, bytes]:
     for name, read in prepared.finn_files.items():
         progress.report("Copying generated files")
         made[name] = read()
+    digests = {name: sha256(content).hexdigest() for name, content in made.items()}
+    products = Products(sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()[:8])
+    made[SCRIPT] = script.text.replace(PLANNED.digest, products.digest).encode()
     keys = {name: f"c{number}" for number, name in enumerate(host.constants)}
     description = {
         "format": "stitchboard-design",
         "version": VERSION,
         "board": prepared.request.part.title,
+        "bitfile": PurePath(products.bitfile).name,
         "clock_mhz": clock_mhz(prepared.request),
         "bus_bits": bus.bits,
         "max_transfer_bytes": MOST_TRANSFER_BYTES,
@@ -220,9 +222,9 @@ def folder_files(prepared: Deployment, progress: Progress) -> dict[str, bytes]:
         "scoring": scoring_data(prepared.analysis, host),
     }
     driver = {n: (files("stitchboard.resources.driver") / n).read_bytes() for n in _PROGRAMS}
-    driver[DESCRIPTION] = f"{json.dumps(description, indent=1)}\n".encode()
-    driver[CONSTANTS] = _archive(host, keys, progress)
-    return made | {f"{DRIVER}/{name}": content for name, content in driver.items()}
+    driver[_DESCRIPTION] = f"{json.dumps(description, indent=1)}\n".encode()
+    driver[_CONSTANTS] = _archive(host, keys, progress)
+    return made | {f"{DRIVER}/{name}": content for name, content in driver.items()}, products
 
 
 def _archive(host: HostProgram, keys: Mapping[str, str], progress: Progress) -> bytes:

@@ -140,6 +140,7 @@ def _compare(accelerator: Accelerator, run: Run, frames: int) -> None:
         values = np.asarray(run.values[entry["name"]]).reshape(-1, *entry["shape"])
         return values[np.arange(frames) % len(values)]
 
+    accelerator.warns = False  # of the scale of random inputs
     outputs = accelerator.design["outputs"]
     made = accelerator.run(*map(samples, accelerator.design["inputs"]))
     for entry, got in zip(outputs, made if len(outputs) > 1 else [made], strict=True):

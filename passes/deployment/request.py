@@ -9,15 +9,42 @@ from stitchboard.model.parts import Part, shipped_parts
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.stitching.request import StitchRequest
 
-DESIGN, PROJECT, SCRIPT, LOG = "system", "vivado_project", "build.tcl", "deploy.log"
+DESIGN, SCRIPT, LOG = "system", "build.tcl", "deploy.log"
 RESULT = "deploy"  # its name in the folder's record
 DRIVER = "driver"
-BITFILE, HANDOFF = f"{DRIVER}/accelerator.bit", f"{DRIVER}/accelerator.hwh"
-REPORTS = ("utilisation.rpt", "timing.rpt")
-MADE_BY_VIVADO = (f"{PROJECT}.xpr", BITFILE, HANDOFF, *REPORTS)
 LENGTH_BITS = 26  # of the DMA's length registers, which can have no more
 MOST_TRANSFER_BYTES = 2**LENGTH_BITS - 1
 _SLOWEST_MHZ = 1
+
+
+class Products(NamedTuple):
+    """The names of what Vivado makes. They hold a digest of the hardware, so that a build never
+    meets another design's files, and a driver never loads another design's bitfile."""
+
+    digest: str
+
+    @property
+    def project(self) -> str:
+        return f"vivado_{self.digest}"
+
+    @property
+    def bitfile(self) -> str:
+        return f"{DRIVER}/accelerator_{self.digest}.bit"
+
+    @property
+    def handoff(self) -> str:
+        return f"{DRIVER}/accelerator_{self.digest}.hwh"
+
+    @property
+    def reports(self) -> tuple[str, str]:
+        return f"utilisation_{self.digest}.rpt", f"timing_{self.digest}.rpt"
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return f"{self.project}.xpr", self.bitfile, self.handoff, *self.reports
+
+
+PLANNED = Products("@DIGEST@")  # in the script, until the memories have been computed
 
 
 @dataclass(frozen=True)

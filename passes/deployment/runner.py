@@ -2,25 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from hashlib import sha256
+from pathlib import Path
 
 from stitchboard.model.ir.records import Model
-from stitchboard.model.storage.output_folder import locked_folder
+from stitchboard.model.storage.output_folder import OutputFolder, locked_folder
 from stitchboard.model.storage.tool_settings import ToolSettings
 from stitchboard.model.support.errors import ToolError
 from stitchboard.model.support.log import Level
 from stitchboard.model.support.progress import Progress
+from stitchboard.model.support.wording import listing
 from stitchboard.passes.deployment.preparation import Deployment, folder_files
 from stitchboard.passes.deployment.proof import Proof, prove
-from stitchboard.passes.deployment.request import (
-    BITFILE,
-    DRIVER,
-    HANDOFF,
-    LOG,
-    REPORTS,
-    RESULT,
-    SCRIPT,
-)
+from stitchboard.passes.deployment.request import DRIVER, LOG, RESULT, SCRIPT, Products
 from stitchboard.passes.folding.estimates import speed_text
 from stitchboard.passes.simulation.toolchain import find_compiler, find_verilator
 from stitchboard.passes.stitching.messages import NodeNames
@@ -45,11 +38,13 @@ class MissedTiming(ToolError):
 @dataclass(frozen=True)
 class Deployed:
     prepared: Deployment
+    products: Products
     proof: Proof | None
     unproven: str = ""  # why there is no proof
     no_vivado: str = ""  # why Vivado did not run, if it was wanted
-    has_bitfile: bool = False
     report: VivadoReport | None = None  # None if Vivado did not run
+    bitfile: Path | None = None  # of this hardware, whoever built it
+    other_bitfiles: tuple[str, ...] = ()  # the user's, beside the driver
 
     @property
     def proof_text(self) -> str:
@@ -69,17 +64,25 @@ class Deployed:
 
     @property
     def outcome(self) -> str:
-        folder = self.prepared.request.folder
+        request = self.prepared.request
+        said = [self.no_vivado, f"Wrote {request.folder} for {request.part.title}."]
         if self.report is not None:
-            return f"Deployed. The bitfile is {folder / BITFILE}."
-        kept = "Its bitfile is of this same design, and stays." * self.has_bitfile
-        return " ".join(filter(None, (self.no_vivado, f"Wrote {folder}.", kept)))
+            said = [f"Deployed for {request.part.title}. The bitfile is {self.bitfile}."]
+        elif self.bitfile:
+            said.append("Its bitfile is of this same hardware, and stays.")
+        return " ".join(filter(None, (*said, self.caution)))
+
+    @property
+    def caution(self) -> str:
+        others = listing(self.other_bitfiles)
+        said = f"The driver will not load {others}: this design's is {self.products.bitfile}."
+        return said * bool(self.other_bitfiles)
 
     @property
     def left_to_do(self) -> list[str]:
         build = f"Build the bitfile, in the folder: vivado -mode batch -source {SCRIPT}"
         copy = f"Copy {DRIVER}/ to the board, and run there: python3 score.py TEST_SET.npz"
-        return [copy] if self.has_bitfile else [build, copy]
+        return [copy] if self.bitfile else [build, copy]
 
 
 def deploy(prepared: Deployment, settings: ToolSettings, progress: Progress) -> Deployed:
@@ -96,13 +99,20 @@ def deploy(prepared: Deployment, settings: ToolSettings, progress: Progress) -> 
             raise ToolError(fault.message, advice) from fault
         no_vivado = fault.message
     unproven = _obstacle_to_proof(prepared, is_required=vivado is not None)
-    files = folder_files(prepared, progress)
+    (files, products), folder = folder_files(prepared, progress), prepared.request.folder
+    if vivado is not None:  # now, and not only after the proof
+        prepared.require_room(OutputFolder(folder), LOG, *products.files)
     proof = None if unproven else prove(prepared, files, progress)
-    result = Deployed(prepared, proof, unproven, no_vivado)
+    result = Deployed(prepared, products, proof, unproven, no_vivado)
     progress.log.add(result.proof_text, Level.WARNING if unproven else Level.PLAIN)
     if vivado is None:
-        return replace(result, has_bitfile=_write(prepared, files, progress))
-    return replace(result, has_bitfile=True, report=_build(prepared, files, vivado, progress))
+        _write(prepared, files, products, progress)
+    else:
+        result = replace(result, report=_build(prepared, files, products, vivado, progress))
+    bitfile = folder / products.bitfile
+    is_built = bitfile.is_file() and (folder / products.handoff).is_file()
+    others = (f"{DRIVER}/{file.name}" for file in bitfile.parent.glob("*.bit") if file != bitfile)
+    return replace(result, bitfile=bitfile if is_built else None, other_bitfiles=(*sorted(others),))
 
 
 def _obstacle_to_proof(prepared: Deployment, is_required: bool) -> str:
@@ -119,36 +129,40 @@ def _obstacle_to_proof(prepared: Deployment, is_required: bool) -> str:
     return ""
 
 
-def _write(prepared: Deployment, files: Mapping[str, bytes], progress: Progress) -> bool:
-    """Writes the folder. Returns whether it keeps a bitfile, which is that of these very files."""
+def _write(
+    prepared: Deployment, files: Mapping[str, bytes], products: Products, progress: Progress
+) -> None:
+    """Writes the folder. What our last run built stays if it is of the same hardware."""
     progress.report("Writing the folder")
     with locked_folder(prepared.request.folder) as folder:
         prepared.require_room(folder)
         progress.folder, last = folder.path, folder.results.get(RESULT, {})
-        is_same = all(last.get(name) == sha256(data).hexdigest() for name, data in files.items())
-        folder.publish(
-            RESULT, folder.draft_of(files), last.keys() - files.keys() if is_same else ()
-        )
-        return folder.owns(BITFILE)
+        kept = last.keys() - files.keys() if products.bitfile in last else ()
+        folder.publish(RESULT, folder.draft_of(files), kept)
 
 
 def _build(
-    prepared: Deployment, files: Mapping[str, bytes], vivado: Vivado, progress: Progress
+    prepared: Deployment,
+    files: Mapping[str, bytes],
+    products: Products,
+    vivado: Vivado,
+    progress: Progress,
 ) -> VivadoReport:
     assert prepared.plan is not None
     report = None
     try:
         with locked_folder(prepared.request.folder) as folder:
-            prepared.require_room(folder)
+            prepared.require_room(folder, LOG, *products.files)
             with workplace(folder, files, RESULT, LOG, progress) as place:
                 try:
                     run_script(prepared, SCRIPT, vivado, place, progress)
                 finally:
-                    report = report_in(place.draft, REPORTS, prepared.plan, progress)
+                    report = report_in(place.draft, products.reports, prepared.plan, progress)
+                made = [place.draft / products.bitfile, place.draft / products.handoff]
                 if _is_late(report):  # in a way that the script does not see, such as pulse width
-                    (place.draft / BITFILE).unlink(missing_ok=True)
+                    made[0].unlink(missing_ok=True)
                     raise ToolError("Timing is not met.")
-                require_files([place.draft / BITFILE, place.draft / HANDOFF], place.draft, vivado)
+                require_files(made, place.draft, vivado)
     except ToolError as fault:
         if report is not None and _is_late(report):
             raise _missed_timing(prepared, report, progress) from fault

@@ -1,4 +1,4 @@
-"""What score.py must know of the model, so that the export's test set serves on the board."""
+"""What the board must know of the model to judge its inputs, and score the export's test set."""
 
 from typing import Any
 
@@ -14,9 +14,14 @@ def scoring_data(analysis: Analysis, host: HostProgram) -> dict[str, Any]:
     """For each input, the real values that it stands for. For the first output, its classes."""
     inputs = []
     for port in ports_of(analysis):
-        form: dict[str, Any] = {"real_range": port.span and list(map(float, port.span))}
+        form: dict[str, Any] = {
+            "real_range": port.span and list(map(float, port.span)),
+            "takes_integers": port.integers is not None,
+            "takes_pixels": False,
+        }
         if (encoding := port.encoding) is not None:
             form["real_range"] = list(encoding.real_range)
+            form["takes_pixels"] = encoding.steps[0][0] == "Div"  # as merge-input-scaling begins
             form["integers"] = [encoding.lowest, encoding.highest]
             form["steps"] = [[op, operand.tolist()] for op, operand in encoding.steps]
         inputs.append(form)

@@ -7,12 +7,8 @@ from pathlib import Path
 from stitchboard.model.parts import board_files_name
 from stitchboard.passes.deployment.bus import Bus
 from stitchboard.passes.deployment.request import (
-    BITFILE,
-    HANDOFF,
     LENGTH_BITS,
-    MADE_BY_VIVADO,
-    PROJECT,
-    REPORTS,
+    PLANNED,
     SCRIPT,
     Processor,
     clock_mhz,
@@ -127,10 +123,16 @@ def _platform(request: StitchRequest, processor: Processor) -> Iterator[Unit]:
 def render_system(plan: BlockDesign, has_finn_files: bool) -> Script:
     setup = [f"set board_name {quoted(board_files_name(plan.request.part))}", fixed_part("board")]
     setup += [fixed_part("finn_files")] * has_finn_files
-    names = {"bitfile": BITFILE, "handoff": HANDOFF, "usage": REPORTS[0], "timing": REPORTS[1]}
+    usage, timing = PLANNED.reports
+    names = {
+        "bitfile": PLANNED.bitfile,
+        "handoff": PLANNED.handoff,
+        "usage": usage,
+        "timing": timing,
+    }
     return assembled(
         [
-            *project_parts(plan, SCRIPT, PROJECT, MADE_BY_VIVADO, setup),
+            *project_parts(plan, SCRIPT, PLANNED.project, PLANNED.files, setup),
             Milestone("Validating the design"),
             "assign_bd_address",
             fixed_part("wrapper"),

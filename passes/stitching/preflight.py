@@ -1,7 +1,7 @@
 """What in a graph stands in the way of stitching, whatever is on disk."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from stitchboard.model.design_target import BUILTIN_LAYERS
@@ -11,7 +11,10 @@ from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.finn.common import BACKEND, DECOUPLED
 from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo
+from stitchboard.model.parts import Part
 from stitchboard.model.support.wording import listing
+from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.folding.estimates import estimate_of
 from stitchboard.passes.hardware.streams import Design, End, Stage, padded
 from stitchboard.passes.rtl.design_costs import netlist_costs
 from stitchboard.passes.rtl.netlist import Netlist
@@ -66,14 +69,29 @@ def _inherit(node: Node, others: Iterable[int], design: Design, found: dict[int,
         found[node.id] = found[other]
 
 
+def _excess(total: Mapping[str, float], part: Part) -> str:
+    """The resources of which the part has too few, in words, or ""."""
+    has = part.resources or {}
+    over = [kind for kind, count in total.items() if count > has.get(kind, count)]
+    return listing(f"{total[kind]:,} {kind} of its {has[kind]:,}" for kind in over) if over else ""
+
+
+def check_finn_fit(hardware: Analysis, part: Part) -> Iterator[Diagnostic]:
+    """Holds FINN's estimate against the part. It is too rough to refuse by."""
+    estimate = estimate_of(hardware, part)
+    if estimate is not None and (needs := _excess(estimate.total, part)):
+        yield warning(
+            "stitch.too-large",
+            f"FINN's layers may not fit {part.title}: by FINN's estimate they need {needs}. "
+            "Refold them and generate their IP again, or choose a larger part.",
+        )
+
+
 def check_fit(netlist: Netlist, request: StitchRequest) -> Iterator[Diagnostic]:
     """Holds the estimate of the built-in layers against the part."""
     total, part = netlist_costs(netlist).total, request.part
-    available = part.resources or {}
-    over = [kind for kind, count in total.items() if count > available.get(kind, count)]
-    if not over:
+    if not (needs := _excess(total, part)):
         return
-    needs = listing(f"{total[kind]:,} {kind} of its {available[kind]:,}" for kind in over)
     options = {"part": part.title, "layers": BUILTIN_LAYERS, "share": _REFOLDED_SHARE}
     refold = RunPass("auto-fold", {**options, "clock_ns": request.clock_ns})
     fix = Fix(f"Refold for {_REFOLDED_SHARE:.0%} of {part.title}", refold)
@@ -81,7 +99,7 @@ def check_fit(netlist: Netlist, request: StitchRequest) -> Iterator[Diagnostic]:
         f"Refold them, as auto-fold:layers=builtin,part={part.title},share={_REFOLDED_SHARE} "
         "does, or choose a larger part."
     )
-    is_certain = any(total[kind] > available[kind] * _DOUBT.get(kind, 1) for kind in over)
+    is_certain = _excess({kind: n / _DOUBT.get(kind, 1) for kind, n in total.items()}, part)
     report, verdict = (error, "do not fit") if is_certain else (warning, "may not fit")
     message = f"The built-in layers {verdict} {part.title}: they need an estimated {needs}."
     yield report("stitch.too-large", f"{message} {way_out}", fix=fix)

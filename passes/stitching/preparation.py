@@ -21,6 +21,7 @@ from stitchboard.passes.stitching.blocks import LayerIp
 from stitchboard.passes.stitching.memory_files import Copies, with_absolute_memories, with_copies
 from stitchboard.passes.stitching.plan import BlockDesign, plan_builtin, plan_design
 from stitchboard.passes.stitching.preflight import (
+    check_finn_fit,
     check_fit,
     check_layers,
     check_names,
@@ -140,6 +141,7 @@ def _with_finn_layers(design: Design, request: StitchRequest, progress: Progress
         *check_layers(design, request),
         *check_names(design),
         *check_wiring(design),
+        *check_finn_fit(hardware, request.part),
     ]
     unfit = {item.node for item in found if item.code == "stitch.unsupported"}
     stages = [

@@ -4,7 +4,8 @@
     y = Accelerator().run(x)
 
 This file is the same for every design. The design is data beside it: design.json, constants.npz,
-and the accelerator.bit and accelerator.hwh that Vivado builds.
+and the .bit and .hwh that Vivado builds. Their names hold a digest of the hardware, so the driver
+never loads those of another design.
 """
 
 from __future__ import annotations
@@ -21,8 +22,9 @@ from typing import Any, Callable
 import numpy as np
 
 VERSION = 1  # of design.json
-BITFILE = "accelerator.bit"
 _MOST_VALUES = 1 << 22  # of any tensor in one transfer, since a board has little memory
+_TOO_LARGE, _TOO_SMALL = 4, 1 / 64  # times the largest value that an input tells apart
+_MOST_NEGATIVE = 0.05  # the share of an unsigned input's values that may lie well below zero
 
 Array = Any
 Entry = Any  # a part of design.json
@@ -36,11 +38,16 @@ class AcceleratorTimeout(AcceleratorError, TimeoutError):
     """The hardware did not answer in time."""
 
 
+class InputWarning(UserWarning):
+    """The model takes these values, but they seem not to be what it was made for."""
+
+
 class Accelerator:
     """The whole model: the host's nodes in numpy, and the layers in hardware.
 
     `transfer(payload, reply_bytes) -> bytes` replaces the board's DMA. `timeout` is in seconds for
-    each transfer; by default it follows from the design's speed.
+    each transfer; by default it follows from the design's speed. Set `warns` to False for no
+    InputWarning.
     """
 
     def __init__(
@@ -60,6 +67,7 @@ class Accelerator:
         self.reply_bytes = sum(port["bytes"] for port in design["receive"])
         self.transfer_seconds = 0.0  # spent in transfers so far
         self.max_transfer_bytes = design["max_transfer_bytes"]
+        self.warns = True
         self._dma = None
         if transfer is None:
             transfer = self._dma = Dma(folder, design, timeout)
@@ -72,6 +80,8 @@ class Accelerator:
         Several inputs are given in the graph's order, or as one dict by name.
         """
         given, is_stacked = self._frames_of(inputs)
+        if self.warns:
+            self._warn_of_scales(given)
         count, step = len(next(iter(given.values()))), self._frames_per_transfer()
         wanted = self.design["outputs"]
         results = [np.empty((count, *item["shape"]), item["dtype"]) for item in wanted]
@@ -110,6 +120,13 @@ class Accelerator:
         given = {item["tensor"]: _repeated(x, count) for item, (x, _) in zip(wanted, split)}
         return given, any(is_stacked for _, is_stacked in split)
 
+    def _warn_of_scales(self, given: dict[str, Array]) -> None:
+        for item, form in zip(self.design["inputs"], self.design["scoring"]["inputs"]):
+            # An input of integers refuses what it cannot hold, and all the rest is in scale.
+            if not form["takes_integers"] and (fault := scale_fault(given[item["tensor"]], form)):
+                message = f"The values for {item['name']} {fault}. Give them as in training."
+                warnings.warn(message, InputWarning, stacklevel=3)
+
     def _frames_per_transfer(self) -> int:
         largest = max(self.request_bytes, self.reply_bytes)
         if largest > self.max_transfer_bytes:
@@ -141,6 +158,36 @@ class Accelerator:
             rest = rest[:, port["bytes"] :]
         run_steps(design["after"], tensors)
         return tensors
+
+
+def scale_fault(values: Array, form: Entry, divisor: float | None = None) -> str:
+    """Why real values do not suit an input, to follow "The values", or "" if they may.
+
+    It quotes none of them, so that Python shows a warning once and not for every frame.
+    """
+    if values.dtype.kind not in "biuf" or not values.size:
+        return ""
+    least, most = (float(end) / (divisor or 1) for end in (values.min(), values.max()))
+    if math.isnan(least):
+        return "hold NaN"
+    low, high = form["real_range"] or (0, 0)
+    reach, largest = max(-low, high), max(-least, most)
+    if not reach:
+        is_bytes = values.dtype == np.uint8 and most > 1 and not form["takes_integers"]
+        return "are bytes, but it takes real numbers" if is_bytes and not divisor else ""
+    takes = f"but it tells apart {low:.3g} to {high:.3g}"
+    if largest > _TOO_LARGE * reach:
+        return f"are large, {takes} only"
+    if least < most and largest < _TOO_SMALL * reach:
+        return f"are all near zero, {takes}"
+    # A quantiser is meant to clip some values. Pixels have none to spare.
+    if form["takes_pixels"] and max(low - least, most - high) > (high - low) / 100:
+        return f"would be clipped, since its pixels stand for {low:.3g} to {high:.3g}"
+    floor = -reach / 4
+    if low > floor / 2 and least < floor:
+        is_often = np.mean(values < floor * (divisor or 1)) > _MOST_NEGATIVE
+        return f"are often negative, {takes} only" if is_often else ""
+    return ""
 
 
 def _split(values: Array, item: Entry) -> tuple[Array, bool]:
@@ -458,7 +505,7 @@ class Dma:
                 f"pynq cannot be imported ({cause}). On the board, run as root in PYNQ's Python. "
                 "Elsewhere, give Accelerator(transfer=...)."
             ) from cause
-        self._pynq, self._bitfile, self._design = pynq, folder / BITFILE, design
+        self._pynq, self._bitfile, self._design = pynq, folder / design["bitfile"], design
         self._timeout = timeout
         self._buffers: dict[str, Any] = {}
         self._load()
@@ -470,8 +517,8 @@ class Dma:
             self._overlay = self._pynq.Overlay(str(self._bitfile))
         except OSError as cause:
             raise AcceleratorError(
-                f"{self._bitfile} cannot be loaded: {cause}. "
-                "Build it with build.tcl, and copy its .hwh file too."
+                f"{self._bitfile} cannot be loaded: {cause}. Build it with build.tcl, and copy its "
+                ".hwh file too. A bitfile with another name is of another design."
             ) from cause
         self._dma = self._overlay.axi_dma_0
         self._set_clock()

@@ -14,7 +14,7 @@ import zipfile
 from typing import Any
 
 import numpy as np
-from driver import Accelerator, AcceleratorError
+from driver import Accelerator, AcceleratorError, scale_fault
 
 Array = Any
 Entry = Any  # a part of design.json
@@ -22,7 +22,6 @@ Entry = Any  # a part of design.json
 _INPUT_NAMES = ("inputs", "x_test", "test_x", "test_images", "images", "x", "input", "data")
 _LABEL_NAMES = ("labels", "y_test", "test_y", "test_labels", "targets", "y", "label", "target")
 _UNDO = {"Sub": np.add, "Mul": np.divide, "Div": np.multiply}
-_FAR = 4  # times the range that an input tells apart: values beyond it are on another scale
 _SPEED_VALUES = 1 << 20  # in the batch that is made up when there is no test set
 
 
@@ -71,18 +70,26 @@ def divisor_for(samples: Array, name: str, form: Entry, options: argparse.Namesp
     """What makes the samples the export's real values, or None if they go in as they are."""
     if samples.dtype.kind not in "biuf":
         raise ValueError(f"The samples for {name} must be numbers, not {samples.dtype}.")
-    if options.as_is or options.divide:
-        return options.divide
-    low, high = float(samples.min()), float(samples.max())
-    reach = max(map(abs, form["real_range"] or [0]))
-    if not reach or max(-low, high) <= _FAR * reach:
-        return 1 if "steps" in form else None
-    if "steps" in form and form["steps"][0][0] == "Div":  # its integers are the pixels
+    if options.as_is and form["takes_integers"]:
         return None
-    raise ValueError(
-        f"The samples run from {low:g} to {high:g}, but {name} tells apart only values up to "
-        f"{reach:.3g}. Give --divide 255 for pixels, or --as-is."
-    )
+    low, high = float(samples.min()), float(samples.max())
+    fault = scale_fault(samples, form, options.divide)
+    if fault and form["takes_pixels"] and not options.divide:
+        least, most = form["integers"]
+        if least <= low and high <= most and all((x == np.rint(x)).all() for x in samples):
+            return None
+    if fault:
+        divided = f"divided by {options.divide:g} " if options.divide else ""
+        said = f"The samples for {name} run from {low:g} to {high:g}, and {divided}they {fault}."
+        if not (options.anyway or options.as_is):
+            could_be_pixels = low >= 0 and 1 < high <= 255
+            advice = (
+                "Give --divide 255 for pixels" if could_be_pixels else "Give the export's values"
+            )
+            advice = "Correct --divide or leave it out" if options.divide else advice
+            raise ValueError(f"{said} {advice}, or add --anyway.")
+        print(f"Warning: {said}", file=sys.stderr)
+    return options.divide or (1 if "steps" in form else None)
 
 
 def scaled(samples: Array, form: Entry, divisor: Any) -> Array:
@@ -120,6 +127,7 @@ def made_up(inputs: list[Entry]) -> list[Array]:
 
 def score(accelerator: Any, options: argparse.Namespace) -> None:
     design = accelerator.design
+    accelerator.warns = False  # the whole test set is judged here, and not each batch
     inputs, forms = design["inputs"], design["scoring"]["inputs"]
     classes, together = design["scoring"]["classes"], inputs[0]["shape"][0]
     arrays, labels = read_test_set(options, inputs) if options.data else (made_up(inputs), None)
@@ -164,8 +172,12 @@ def main(arguments: list[str] | None = None, accelerator: Any = None) -> int:
     scale = parser.add_mutually_exclusive_group()
     scale.add_argument("--divide", type=float, metavar="N", help="gives the export's own values")
     scale.add_argument("--as-is", action="store_true", help="the input takes these very values")
+    parser.add_argument("--anyway", action="store_true", help="scores samples on a doubtful scale")
     parser.add_argument("--batch", type=int, default=1000, help="samples at a time (1000)")
     options = parser.parse_args(arguments)
+    for flag, value in (("--divide", options.divide), ("--batch", options.batch)):
+        if value is not None and not 0 < value < math.inf:
+            parser.error(f"{flag} must be a number above 0, not {value:g}")
     try:
         score(accelerator or Accelerator(), options)
     except (AcceleratorError, OSError, ValueError, zipfile.BadZipFile) as fault:

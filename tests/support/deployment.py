@@ -1,6 +1,7 @@
 """What the tests of deployment share: small designs, and their driver with or without a shell."""
 
 import importlib.util
+import json
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +51,8 @@ def prepared_for(proto, board="Pynq-Z2", folder=Path("/nowhere"), **more):
 def in_verilator(proto, tmp_path, board="Pynq-Z2"):
     prepared = prepared_for(proto, board, tmp_path)
     assert not prepared.errors, prepared.errors
-    with simulated_board(prepared, folder_files(prepared, Progress()), Progress()) as simulated:
+    files, _ = folder_files(prepared, Progress())
+    with simulated_board(prepared, files, Progress()) as simulated:
         yield simulated
 
 
@@ -58,6 +60,11 @@ def written(proto, folder, board="Pynq-Z2", **more):
     return stitchboard.open(proto).deploy(
         folder, part=board, script_only=True, no_proof=True, **more
     )
+
+
+def bitfile_in(folder):
+    """The bitfile that the folder's driver loads."""
+    return folder / "driver" / json.loads((folder / "driver/design.json").read_text())["bitfile"]
 
 
 def program_in(folder, name="driver"):

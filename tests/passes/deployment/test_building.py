@@ -10,12 +10,11 @@ import pytest
 from stitchboard.model.parts import Part, save_user_parts
 from stitchboard.passes.stitching import vivado
 from support.builders import dense_pair, model, node
-from support.deployment import prepared_for, wire, wires, written
+from support.deployment import bitfile_in, prepared_for, wire, wires, written
 from support.simulation import dense_chain, needs_verilator
 from support.stitching import VIVADO, Build, misbehave, needs_tcl, recorded, write
 
 pytestmark = needs_tcl
-BIT, HWH = "driver/accelerator.bit", "driver/accelerator.hwh"
 
 
 @pytest.fixture
@@ -56,7 +55,7 @@ def test_a_moved_folder_builds_a_bitfile(
     folder = moved(tmp_path / "out")
     done = by_hand(folder)
     assert done.returncode == 0, done.stdout
-    assert (folder / BIT).is_file() and (folder / HWH).is_file()
+    assert bitfile_in(folder).is_file() and bitfile_in(folder).with_suffix(".hwh").is_file()
     design = recorded(folder)
     assert (
         preset in design["properties"].get("project", {}).get("board_part", "")
@@ -98,7 +97,8 @@ def test_the_stand_in_refuses_a_wrong_script(tmp_path, right, wrong, complaint):
     assert right in script.read_text()
     script.write_text(script.read_text().replace(right, wrong))
     done = by_hand(tmp_path)
-    assert done.returncode == 1 and complaint in done.stdout and not (tmp_path / BIT).exists()
+    assert done.returncode == 1 and complaint in done.stdout
+    assert not bitfile_in(tmp_path).exists()
 
 
 @needs_verilator
@@ -108,9 +108,8 @@ def test_the_proof_comes_before_vivado_and_figures_by_layer_after(deploy, tmp_pa
     assert (
         "first: 300 LUT" in output and "Timing is met." in output and "vivado -mode" not in output
     )
-    assert all(
-        (tmp_path / "out" / name).is_file() for name in (BIT, HWH, "deploy.log", "timing.rpt")
-    )
+    for name in ("driver/*.bit", "driver/*.hwh", "deploy.log", "timing_*.rpt"):
+        assert len(list((tmp_path / "out").glob(name))) == 1
 
 
 @needs_verilator
@@ -145,19 +144,51 @@ def test_missed_timing_fails_and_leaves_no_bitfile(deploy, tmp_path, monkeypatch
     misbehave(monkeypatch, "open_run", tcl)
     status, _, errors = deploy("--vivado", VIVADO, proto=dense_chain()[0])
     assert status == 1 and all(word in errors for word in words), errors
-    assert not list((tmp_path / "out").rglob("accelerator.bit"))
-    assert (tmp_path / "out/failed_run/timing.rpt").is_file()
+    assert not list((tmp_path / "out").rglob("accelerator*.bit"))
+    assert list(tmp_path.glob("out/failed_run/timing_*.rpt"))
 
 
 def test_a_bitfile_stays_only_beside_its_own_design(deploy, tmp_path):
-    bit, other = tmp_path / "out" / BIT, dense_pair(t1=[[0, 1, 2]] * 4)
     assert deploy("--vivado", VIVADO)[0] == 0
+    bit, other = bitfile_in(tmp_path / "out"), dense_pair(t1=[[0, 1, 2]] * 4)
     assert "and stays" in deploy("--script-only")[1] and bit.exists()
     status, _, errors = deploy("--script-only", proto=other)
     assert status == 0 and "replaces the bitfile" in errors and not bit.exists()
-    assert by_hand(tmp_path / "out").returncode == 0
-    status, _, errors = deploy("--script-only")
-    assert status == 1 and BIT in errors and bit.exists()
+
+
+def test_a_design_is_built_by_hand_retrained_and_deployed_again(deploy, tmp_path):
+    folder, second, third = tmp_path / "out", *(dense_pair(t1=[[0, 1, n]] * 4) for n in (2, 3))
+
+    def contents():
+        return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+    deploy()
+    ours, first = contents(), bitfile_in(folder)
+    assert by_hand(folder).returncode == 0
+    (folder / "record.jsonl").unlink()  # the stand-in's own
+    theirs = {file: data for file, data in contents().items() if file not in ours}
+    assert json.loads(deploy("--json")[1])["bitfile"] == str(first)
+    status, _, errors = deploy("--vivado", VIVADO)
+    assert status != 0 and first.name in errors
+    status, output, _ = deploy(proto=second)
+    assert status == 0 and f"will not load driver/{first.name}" in output and "Build the" in output
+    assert not bitfile_in(folder).exists()
+    assert by_hand(folder).returncode == 0 and bitfile_in(folder).is_file()
+    (folder / "record.jsonl").unlink()
+    assert deploy("--vivado", VIVADO, proto=third)[0] == 0 and bitfile_in(folder).is_file()
+    assert len(list(folder.glob("driver/*.bit"))) == 3 and theirs.items() <= contents().items()
+
+
+def test_a_design_that_is_too_large_is_refused_or_with_finns_layers_warned_of(deploy, tmp_path):
+    figures = {"LUT": 20, "FF": 35200, "BRAM_18K": 120, "URAM": 0, "DSP": 80}
+    save_user_parts([Part("xc7z010clg400-1", "Tiny", figures)])
+    status, _, errors = deploy(part="Tiny")
+    assert status == 1 and "do not fit Tiny" in errors and not (tmp_path / "out").exists()
+    build = Build(tmp_path / "finn")
+    options, proto = ("--finn-root", build.finn), build.chain()
+    status, _, errors = deploy(*options, proto=proto, part="Tiny")
+    assert status == 0 and "may not fit Tiny" in errors and "LUT of its 20" in errors
+    assert "not fit" not in deploy(*options, proto=proto)[2]
 
 
 def test_a_board_of_the_users_own(deploy, tmp_path):
@@ -226,7 +257,7 @@ def test_finns_layers_go_inside_the_shell_and_move_with_the_folder(deploy, tmp_p
     assert ["axi_dma_0/mm2s_prmry_reset_out_n", "MVAU_hls_0/ap_rst_n"] in design["events"]["net"]
     weights = design["cells"]["MVAU_hls_0/MVAU_hls_0_wstrm"]["config"]["INIT_FILE"]
     assert weights == str(folder / "finn/MVAU_hls_0/memblock.dat")
-    working = folder / "vivado_project.finn/StreamingFIFO_rtl_0/Q_srl.v"
+    (working,) = folder.glob("vivado_*.finn/StreamingFIFO_rtl_0/Q_srl.v")
     assert f'"{folder}/finn/StreamingFIFO_rtl_0/table.dat"' in working.read_text()
 
 

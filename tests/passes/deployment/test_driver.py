@@ -14,7 +14,16 @@ from qonnx.transformation.infer_shapes import InferShapes
 import stitchboard
 from stitchboard.resources.driver.driver import OPS
 from support.builders import ROOT, ints, layer, model, node, run_in_onnxruntime
-from support.deployment import echo, prepared_for, program_in, values_of, wire, wires, written
+from support.deployment import (
+    bitfile_in,
+    echo,
+    prepared_for,
+    program_in,
+    values_of,
+    wire,
+    wires,
+    written,
+)
 from support.mock_pynq import Board, Violation
 
 PAIRS = {"depth": 2, "dataType": "INT4", "folded_shape": [2, 3, 2], "normal_shape": [2, 6]}
@@ -255,8 +264,8 @@ def test_the_programs_are_fixed_and_the_models_text_is_data(tmp_path):
 def on_board(tmp_path, monkeypatch):
     """Gives the board, the driver's module, and a batch of frames of 24 bytes."""
     written(wires(("UINT8", 1, 20)), tmp_path)
-    (tmp_path / "driver/accelerator.bit").touch()
-    (tmp_path / "driver/accelerator.hwh").touch()
+    bitfile_in(tmp_path).touch()
+    bitfile_in(tmp_path).with_suffix(".hwh").touch()
     board = Board(echo, limit=100)
     monkeypatch.setitem(sys.modules, "pynq", board)
     return board, program_in(tmp_path), values_of("UINT8", (9, 20))
@@ -313,14 +322,14 @@ def test_the_clock_is_never_faster_than_vivado_timed(on_board, tmp_path):
     board, driver, _ = on_board
     port = '<PORT CLKFREQUENCY="{}" DIR="I" NAME="s_axi_lite_aclk" SIGIS="clk">'
     for hertz, divisor in ((99_999_001, 15), (142_857_132, 11), (133_333_344, 12)):
-        (tmp_path / "driver/accelerator.hwh").write_text(port.format(hertz))
+        bitfile_in(tmp_path).with_suffix(".hwh").write_text(port.format(hertz))
         driver.Accelerator()
         assert board.Clocks.divisor == divisor
 
 
 def test_what_is_missing_is_named(on_board, tmp_path, monkeypatch):
     _, driver, _ = on_board
-    (tmp_path / "driver/accelerator.hwh").unlink()
+    bitfile_in(tmp_path).with_suffix(".hwh").unlink()
     with pytest.raises(driver.AcceleratorError, match=r"Build it with build\.tcl"):
         driver.Accelerator()
     monkeypatch.setitem(sys.modules, "pynq", None)

@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
 
 import stitchboard
 from support.builders import ROOT, model, node
-from support.deployment import echo, program_in, score_program, wire, written
+from support.deployment import bitfile_in, echo, program_in, score_program, wire, written
 
 QONNX = "qonnx.custom_op.general"
 PIXELS = np.uint8([[250, 3, 9, 0], [1, 200, 0, 7], [5, 0, 30, 31], [0, 2, 90, 4], [9, 8, 7, 6]])
@@ -59,6 +60,52 @@ def test_pixels_are_the_integers_of_a_scaled_input_and_else_need_a_word(score):
     assert FOUR_OF_FIVE in score(classifier(), "--divide", "255", **data)[1]
 
 
+@pytest.mark.parametrize("passes", [(), ("merge-input-scaling",)])
+@pytest.mark.parametrize(
+    ("samples", "options", "words"),
+    [
+        (PIXELS / 255, ("--divide", "255"), "all near zero"),
+        (PIXELS, ("--divide", "2"), "are large"),
+        (PIXELS / 127.5 - 1, (), "run from -1 to 0.96"),
+        (np.where(PIXELS, PIXELS / 255, np.nan), (), "hold NaN"),
+    ],
+)
+def test_samples_on_another_scale_are_refused(score, passes, samples, options, words):
+    status, said = score(classifier(*passes), *options, inputs=samples, labels=LABELS)
+    assert status == 1 and words in said and "accuracy" not in said
+
+
+def test_a_doubtful_scale_is_scored_on_request_and_a_senseless_divisor_never(score, capsys):
+    status, said = score(classifier(), "--anyway", inputs=PIXELS / 127.5 - 1, labels=LABELS)
+    assert status == 0 and "often negative" in said and "accuracy" in said
+    for divisor in ("0", "-1", "nan"):
+        with pytest.raises(SystemExit):
+            score(classifier(), "--divide", divisor, inputs=PIXELS)
+        assert "above 0" in capsys.readouterr().err
+
+
+def test_the_driver_warns_of_another_scale_and_still_answers_as_the_model(tmp_path):
+    written(classifier(), tmp_path)
+    driver = program_in(tmp_path)
+    accelerator = driver.Accelerator(transfer=echo)
+    for x, words in ((PIXELS, "large"), (PIXELS / 64 - 1, "negative"), (PIXELS / 255**2, "zero")):
+        with pytest.warns(driver.InputWarning, match=words):
+            assert (accelerator.run(x) == np.rint(np.float32(x) * 255).clip(0, 255)).all()
+    with warnings.catch_warnings(action="error"):
+        for x in (PIXELS / 255, PIXELS / 200 - 0.05, np.zeros((1, 4)), np.zeros((0, 4))):
+            accelerator.run(x)
+
+
+def test_the_driver_warns_of_nan_and_of_bytes_where_the_range_is_not_known(tmp_path):
+    nodes = [node("Greater", "x half", "b"), node("Cast", "b", "q", to=1)]
+    nodes.append(wire("q", "y", "BINARY", 2, 2))
+    written(model(nodes, {"x": [1, 4]}, {"y": [1, 4]}, {"half": 0.5}, {"q": "BINARY"}), tmp_path)
+    driver = program_in(tmp_path)
+    for x, words in ((np.full((1, 4), np.nan), "NaN"), (PIXELS, "bytes")):
+        with pytest.warns(driver.InputWarning, match=words):
+            assert (driver.Accelerator(transfer=echo).run(x) == (x > 0.5)).all()
+
+
 def test_a_label_for_each_pixel_and_pictures_with_their_channels_last(score):
     shape = [1, 2, 3, 4]
     proto = model(
@@ -91,8 +138,8 @@ def test_it_runs_as_a_program_beside_the_driver(tmp_path):
     np.savez(tmp_path / "test.npz", inputs=PIXELS / 255, labels=LABELS)
     board = "from mock_pynq import Board\nimport sys\nsys.modules['pynq'] = Board(lambda p, _: p)\n"
     (tmp_path / "driver/pynq.py").write_text(board)
-    for name in ("accelerator.bit", "accelerator.hwh"):
-        (tmp_path / "driver" / name).touch()
+    for suffix in (".bit", ".hwh"):
+        bitfile_in(tmp_path).with_suffix(suffix).touch()
     command = [sys.executable, "driver/score.py", "test.npz"]
     place = {"PYTHONPATH": str(ROOT / "tests/support"), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(command, cwd=tmp_path, env=place, capture_output=True, text=True)

@@ -131,7 +131,7 @@ def test_layers_that_answer_before_or_without_all_their_input(tmp_path):
 
 def test_the_proof_passes_and_fails_for_a_wrong_weight_or_driver(tmp_path):
     prepared = prepared_for(dense_chain()[0], folder=tmp_path)
-    files = folder_files(prepared, Progress())
+    files, _ = folder_files(prepared, Progress())
     assert prove(prepared, files, Progress()).cycles_per_frame == 12
     weights = next(name for name in files if name.endswith("second_weights.mem"))
     for name, content, complaint in (

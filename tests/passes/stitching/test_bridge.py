@@ -172,6 +172,6 @@ def test_finn_plus_generates_ip_that_stitches(cli, tmp_path):
     command = [VIVADO, "-mode", "batch", "-source", "build.tcl"]
     assert subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
     assert all(path.startswith(str(folder)) for path in recorded(folder)["source_files"])
-    working = folder / "vivado_project.finn/Thresholding_rtl_0/Thresholding_rtl_0.v"
+    (working,) = folder.glob("vivado_*.finn/Thresholding_rtl_0/Thresholding_rtl_0.v")
     assert f'THRESHOLDS_PATH = "{folder}/finn/Thresholding_rtl_0/' in working.read_text()
     assert list(folder.glob("finn/Thresholding_rtl_0/*.dat"))
