@@ -6,6 +6,8 @@ from functools import partial
 from stitchboard.app.features.vivado_runs import VivadoFeature, names_in
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
+from stitchboard.model.design_target import readable_target
+from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.storage.tool_settings import ToolSettings
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.task import Task
@@ -14,6 +16,7 @@ from stitchboard.passes.deployment.preparation import Deployment, prepare_deploy
 from stitchboard.passes.deployment.request import DeployRequest
 from stitchboard.passes.deployment.runner import Deployed, MissedTiming, deploy
 from stitchboard.passes.folding.estimates import speed_text
+from stitchboard.passes.folding.set_target import SetTarget
 from stitchboard.passes.stitching.preparation import Preparation
 from stitchboard.passes.stitching.reports import describe_timing
 from stitchboard.passes.stitching.request import StitchRequest
@@ -39,6 +42,21 @@ class DeploymentFeature(VivadoFeature):
                 also_known_as=("ZynqBuild", "bitfile", "driver", "PYNQ", "board"),
             )
         ]  # fmt: skip
+
+    def ask(self, document: Controller) -> None:
+        is_new, root = document not in self._dialogs, self.documents.partitions.root_of(document)
+        super().ask(document)
+        dialog = self._dialogs[document]
+        if is_new and not readable_target(root.workspace.model).part:
+            assert isinstance(dialog, DeployDialog)
+            dialog.ask_for_board()
+            dialog.part.answered.connect(lambda: root.after_pending(partial(self._remember, root)))
+
+    def _remember(self, root: Controller) -> None:
+        """Stores the board, also if it is the window's own and so nothing has changed."""
+        if not readable_target(root.workspace.model).part:
+            options = {"part": self.target.part.title, "clock_ns": self.target.clock_ns}
+            root.edit(RunPass(SetTarget.name, options), None, False)
 
     def prepare(
         self, analysis: Analysis, request: StitchRequest, progress: Progress
@@ -71,16 +89,17 @@ class DeploymentFeature(VivadoFeature):
         if result.proof is not None:
             speed = speed_text(result.proof.cycles_per_frame, prepared.request.clock_ns)
             verdict = f"Proven, with {speed}."
-        made = "The folder is written." if report is None else "The bitfile is built."
-        task.outcome = " ".join(filter(None, (verdict, result.no_vivado, made)))
+        board = prepared.request.part.title
+        made = f"The {'folder is written' if report is None else 'bitfile is built'} for {board}."
+        task.outcome = " ".join(filter(None, (verdict, result.no_vivado, made, result.caution)))
         task.advice = result.left_to_do[0]
         timing = describe_timing(report.timing) if report and report.timing else ""
         for line in filter(None, (timing, result.outcome, *result.left_to_do)):
             task.progress.log.add(line)
-        task.has_warning = result.proof is None or bool(result.no_vivado)
+        task.has_warning = result.proof is None or bool(result.no_vivado or result.caution)
         if report is not None and report.files:
             names = names_in(prepared.hardware.model)
             task.offers["Reports"] = partial(self.show_report, report, names)
-        if result.has_bitfile and document in self.documents.controllers:
+        if result.bitfile and document in self.documents.controllers:
             document.view.flow.note_deployed(prepared.analysis.model)
         self.announce(document, task)

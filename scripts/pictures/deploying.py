@@ -10,9 +10,10 @@ def draw(window: MainWindow) -> None:
     window.resize(1100, 500)
     window.settings.theme = "light"
     feature = window.feature(DeploymentFeature)
-    feature.target.choose_part("KV260")
     feature.ask(open_example(window, 1, "MVAU_hls_1"))
     dialog = window.findChild(DeployDialog)
     assert dialog is not None
-    settle(window, 0.6)
+    dialog.part.setEditText("KV260")
+    dialog.part.textActivated.emit("KV260")
+    settle(window, 1.2)
     save(dialog, "deploy-dialog")

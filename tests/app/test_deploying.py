@@ -4,10 +4,12 @@ import pytest
 from PySide6.QtTest import QTest
 
 from stitchboard.app.features.task_list import TaskListFeature
+from stitchboard.model.design_target import stored_target
 from stitchboard.model.storage.tool_settings import ToolSettings, write_tool_settings
 from stitchboard.model.support.task import TaskState
 from stitchboard.passes.stitching import vivado
 from support.builders import dense_pair
+from support.deployment import bitfile_in
 from support.simulation import dense_chain, needs_verilator
 from support.stitching import VIVADO, misbehave, needs_tcl
 from support.window_driver import LEFT
@@ -40,6 +42,7 @@ def stitched(user):
     strip = user.document.view.flow
     user.qtbot.waitUntil(lambda: strip.standing is not None)
     QTest.mouseClick(strip._next, LEFT)
+    user.type_into(checked(user).part.lineEdit(), "ZCU104")
     checked(user).proof.setChecked(False)
     return strip
 
@@ -47,10 +50,29 @@ def stitched(user):
 def test_the_strips_last_step_builds_a_bitfile(user, stitched, tmp_path):
     task = finished(user, checked(user).start_button)
     assert task.state is TaskState.DONE and task.has_warning and "Not proven" in task.outcome
-    assert (tmp_path / "model_deployed/driver/accelerator.bit").is_file()
+    assert bitfile_in(tmp_path / "model_deployed").is_file() and "for ZCU104" in task.outcome
     assert stitched._stages.accessibleName() == "Stage 7 of 7: Deployed"
     task.offers["Reports"]()
     assert [line.cells[0] for line in user.dialog.table.lines] == ["first", "second"]
+    user.dialog.reject()
+
+
+@pytest.mark.parametrize("board", ["ZCU104", "KV260"])  # the first is the window's own
+def test_a_design_is_asked_once_for_a_board_that_can_run_it(user, board):
+    user.open(dense_pair())
+    user.press("Ctrl+Shift+B")
+    dialog = checked(user)
+    listed = set(map(dialog.part.itemText, range(dialog.part.count())))
+    assert board in listed and not listed & {"U250", "VCK190"}
+    user.type_into(dialog.part.lineEdit(), "no board")
+    assert "no board" in checked(user).verdict.text() and dialog.part.currentText() == ""
+    assert not (dialog.start_button.isEnabled() or dialog.export_button.isEnabled())
+    user.type_into(dialog.part.lineEdit(), board)
+    assert checked(user).export_button.isEnabled()
+    assert stored_target(user.document.workspace.model).board == board
+    dialog.reject()
+    user.press("Ctrl+Shift+B")
+    assert checked(user).part.currentText() == board
     user.dialog.reject()
 
 

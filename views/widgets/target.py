@@ -1,6 +1,7 @@
 """The part and the clock that the user builds for, and the controls that choose them."""
 
 import re
+from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QValidator
@@ -43,15 +44,17 @@ class Target(QObject):
         if not _CLOCK_RANGE[0] <= self.clock_ns <= _CLOCK_RANGE[1]:
             self.clock_ns = DEFAULT_CLOCK_NS
 
-    def choose_part(self, text: str) -> None:
+    def choose_part(self, text: str) -> bool:
+        """Returns whether the text names a part."""
         try:
             part = find_part(text)
         except Error as fault:
             self.refused.emit(str(fault))
-        else:
-            if part != self.part:
-                self.part = part
-                self.changed.emit()
+            return False
+        if part != self.part:
+            self.part = part
+            self.changed.emit()
+        return True
 
     def reread_parts(self) -> None:
         self.parts_changed.emit()
@@ -78,12 +81,16 @@ def resources_text(part: Part) -> str:
 class PartBox(QComboBox):
     """A box for a board from the list, or any part name typed in."""
 
+    answered = Signal()  # the first choice after `ask`
+
     def __init__(self, target: Target) -> None:
         super().__init__(editable=True, maxVisibleItems=20, minimumContentsLength=10)
         configured(self, accessibleName="Board or part", objectName="part")
         self.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self._target = target
+        self._suits: Callable[[Part], object] = lambda _: True
+        self.is_asking = False
         self._fill()
         self.textActivated.connect(self._choose)
         field = self.lineEdit()
@@ -92,13 +99,25 @@ class PartBox(QComboBox):
         target.changed.connect(self._follow)
         target.parts_changed.connect(self._fill)
 
+    def list_only(self, suits: Callable[[Part], object]) -> None:
+        self._suits = suits
+        self._fill()
+
+    def ask(self) -> None:
+        """Shows no part until one is chosen here."""
+        self.is_asking = True
+        field = self.lineEdit()
+        assert field is not None
+        field.setPlaceholderText("Choose a board")
+        self._follow()
+
     def _fill(self) -> None:
         try:
             parts = known_parts()
         except Error:  # choosing a part tells why
             parts = shipped_parts()
         self.clear()
-        for row, part in enumerate(parts):
+        for row, part in enumerate(filter(self._suits, parts)):
             self.addItem(part.title)
             tip = tooltip(part.name, resources_text(part))
             self.setItemData(row, tip, Qt.ItemDataRole.ToolTipRole)
@@ -106,21 +125,28 @@ class PartBox(QComboBox):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Keeps the Enter that chooses another part from also closing a dialog."""
-        is_choice = is_enter(event) and self.currentText() != self._target.part.title
+        is_choice = is_enter(event) and self.currentText() != self._title
         super().keyPressEvent(event)
         if is_choice:
             event.accept()
 
+    @property
+    def _title(self) -> str:
+        return "" if self.is_asking else self._target.part.title
+
     def _choose(self) -> None:
-        if self.currentText() != self._target.part.title:
-            self._target.choose_part(self.currentText())
+        if self.currentText() != self._title:
+            is_answer = self._target.choose_part(self.currentText()) and self.is_asking
+            self.is_asking &= not is_answer
             self._follow()
+            if is_answer:
+                self.answered.emit()
 
     def _follow(self) -> None:
         part = self._target.part
-        self.setCurrentIndex(self.findText(part.title))
-        self.setEditText(part.title)
-        self.setToolTip(tooltip(part.name, resources_text(part)))
+        self.setCurrentIndex(self.findText(self._title))
+        self.setEditText(self._title)
+        self.setToolTip("" if self.is_asking else tooltip(part.name, resources_text(part)))
 
 
 class LayersBox(Dropdown):
