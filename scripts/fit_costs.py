@@ -31,7 +31,7 @@ from stitchboard.passes.simulation.cell_counts import SERIES_7, Counts, count_mo
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests"))
-_HOLD = 0.01
+_HOLD = 0.05
 _SMALL = 60  # cells; an error in a smaller module counts as if the module had so many
 
 
@@ -57,7 +57,7 @@ def least_squares(amounts: Array, wanted: Array, usual: Array) -> Array:
     holding = _HOLD * gram.diagonal()
     gram, pull = gram + np.diag(holding), pull + holding * usual
     rates = np.zeros(len(pull))
-    for _ in range(1000):
+    for _ in range(300):
         for n in np.flatnonzero(gram.diagonal()):
             rates[n] = max(rates[n] + (pull[n] - gram[n] @ rates) / gram[n, n], 0)
     return rates
@@ -89,7 +89,7 @@ def main() -> None:
     tallies = [tally for module in modules if (tally := tally_of(module))]
     rates = fit(tallies, counts)
     lines = ",\n".join(f'    "{name}": {json.dumps(pair)}' for name, pair in rates.items())
-    head = {"version": RATES_VERSION, "tool": tool, "modules": len(modules), "of": ["LUT", "FF"]}
+    head = {"version": RATES_VERSION, "tool": tool, "modules": len(modules), "of": "LUT, FF"}
     text = f'{json.dumps(head, indent=2)[:-2]},\n  "rates": {{\n{lines}\n  }}\n}}\n'
     (ROOT / "resources" / RATES_FILE).write_text(text, "utf-8")
 

@@ -228,10 +228,9 @@ def _parallel_window(tally: Tally, p: Sizes) -> None:
         (rows - 1, line, p["BLOCK"]),
     ):
         length = pixels * p["GROUPS"]
-        if count and length > 2:
-            tally.counters(length - 1)  # equal counters are built once
         for _ in range(count):
             if length > 2:
+                tally.counters(length - 1)
                 tally.ram(p["WIDTH"], length - 1, is_block, has_one_address=True)
             tally.registers(p["WIDTH"] * (length if length <= 2 else not is_block))
     _grid(tally, p)
@@ -240,8 +239,10 @@ def _parallel_window(tally: Tally, p: Sizes) -> None:
 def _grid(tally: Tally, p: Sizes) -> None:
     """The counters of a module that walks over an image."""
     tally.add("handshake")
-    tally.add("grid bit", p["ROWS"].bit_length() + p["COLUMNS"].bit_length())
-    tally.counters(p["GROUPS"])
+    tally.counters(p["GROUPS"], p["ROWS"], p["COLUMNS"])
+    for axis in ("ROW", "COLUMN"):
+        reach = p.get(f"{axis}_STRIDE", 1) + p.get(f"KERNEL_{axis}S", 1) - 1
+        tally.add("stride bit", address_bits(reach))
 
 
 def _crop(tally: Tally, p: Sizes) -> None:
@@ -263,7 +264,10 @@ def _pool(tally: Tally, p: Sizes) -> None:
     taps, groups = p["KERNEL_ROWS"] * p["KERNEL_COLUMNS"], p["GROUPS"]
     width = p["PE"] * (p["IN_BITS"] + 1 + p["SUM"] * address_bits(taps))
     slots = groups * (ceil(p["COLUMNS"] / p["KERNEL_COLUMNS"]) if p["KERNEL_ROWS"] > 1 else 1)
-    tally.add("summed bit" if p["SUM"] else "pooled bit", width)
+    if p["SUM"]:
+        tally.add("summed bit", width)
+    else:
+        tally.add("pooled bit", p["PE"] * (3 * p["IN_BITS"] - 1))
     tally.add("slot bit", address_bits(slots))
     tally.ram(width, slots, False, has_one_address=True)
     tally.registers(p["PE"] * p["OUT_BITS"])
@@ -278,8 +282,8 @@ def _elementwise(tally: Tally, p: Sizes, is_constant: bool = False) -> None:
     if operation == _MUL:
         tally.add("multiplier bit", pe * sizes[0] * sizes[1] / (1 + is_constant))
     else:
-        kinds = {_ABS_DIFF: "distance bit", _MAX: "pooled bit"}
-        tally.add(kinds.get(operation, "operand bit"), pe * bits)
+        steps = {_ABS_DIFF: 4, _MAX: 2}.get(operation, 1)  # of adding, comparing and choosing
+        tally.add("operand bit", pe * bits * steps)
 
 
 def _channelwise(tally: Tally, p: Sizes) -> None:
@@ -299,9 +303,8 @@ def _label_select(tally: Tally, p: Sizes) -> None:
     bits = 1 + p["IN_BITS"] + address_bits(pe * p["GROUPS"])
     tally.add("handshake")
     tally.counters(p["GROUPS"], p["GROUPS"], count)
-    tally.add("best bit", pe * bits)
-    tally.add("ranked bit", pe * (count - 1) * bits)
-    tally.add("merged bit", (pe - 1) * bits)
+    tally.add("ranked bit", (pe * (3 * count + 1) - 1) * bits)
+    tally.registers(2 * pe * count * bits)
 
 
 def _lookup(tally: Tally, p: Sizes) -> None:

@@ -53,13 +53,13 @@ class Tally:
         part, exponent = width / len(ones), min(depth, _LUT_WORDS)
         varying = [part * (1 - share**depth - (1 - share) ** depth) for share in ones]
         if is_block:
-            self._block_ram(width, depth, is_written=False)
+            self._block_ram(ceil(sum(varying) - 1e-6), depth, is_written=False)
             return sum(varying)
         columns = distinct(sum(varying), 2.0**exponent - 2)
         self.registers(columns)
         if depth > _LUT_WORDS:
             words = depth / _LUT_WORDS * sum(part * _entropy(share) ** 0.5 for share in ones)
-            self.add(f"{role} LUT of a deep ROM", words)
+            self.add("LUT of a deep ROM", words)
             self.add("column of a deep ROM", columns)
         elif depth > 2:
             self.add(f"{role} column of {'32' if depth <= 32 else '64'}", columns)

@@ -103,6 +103,22 @@ class SizedLayers(Zoo):
         sizes = {"Labels": 10, "PE": pe, "K": (1, 1, 3)[turn % 3]}
         self.add("LabelSelect", [([1, 10], name)], inputDataType=name, **sizes)
 
+    def deep_memories(self, turn):
+        """Layers whose memories in LUTs need several banks."""
+        side, channels = self.between(66, 200), self.pick(4, 8, 12)
+        stream = ([1, side, side, channels], "UINT2")
+        self.add(
+            "ConvolutionInputGenerator", [stream], SIMD=channels, IFMChannels=channels,
+            IFMDim=[side] * 2, OFMDim=[side - 1] * 2, ConvKernelDim=[2, 2], Stride=[1, 1],
+            Dilation=[1, 1], parallel_window=1, inputDataType="UINT2", outputDataType="UINT2",
+        )  # fmt: skip
+        depth, name = 2 * self.between(40, 200), ("BIPOLAR", "INT4", "TERNARY")[turn % 3]
+        self.add(
+            "MVAU", [([1, depth], "BINARY")], [trained_weights(self.random, name, (depth, 8))],
+            MW=depth, MH=8, PE=4, SIMD=2, ram_style="distributed", noActivation=1,
+            inputDataType="BINARY", weightDataType=name, outputDataType="INT16",
+        )  # fmt: skip
+
 
 _COUNTS = {"mvau": 13, "vvau": 2, "thresholding": 3, "window": 3, "fifo": 0, "converter": 0}
 
@@ -113,4 +129,5 @@ def sized_layers(seed):
         count = _COUNTS.get(name, 1)
         for turn in range(seed * count, (seed + 1) * count):
             getattr(made, name)(turn)
+    made.deep_memories(seed)
     return made.model()
