@@ -24,9 +24,12 @@ _ANY_DATA = {"data": _option(Path, "D", f"A test set to score on. {_KINDS}.")}
 _READING = {
     "feed": _option(list[str], "INPUT=1,2,3", "Typed values for an input. One number fills it."),
     "array": _option(list[str], "NAME", "The array of a .npz for each input, in their order."),
-    "labels": _option(str, "NAME", "The labels' array, column, column number or file; or none."),
+    "labels": _option(str, "NAME", "The labels' array, column, file or folder of masks; or none."),
     "scaling": _option(
-        str, "RANGE", "For pixels: 0..1, -1..1, 0..255, -128..127, imagenet, none or integers."
+        str,
+        "RANGE",
+        "For pixels: 0..1, -1..1, 0..255, -128..127, imagenet, none or integers. "
+        "Any other 0..N divides by N.",
     ),
     "layout": _option(str, "ORDER", "NCHW or NHWC: the order in a flat row, or where in doubt."),
     "bgr": Annotated[bool | None, typer.Option("--bgr", help="Swap red and blue.")],

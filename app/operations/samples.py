@@ -10,12 +10,13 @@ from stitchboard.app.operations.arguments import ArgumentError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.samples.reading import Order, Reading, Scaling
+from stitchboard.passes.samples.reading import Order, Reading, Scaling, full_scale_in
 from stitchboard.passes.samples.request import read_inputs
 from stitchboard.passes.samples.sources import Data
 
 E = TypeVar("E", bound=StrEnum)
 Names = str | Iterable[str]
+_OR_DIVIDED = ", or 0..N to divide by N"
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class Samples:
         return inputs.values
 
 
-def _member(kind: type[E], text: str | None, keyword: str) -> E | None:
+def _member(kind: type[E], text: str | None, keyword: str, more: str = "") -> E | None:
     by_text = {member.lower(): member for member in kind}
     if text is not None and text.lower() not in by_text:
-        raise ArgumentError(f"give one of {listing(kind)}, not {text!r}.", keyword)
+        raise ArgumentError(f"give one of {listing(kind)}{more}, not {text!r}.", keyword)
     return None if text is None else by_text[text.lower()]
 
 
@@ -59,13 +60,15 @@ def samples_of(
 ) -> Samples:
     """Checks the arguments, which are named as the flags are."""
     names = classes.split(",") if isinstance(classes, str) else classes
+    full_scale = full_scale_in(scaling or "")
     reading = Reading(
         (array,) if isinstance(array, str) else tuple(array),
         "" if labels is None else str(labels),
-        _member(Scaling, scaling, "scaling"),
+        Scaling.UNIT if full_scale else _member(Scaling, scaling, "scaling", _OR_DIVIDED),
         _member(Order, layout, "layout"),
         bgr,
         tuple(filter(None, (name.strip() for name in names))),
         score or "",
+        full_scale,
     )
     return Samples(data, reading, feed or {})

@@ -71,6 +71,21 @@ def read_picture(path: Path, height: int, width: int, channels: int) -> Array:
         return np.asarray(fitted).reshape(height, width, channels)
 
 
+def read_mask(path: Path, size: tuple[int, int] | None) -> Array:
+    """The class of each pixel: its grey level, or its index in a palette. `size` stretches it."""
+    from PIL import Image
+
+    with _opened(path) as picture:
+        fitted = picture.resize(size[::-1], Image.Resampling.NEAREST) if size else picture
+        values = np.asarray(fitted)
+        if values.ndim == 3:
+            colours = values[..., : 3 if values.shape[2] > 2 else 1]  # without alpha
+            if (colours != colours[..., :1]).any():
+                raise ValueError("it has colours, not class numbers in grey or in a palette")
+            values = values[..., 0]
+        return values.astype(np.uint8) if values.dtype.kind == "b" else values
+
+
 def _is_shown(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 

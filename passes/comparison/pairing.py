@@ -18,6 +18,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.passes.comparison.matching import Matching
 from stitchboard.passes.comparison.run_tensors import Role, RunTensor, run_tensors
 from stitchboard.passes.comparison.scales import dequantised, fitted, step_of, through_step
+from stitchboard.passes.comparison.tied_samples import on_ties
 from stitchboard.passes.comparison.values import (
     ROUNDING,
     Gap,
@@ -50,7 +51,8 @@ class Pairing:
         self._progress = progress
         self.tensors, self._others = run_tensors(ours.analysis), run_tensors(theirs.analysis)
         self._tolerance, self._matching = tolerance, matching
-        self._runs = _first_samples(ours), _first_samples(theirs)
+        samples = max(ours.samples, theirs.samples)  # an open batch axis makes them one run
+        self._runs = _first_samples(ours, samples), _first_samples(theirs, samples)
         self._is_lowered = _is_lowered(self.tensors), _is_lowered(self._others)
         self.spans_lowering = self._is_lowered[0] != self._is_lowered[1]
         self.are_both_lowered = all(self._is_lowered)
@@ -207,7 +209,14 @@ class Pairing:
         step = step_of(theirs, tensors[1]) if are_ours else step_of(ours, tensors[0])
         real_shape = (other if are_ours else own).shape
         steps = None if step is None or pair.way is Way.FIT else _spread(step, real_shape)
+        unrounded = _unrounded(theirs, tensors[1]) if are_ours else _unrounded(ours, tensors[0])
         gaps = []
+
+        def as_ours(values: Array, turn: int) -> Array:
+            """Values in the shape of the real tensor, turned as that is."""
+            turns = arrangements(values, own.shape, (layouts[0], layouts[1]))
+            return list(turns)[turn] if are_ours else values
+
         for turn, turned in enumerate(arrangements(other, own.shape, (layouts[0], layouts[1]))):
             integers, real = map(computable, (own, turned) if are_ours else (turned, own))
             shift, tolerance, way = 0.0, self._tolerance, Way.SCALE
@@ -216,13 +225,14 @@ class Pairing:
                 reach = ROUNDING * float(np.abs(real[np.isfinite(real)]).max(initial=0))
                 tolerance = tolerance._replace(absolute=tolerance.absolute + reach)
             else:
-                turns = arrangements(steps, own.shape, (layouts[0], layouts[1]))
-                scaled, shift = through_step(
-                    integers, real, list(turns)[turn] if are_ours else steps
-                )
+                scaled, shift = through_step(integers, real, as_ours(steps, turn))
             if scaled is not None:
                 both = (scaled, real) if are_ours else (real, scaled)
                 gap = measure(*both, pair.counterpart, tolerance)
+                has_source = unrounded is not None and unrounded.shape == real_shape
+                if gap.differing and steps is not None and unrounded is not None and has_source:
+                    ties = on_ties(as_ours(unrounded, turn), *both, as_ours(steps, turn))
+                    gap = gap._replace(ties=ties)
                 gaps.append(gap._replace(way=way, ours=both[0], shift=shift))
                 if not gap.differing:
                     break
@@ -249,17 +259,30 @@ def _seekers(
             yield tensor
 
 
+def _unrounded(run: Run, tensor: RunTensor) -> Array | None:
+    """The input of the quantiser that makes a tensor. That of a QDQ pair is before its codes."""
+    if tensor.maker is None or not tensor.reads:
+        return None
+    source, producer = tensor.reads[0], run.analysis.model.graph.index.producer
+    if tensor.maker.node.op_type == "DequantizeLinear":
+        for op_type in ("Clip", "QuantizeLinear"):
+            if (node := producer.get(source)) and node.op_type == op_type:
+                source = node.inputs[0]
+    values = run.values.get(source)
+    return computable(values) if isinstance(values, np.ndarray) else None
+
+
 def _is_lowered(tensors: dict[str, RunTensor]) -> bool:
     return any(t.role is Role.LEVELS or (t.maker and t.maker.layer) for t in tensors.values())
 
 
-def _first_samples(run: Run) -> Run:
-    if run.samples <= _TRIED_SAMPLES:
+def _first_samples(run: Run, samples: int) -> Run:
+    if samples <= _TRIED_SAMPLES:
         return run
     values = dict(run.values)
     for name, tensor in run_tensors(run.analysis).items():
         shape = getattr(values.get(name), "shape", ())
-        if not tensor.facts.constant and shape[:1] == (run.samples,):
+        if not tensor.facts.constant and shape[:1] == (samples,):
             values[name] = values[name][:_TRIED_SAMPLES]
     return replace(run, values=values)
 

@@ -13,8 +13,11 @@ from stitchboard.model.ir.names import fresh_name, tensor_names
 from stitchboard.model.ir.records import Attribute, AttributeKind, Model, Node, new_id
 from stitchboard.model.ir.tensor_data import Array, TensorData, computable
 from stitchboard.model.ir.value_types import FLOAT, is_integer_element
-from stitchboard.model.ops.qonnx.quantisers import Quantiser
+from stitchboard.model.ops.qonnx.quantisers import IntQuant, Quantiser
 from stitchboard.passes.analysis.results import Analysis, GraphAnalysis, NodeAnalysis
+from stitchboard.passes.comparison.folded_activations import FoldedActivations, Limits
+
+_INSIDE = 1 - 1e-3  # a limit may lie on the tie beyond the last level
 
 
 class FoundQuantiser(NamedTuple):
@@ -25,11 +28,12 @@ class FoundQuantiser(NamedTuple):
     constants: dict[str, TensorData]  # that those read
     watched: Sequence[str]  # the tensors that `clips` takes
     clips: Callable[[Sequence[Array]], Array]  # a mask of the values beyond its levels
+    activation: Limits | None = None  # of a Clip whose work it does, and which stays without it
 
 
-def find_quantisers(analysis: Analysis) -> list[FoundQuantiser]:
+def find_quantisers(analysis: Analysis, reference: Analysis | None = None) -> list[FoundQuantiser]:
     """Those of the main graph whose unrounded input is there, unlike that of stored integers."""
-    finder = _Finder(analysis)
+    finder = _Finder(analysis, reference)
     return [found for result in analysis.main.nodes.values() if (found := finder.read(result))]
 
 
@@ -50,7 +54,8 @@ def _node(op_type: str, inputs: Sequence[str], output: str, *attributes: Attribu
 
 
 class _Finder:
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, reference: Analysis | None) -> None:
+        self._folded = FoldedActivations(analysis, reference)
         self._main, self._index = analysis.main, analysis.model.graph.index
         self._taken = tensor_names(analysis.model)
 
@@ -74,8 +79,49 @@ class _Finder:
             stand_in = _node("Mul", (node.inputs[0], name), node.outputs[0])
             constants[name] = tensor_from_array(np.array(gain, dtype))
         levels, is_of_weights = str(op.levels(result.inputs) or ""), result.inputs[0].constant
-        return FoundQuantiser(
+        found = FoundQuantiser(
             node, levels, is_of_weights, {node.id: [stand_in]}, constants, node.inputs, op.clips
+        )
+        if type(op) is not IntQuant:
+            return found
+        scale, zero, bits = (facts.scalar() for facts in result.inputs[1:])
+        ends = op.limits(np.array(bits)) if bits and bits > op.signed else None
+        return self._keeping_activation(found, result, ends, scale, zero)
+
+    def _keeping_activation(
+        self,
+        found: FoundQuantiser,
+        result: NodeAnalysis,
+        ends: tuple[Array, Array] | Limits | None,
+        scale: float | None,
+        zero: float | None,
+    ) -> FoundQuantiser:
+        """The quantiser with a Clip for its stand-in, if it is all that is left of one."""
+        span = None
+        if ends and scale and zero is not None:
+            span = float((ends[0] - zero) * scale), float((ends[1] - zero) * scale)
+        if (limits := self._folded.limits(result, span, scale or 0)) is None:
+            return found
+        source, dtype = found.node.inputs[0], numpy_type(result.inputs[0].type.element)
+        names = [fresh_name(f"{source}_{role}", self._taken) for role in ("low", "high")]
+        constants = {
+            name: tensor_from_array(np.array(limit, dtype or np.float32))
+            for name, limit in zip(names, limits, strict=True)
+        }
+        stand_ins = {}
+        for key, (plain,) in found.stand_ins.items():  # Clip itself changes with the opset
+            raised = fresh_name(f"{source}_raised", self._taken)
+            stand_ins[key] = [
+                _node("Max", (source, names[0]), raised),
+                _node("Min", (raised, names[1]), plain.outputs[0]),
+            ]
+
+        def clips(inputs: Sequence[Array]) -> Array:
+            bounded = computable(inputs[0]).clip(limits[0] * _INSIDE, limits[1] * _INSIDE)
+            return found.clips([bounded, *inputs[1:]])
+
+        return found._replace(
+            stand_ins=stand_ins, constants=constants, clips=clips, activation=limits
         )
 
     def _readers(self, tensor: str) -> list[Node]:
@@ -106,9 +152,10 @@ class _Finder:
         }
         clips = partial(_linear_clips, node, (-np.inf if is_relu else ends[0], ends[1]), is_whole)
         watched = [name for name in node.inputs if name]
-        return FoundQuantiser(
+        found = FoundQuantiser(
             node, levels, result.inputs[0].constant, stand_ins, {}, watched, clips
         )
+        return self._keeping_activation(found, result, ends, result.inputs[1].scalar(), zero)
 
     def _dynamic(self, result: NodeAnalysis) -> FoundQuantiser | None:
         """A DynamicQuantizeLinear, whose range is that of its input, so that it clips nothing."""

@@ -16,6 +16,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.chunks import CHUNK_BYTES, chunks_of, sample_bytes
 from stitchboard.passes.comparison.pairing import Pairing
 from stitchboard.passes.comparison.structure import Difference, compare_structure
+from stitchboard.passes.comparison.tied_samples import TiedSamples
 from stitchboard.passes.comparison.values import (
     Comparison,
     Gap,
@@ -48,6 +49,7 @@ def compare_models(
     largest = max(sample_bytes(first), sample_bytes(second), 1)
     most = min(budget / 4, CHUNK_BYTES) / largest
     pairing, kept, totals, samples, is_cut = None, None, dict[str, Gap](), 0, False
+    tied = TiedSamples(tolerance)
     with Runner(first, budget=budget / 2) as one, Runner(second, budget=budget / 2) as other:
         for chunk, number, count in chunks_of(first, inputs, most):
             span = Span("Comparing").part(number, count)
@@ -59,14 +61,17 @@ def compare_models(
                 theirs = other.run(other_inputs, progress, span.part(1, 3)).succeeded()
             pairing = pairing or Pairing(ours, theirs, structure.matching, tolerance, progress)
             gaps = pairing.gaps(ours, theirs)
-            place = next((n for n, gap in enumerate(gaps.values()) if gap.differing), inf)
+            size = max(ours.samples, theirs.samples)  # an open batch axis makes them one run
+            faults = tied.add(gaps, ours.outputs, size) if pairing.spans_lowering else set()
+            ranks = ((name not in faults, n) for n, name in enumerate(gaps) if gaps[name].differing)
+            place = min(ranks, default=(True, len(gaps)))
             if kept is None or place < kept[0]:
                 kept, totals = (place, ours), _added(gaps, totals)
             else:
                 totals = _added(totals, gaps)
-            samples, is_cut = samples + ours.samples, is_cut or bool(ours.dropped or theirs.dropped)
+            samples, is_cut = samples + size, is_cut or bool(ours.dropped or theirs.dropped)
     assert pairing is not None and kept is not None
-    return _judged(kept[1], against, totals, pairing, structure, is_cut, samples)
+    return _judged(kept[1], against, totals, pairing, structure, is_cut, samples, tied)
 
 
 @contextmanager
@@ -86,7 +91,10 @@ def compare_runs(
 ) -> Comparison:
     pairing = Pairing(ours, theirs, structure.matching, tolerance, Progress())
     gaps, is_cut = pairing.gaps(ours, theirs), bool(ours.dropped or theirs.dropped)
-    return _judged(ours, against, gaps, pairing, structure, is_cut, ours.samples)
+    tied, samples = TiedSamples(tolerance), max(ours.samples, theirs.samples)
+    if pairing.spans_lowering:
+        tied.add(gaps, ours.outputs, samples)
+    return _judged(ours, against, gaps, pairing, structure, is_cut, samples, tied)
 
 
 def _judged(
@@ -97,6 +105,7 @@ def _judged(
     structure: Difference,
     is_cut: bool,
     samples: int,
+    tied: TiedSamples,
 ) -> Comparison:
     is_alike, skipped = structure.matching.same_computation, len(pairing.pairs) - len(gaps)
     suspects = gaps.keys() if is_alike else _reaching_outputs(run, gaps, pairing)
@@ -115,7 +124,10 @@ def _judged(
         layout = tensor.facts.layout if tensor else ()
         return gap.way is Way.DIRECT and is_rescaled(run.values[name], gap.reference, layout)
 
-    if not is_alike:
+    if tied.count:
+        first = next((name for name in differing if name in tied.faults), first)
+        doubts.append(tied.text(samples))
+    elif not is_alike:
         first = next((name for name in differing if not is_merely_scaled(name)), first)
         passed = differing[: differing.index(first)]
         gaps |= {name: gaps[name]._replace(way=Way.UNLIKE) for name in passed}

@@ -1,6 +1,6 @@
 """Ranks a model's quantisers by the noise that each alone adds to its outputs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.support.errors import InputError
 from stitchboard.model.support.progress import Progress
+from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.chunks import CHUNK_BYTES, chunks_of, sample_bytes
+from stitchboard.passes.comparison.folded_activations import Limits
 from stitchboard.passes.comparison.noise import Noise, finite
 from stitchboard.passes.comparison.quantisers import FoundQuantiser, find_quantisers, without
 from stitchboard.passes.execution.planner import plan
@@ -31,13 +33,19 @@ class Harm(NamedTuple):
     levels: str
     sqnr_db: float  # of the outputs with this quantiser alone, against those with none
     clipped: float  # the share of its inputs, in the model as it is, that lie beyond its levels
+    activation: Limits | None = (
+        None  # of a Clip that was folded into it, and is not held against it
+    )
 
 
 def rank_quantisers(
-    analysis: Analysis, inputs: Mapping[str, Any], progress: Progress
+    analysis: Analysis,
+    inputs: Mapping[str, Any],
+    progress: Progress,
+    reference: Analysis | None = None,
 ) -> list[Harm]:
     """The quantisers, the most harmful first. It takes a run of all samples for each."""
-    found = find_quantisers(analysis)
+    found = find_quantisers(analysis, reference)
     if not found or any(result.evaluation.inner for result in analysis.main.nodes.values()):
         raise InputError(_NONE)
     model, targets, analyser = analysis.model, _scores(analysis), Analyser()
@@ -52,12 +60,13 @@ def rank_quantisers(
         return [np.asarray(run.values[name]) for name in targets]
 
     shares = _clipped_shares(analysis, found, inputs, progress, span.part(0, runs))
-    reference, harms = outputs(None, 1), []
+    unrounded, harms = outputs(None, 1), []
     for number, (item, share) in enumerate(zip(found, shares, strict=True)):
-        noise = sum(map(Noise.between, outputs(item, number + 2), reference), Noise())
+        noise = sum(map(Noise.between, outputs(item, number + 2), unrounded), Noise())
         node, kind = item.node, "weights" if item.is_of_weights else "activations"
         label = model.scopes[model.graph.id].label(node)
-        harms.append(Harm(node.id, label, node.outputs[0], kind, item.levels, noise.sqnr_db, share))
+        figures = noise.sqnr_db, share, item.activation
+        harms.append(Harm(node.id, label, node.outputs[0], kind, item.levels, *figures))
     return sorted(harms, key=lambda harm: harm.sqnr_db)
 
 
@@ -84,6 +93,15 @@ def _clipped_shares(
             masks = (item.clips([values[name] for name in item.watched]) for item in found)
             counts += np.array([(np.count_nonzero(mask), mask.size) for mask in masks])
     return [float(clipped / (size or 1)) for clipped, size in counts]
+
+
+def activation_notes(harms: Sequence[Harm]) -> Iterator[str]:
+    for limits in dict.fromkeys(harm.activation for harm in harms if harm.activation):
+        labels = listing((harm.label for harm in harms if harm.activation == limits), 3)
+        yield (
+            f"Clipping to {limits[0]:g} and {limits[1]:g} was taken for an activation, and does "
+            f"not count against {labels}."
+        )
 
 
 def sensitivity_json(harms: Iterable[Harm]) -> list[dict[str, Any]]:

@@ -53,6 +53,7 @@ class Gap(NamedTuple):
     way: Way = Way.DIRECT
     ours: Array | None = None  # our values on the common scale, unless they were on it
     shift: float = 0  # the levels by which one was moved to meet the other
+    ties: Array | None = None  # a mask of the levels that a rounding tie explains
 
     @property
     def sqnr_db(self) -> float:

@@ -16,8 +16,9 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, nearest, plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.noise import Noise
-from stitchboard.passes.comparison.sensitivity import Harm, rank_quantisers
+from stitchboard.passes.comparison.sensitivity import Harm, activation_notes, rank_quantisers
 from stitchboard.passes.evaluation.heads import Head, Kind, Sizes, head_of
+from stitchboard.passes.evaluation.input_ranges import range_doubts
 from stitchboard.passes.evaluation.labels import Labels, class_labels, labels_for
 from stitchboard.passes.evaluation.scores import Score
 from stitchboard.passes.execution.run import Runner, Span
@@ -28,6 +29,7 @@ from stitchboard.passes.simulation.bulk import BulkSimulation, RtlVerdict
 
 _CHUNK_VALUES, _MOST_IN_CHUNK = 1 << 20, 2048  # of inputs and outputs; samples
 _PROBED, _RANKED_ON = 64, 256  # samples, to find a threshold and to rank quantisers
+_FEWEST_PROBED = 4  # samples, to see their range
 _BETTER, _GOOD = 0.05, 0.5  # top-1: a gain that chance does not give a model that is good
 _FEWEST_JUDGED = 20  # samples, below which a poor score may be chance
 
@@ -198,7 +200,8 @@ def evaluate(
         labels = None if given is None else labels_for(given, head, chosen, stored)
         harms = None
         if trial.sensitivity:
-            harms = rank_quantisers(analysis, feed.take(_spread(feed.count, _RANKED_ON)), progress)
+            inputs = feed.take(_spread(feed.count, _RANKED_ON))
+            harms = rank_quantisers(analysis, inputs, progress, reference and reference.analysis)
         score, agreement, bench = Score(head, feed.count), None, None
         if reference is not None:
             other, other_head = _reference(stack, reference, subject, head, progress)
@@ -218,12 +221,13 @@ def evaluate(
                 if Kind.RANKED not in (head.kind, other_head.kind) and theirs.shape == values.shape:
                     agreement.noise = (agreement.noise or Noise()) + Noise.between(values, theirs)
         verdict = bench.verdict(feed.take) if bench else None
-    notes = [*feed.notes, *(labels.notes if labels else ())]
+    notes = [*feed.notes, *(labels.notes if labels else ()), *activation_notes(harms or ())]
     if labels and head.kind is Kind.SINGLE:
         notes.append(f"The single score counts as the second class above {head.threshold:g}.")
     if len(analysis.model.graph.outputs) > 1:
         notes.append(f"The figures are of the output {head.output}.")
-    doubts = list(_doubts(score, labels))
+    probed = _spread(feed.count, max(_CHUNK_VALUES // feed.sample_size, _FEWEST_PROBED))
+    doubts = [*range_doubts(feed, probed), *_doubts(score, labels)]
     return Accuracy(analysis.model, feed, labels, score, agreement, verdict, harms, notes, doubts)
 
 

@@ -22,10 +22,9 @@ from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.edits.perform import perform
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
 from stitchboard.passes.flow.figures import Figures, estimate_for, scored, shortfall, simulated
-from stitchboard.passes.flow.stages import needs_lowering
 from stitchboard.passes.folding.auto_fold import cycles_for
 from stitchboard.passes.folding.problem import OBJECTIVES
-from stitchboard.passes.lowering.reasons import software_reasons, software_warnings
+from stitchboard.passes.lowering.reasons import needs_lowering, software_reasons, software_warnings
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.rtl.preflight import require_buildable
 from stitchboard.passes.simulation.toolchain import find_compiler, find_verilator

@@ -1,6 +1,5 @@
 """How far a model has come on its way from an export to a stitched design."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 
@@ -22,7 +21,12 @@ from stitchboard.passes.folding.minimize_bits import MinimizeBits
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.stitch_mark import is_marked
 from stitchboard.passes.lowering.network import Network
-from stitchboard.passes.lowering.reasons import NOT_YET, Reason, pending_pass, software_reasons
+from stitchboard.passes.lowering.reasons import (
+    Reason,
+    needs_lowering,
+    pending_pass,
+    software_reasons,
+)
 from stitchboard.passes.samples.outputs import ranking_of
 from stitchboard.passes.samples.ports import ports_of
 
@@ -107,11 +111,6 @@ def flow_status(analysis: Analysis, progress: Progress | None = None) -> FlowSta
     move = NextStep(name)
     stage = FlowStage.STREAMLINED if move is NextStep.CONVERT else FlowStage.EXPORT
     return FlowStatus(stage, move, offers=host_savings(analysis))
-
-
-def needs_lowering(reasons: Mapping[int, Reason]) -> bool:
-    """Whether a node is in software only because lowering has not run since it came."""
-    return any(reason.text.endswith(NOT_YET) for reason in reasons.values())
 
 
 def host_savings(analysis: Analysis) -> tuple[NextStep, ...]:

@@ -18,9 +18,33 @@ from stitchboard.model.support.wording import listing, nearest, number
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import Feeds, Pass, PassContext, option
 from stitchboard.passes.lowering.lower import GROUP
+from stitchboard.passes.lowering.reasons import needs_lowering, software_reasons
 from stitchboard.passes.transform.common import require_input, require_opset
 
 _K_AS_INPUT = 10  # the opset from which TopK takes K as a tensor
+
+
+def _is_from_convolution(analysis: Analysis, tensor: str) -> bool:
+    """Whether a tensor still has the axes that a convolution gave it."""
+    graph, shape = analysis.model.graph, analysis.main.tensor(tensor).shape or ()
+    for _ in graph.nodes:  # and no further, in a graph with a cycle
+        node = graph.index.producer.get(tensor)
+        if node is None or node.op_type in ("Transpose", "MatMul"):
+            return False
+        if node.op_type in ("Conv", "ConvTranspose", "QLinearConv", "ConvInteger"):
+            return True
+        sources = ((name, analysis.main.tensor(name)) for name in node.inputs if name)
+        alike = (n for n, f in sources if not f.constant and (f.shape or ())[:-1] == shape[:-1])
+        tensor = next(alike, "")
+    return False
+
+
+def _say_if_left_in_software(context: PassContext) -> None:
+    """Commits the changes, and says so if the model was lowered before they came."""
+    context.advance()
+    analysis = context.analysis
+    if analysis.main.layers and needs_lowering(software_reasons(analysis, context.progress)):
+        context.notes.append("The new nodes are in software. Run lower again to take them in.")
 
 
 @dataclass(frozen=True)
@@ -64,6 +88,7 @@ class MergeInputScaling(Pass):
         editor.splice({}, nodes)
         encoding = self._encoding(context.analysis).text
         editor.annotate_all({name: {DATATYPE_KEY: self._datatype().name, ENCODING_KEY: encoding}})
+        _say_if_left_in_software(context)
 
     def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
         name, datatype = self._input(before), self._datatype()
@@ -147,7 +172,9 @@ class AppendTopK(Pass):
 
     def explain(self, analysis: Analysis) -> str:
         name = self._output(analysis)
-        return f"{name} becomes {shape_text(self._labels(analysis).shape)} labels."
+        shape = self._labels(analysis).shape or ()
+        along = f", of the classes along axis {self._axis(analysis)}" * (len(shape) > 2)
+        return f"{name} becomes {shape_text(shape)} labels{along}."
 
     def run(self, context: PassContext) -> None:
         context.notes.append(self.explain(context.analysis))
@@ -161,7 +188,7 @@ class AppendTopK(Pass):
         editor.update_node(
             maker.id, outputs=tuple(scores if n == name else n for n in maker.outputs)
         )
-        attributes = [Attribute("axis", AttributeKind.INT, len(labels.shape or ()) - 1)]
+        attributes = [Attribute("axis", AttributeKind.INT, self._axis(context.analysis))]
         inputs = [scores]
         if model.opsets.get("", 1) < _K_AS_INPUT:
             attributes.append(Attribute("k", AttributeKind.INT, self.k))
@@ -176,6 +203,7 @@ class AppendTopK(Pass):
         )
         inherited = model.graph.index.annotations.get(name, {})
         editor.annotate_all({scores: inherited, name: {DATATYPE_KEY: "UINT32"}})
+        _say_if_left_in_software(context)
 
     def _output(self, analysis: Analysis) -> str:
         graph = analysis.model.graph
@@ -189,17 +217,37 @@ class AppendTopK(Pass):
             raise PassError(f"{name} holds no computed scores. Has it been through TopK already?")
         return name
 
+    def _axis(self, analysis: Analysis) -> int:
+        """The axis of the classes: the channels of a map of scores, and otherwise the last."""
+        facts = analysis.main.tensor(self._output(analysis))
+        shape = facts.shape or (None,)
+        if len(shape) < 3:
+            return len(shape) - 1
+        if len(shape) == 3 and _is_from_convolution(analysis, self._output(analysis)):
+            return 1  # though the layout of three axes is taken for NWC
+        usual = 1 if len(shape) > 3 else -1  # a picture's, and a sequence's
+        return (channel_axis(facts.layout, len(shape)) or usual) % len(shape)
+
     def _labels(self, analysis: Analysis) -> ValueType:
         name = self._output(analysis)
-        *vectors, classes = analysis.main.tensor(name).shape or (None,)
+        shape, axis = analysis.main.tensor(name).shape or (None,), self._axis(analysis)
+        classes = shape[axis]
         if not isinstance(classes, int):
             raise PassError(f"the number of scores in {name} is unknown. Run set-input-shape.")
+        if classes == 1 and len(shape) > 2:
+            raise PassError(
+                f"{name} is {shape_text(shape)}, with a single score along axis {axis}, so there "
+                "are no classes to rank. Reshape or transpose it if they lie along another."
+            )
         if not 1 <= self.k <= classes:
-            raise PassError(f"k must be from 1 to {classes:,}, the size of {name}, not {self.k}.")
-        return ValueType(INT64, (*vectors, self.k))
+            raise PassError(
+                f"k must be from 1 to {classes:,}, the classes in {name}, not {self.k}."
+            )
+        return ValueType(INT64, (*shape[:axis], self.k, *shape[axis + 1 :]))
 
     def expected_outputs(self, before: Analysis, outputs: Mapping[str, object]) -> Feeds:
         """The labels that follow from the scores of a run before the pass."""
         name = self._output(before)
-        ranking = np.argsort(-np.asarray(outputs[name], np.float64), kind="stable")
-        return {name: ranking[..., : self.k]}
+        axis = self._axis(before) - len(before.main.tensor(name).shape or ())
+        ranking = np.argsort(-np.asarray(outputs[name], np.float64), axis, kind="stable")
+        return {name: ranking.take(range(self.k), axis)}

@@ -91,6 +91,11 @@ def software_warnings(model: Model, reasons: Mapping[int, Reason]) -> list[Diagn
     return found
 
 
+def needs_lowering(reasons: Mapping[int, Reason]) -> bool:
+    """Whether a node is in software only because lowering has not run since it came."""
+    return any(reason.text.endswith(NOT_YET) for reason in reasons.values())
+
+
 def pending_pass(network: Network, progress: Progress) -> str | None:
     """The first of the lowering passes that has something to do."""
     is_export = any(entry.kind in (*ALL_QUANTISERS, "Gemm") for entry in network.entries.values())

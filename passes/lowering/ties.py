@@ -28,12 +28,12 @@ from stitchboard.model.ops.standard.linear_quantisers import (
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
+from stitchboard.passes.comparison.tied_samples import TIE_MARGIN
 from stitchboard.passes.core.contract import Feeds
 from stitchboard.passes.execution.planner import plan
 from stitchboard.passes.execution.run import Run, run_model
 from stitchboard.passes.lowering.rules.moves import MAX_POOLS
 
-_CLOSE = 4e-6  # of a tensor's largest value: the error that float32 sums gather
 Outputs = Mapping[str, list[Array]]  # of a node, by tensor
 
 
@@ -88,7 +88,7 @@ def _arrays(runs: Sequence[Run], name: str) -> list[Array]:
 
 def _noise(arrays: Iterable[Array], share: float = 0) -> float:
     largest = max(float(np.abs(item[np.isfinite(item)]).max(initial=0)) for item in arrays)
-    return max(_CLOSE, share) * largest
+    return max(TIE_MARGIN, share) * largest
 
 
 def _ties_at(result: NodeAnalysis, *variants: Sequence[Run]) -> list[_Tie]:

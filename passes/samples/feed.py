@@ -112,7 +112,7 @@ def _lane(port: Port, column: Column, reading: Reading, is_lenient: bool = False
             count, arrangement = arrange(values.shape, port, layout)
         extent = PIXELS if isinstance(values, Pictures) else extent_of(values, values.size // count)
         try:
-            converted = conversion(port, extent, scaling)
+            converted = conversion(port, extent, scaling, reading.full_scale)
         except Question as doubt:
             if not is_lenient:
                 raise

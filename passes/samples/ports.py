@@ -14,6 +14,7 @@ from stitchboard.model.ir.value_types import Shape, is_integer_element
 from stitchboard.model.ops.finn.thresholding import Thresholding
 from stitchboard.model.ops.qonnx.general import MultiThreshold
 from stitchboard.model.ops.qonnx.quantisers import BipolarQuant, IntQuant
+from stitchboard.model.ops.standard.linear_quantisers import clip_limits
 from stitchboard.model.support.cached_property import cached
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.samples.reading import Order
@@ -117,7 +118,7 @@ def _span(analysis: Analysis, tensor: str) -> Range | None:
             elif node.op_type in _UNDO and known:
                 undoing.append((node.op_type, known[0]))
             else:
-                return _undone(_resolved(result, known), undoing)
+                return _undone(_resolved(analysis, result, known), undoing)
         tensor = node.outputs[0]
     return None
 
@@ -129,7 +130,7 @@ def _numbers(facts: TensorFacts) -> Array | None:
     return None if stored is None else stored.astype(np.float64).reshape(-1)
 
 
-def _resolved(result: NodeAnalysis, operands: list[Array]) -> Range | None:
+def _resolved(analysis: Analysis, result: NodeAnalysis, operands: list[Array]) -> Range | None:
     """The range in which a quantiser's output follows its input."""
     op = result.evaluation.op
     if isinstance(op, MultiThreshold | Thresholding) and operands:
@@ -145,6 +146,8 @@ def _resolved(result: NodeAnalysis, operands: list[Array]) -> Range | None:
             return None
         scale, zero_point = operands[0].mean(), operands[1].mean() if operands[1:] else 0
         low, high = levels.minimum, levels.maximum
+        for reader in analysis.model.graph.index.consumers.get(result.node.outputs[0], ())[:1]:
+            low, high = clip_limits(reader, analysis.main.tensor, low, high) or (low, high)
     else:
         return None
     return float((low - zero_point) * scale), float((high - zero_point) * scale)

@@ -1,5 +1,6 @@
 """How to read a test set where it leaves room for doubt, and the questions that settle that."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -32,6 +33,17 @@ _TITLES = {
     Scaling.IMAGENET: "ImageNet mean and std",
     Scaling.INTEGERS: "The input's own integers",
 }
+_UP_TO = re.compile(r"0\.\.(\d{1,9}(?:\.\d{1,9})?)")
+
+
+def full_scale_in(text: str) -> float | None:
+    """The N of a scaling 0..N, which says that the values run to N and are divided by it."""
+    match = None if text in list(Scaling) else _UP_TO.fullmatch(text)
+    return float(match[1]) or None if match else None
+
+
+def divided_title(full_scale: float) -> str:
+    return f"0 to 1, dividing by {full_scale:g}"
 
 
 class Order(StrEnum):
@@ -54,6 +66,7 @@ class Reading:
     bgr: bool = False
     classes: tuple[str, ...] = ()  # the labels in the order of the scores, or an order's name
     score: str = ""  # the output that is scored
+    full_scale: float | None = None  # what Scaling.UNIT brings to 1, in place of 255
 
 
 class Question(InputError):
@@ -79,7 +92,9 @@ class Question(InputError):
             case "array":
                 return replace(reading, array=(*self.settled, value))
             case "scaling":
-                return replace(reading, scaling=Scaling(value))
+                full_scale = full_scale_in(value)
+                scaling = Scaling.UNIT if full_scale else Scaling(value)
+                return replace(reading, scaling=scaling, full_scale=full_scale)
             case "layout":
                 return replace(reading, layout=Order(value))
             case "classes":

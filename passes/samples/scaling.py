@@ -1,6 +1,6 @@
 """Brings values into the range that an input takes, where the model shows what that is."""
 
-from math import inf, log
+from math import ceil, inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from stitchboard.model.support.errors import InputError
 from stitchboard.model.support.progress import paced
 from stitchboard.model.support.wording import number
 from stitchboard.passes.samples.ports import Port, Range
-from stitchboard.passes.samples.reading import Order, Question, Scaling
+from stitchboard.passes.samples.reading import Order, Question, Scaling, divided_title
 
 _BLOCK = 1 << 20  # values
 _WHITE, _BRIGHT = 255, 200  # a set of pictures nearly always has a pixel above the second
@@ -67,6 +67,7 @@ class Conversion(NamedTuple):
     is_unit: bool = False  # the test set runs from 0 to 1, and not to 255
     encodes: bool = False  # its values are real ones, for an input that has an encoding
     note: str = ""
+    white: float = _WHITE  # the value that becomes 1
 
     def scaled(self, samples: Array, order: Order) -> Array:
         """Samples in the input's shape, before any encoding."""
@@ -77,7 +78,7 @@ class Conversion(NamedTuple):
         if scaling not in _FOR_PIXELS:
             values = np.rint(values * _WHITE) if self.is_unit else values
             return values - 128 * (scaling is Scaling.SIGNED_BYTES)
-        values = values if self.is_unit else values / np.float32(_WHITE)
+        values = values if self.is_unit else values / np.float32(self.white)
         if scaling is not Scaling.IMAGENET:
             return values if scaling is Scaling.UNIT else 2 * values - 1
         spread = (1,) * (values.ndim - 2) if order is Order.FIRST else ()
@@ -99,8 +100,13 @@ class Conversion(NamedTuple):
         return Extent(float(ends.min()), float(ends.max()), is_whole)
 
 
-def _ask(text: str, *choices: Scaling) -> Question:
-    return Question(text, "scaling", {item.value: item.title_text for item in choices})
+def _ask(text: str, *choices: Scaling, seen: Extent | None = None) -> Question:
+    """`seen` adds the choice to divide by the largest value, if they are no pixels."""
+    titles = {item.value: item.title_text for item in choices}
+    if seen and seen.low >= 0 and 1 < seen.high < 1e9 and not seen.is_pixels:
+        top = ceil(seen.high)
+        titles = {f"0..{top}": divided_title(top), **titles}
+    return Question(text, "scaling", titles)
 
 
 def _is_centred(span: Range | None, high: float) -> bool:
@@ -118,21 +124,33 @@ def _holds(port: Port, extent: Extent) -> bool:
     return is_held and not (integers == BIPOLAR and 0 in (extent.low, extent.high))
 
 
-def conversion(port: Port, extent: Extent | None, scaling: Scaling | None) -> Conversion:
+def conversion(
+    port: Port, extent: Extent | None, scaling: Scaling | None, full_scale: float | None = None
+) -> Conversion:
     """How values of this extent reach the input. Raises Question if that is in doubt."""
     if extent is None or scaling is Scaling.INTEGERS:
         return Conversion()
     is_chosen, note = scaling is not None, ""
+    full_scale = full_scale if scaling is Scaling.UNIT else None
     if scaling is None:
         scaling = _likely(port, extent)
         if scaling is not Scaling.NONE:
             note = f"The values were divided by 255, because the input {port.name} takes 0 to 1."
+    elif full_scale:
+        note = f"The values were divided by {full_scale:g}."
+        if not extent.within(0, full_scale):
+            raise InputError(
+                f"The scaling 0..{full_scale:g} divides values of that range by {full_scale:g}, "
+                f"but those for {port.name} run {extent.text}. Choose another scaling."
+            )
     elif scaling is not Scaling.NONE and not extent.within(0, _WHITE):
         raise InputError(
             f"The scaling {scaling} is for pixels from 0 to 255 or 0 to 1, but the values for "
             f"{port.name} run {extent.text}. Choose the scaling none."
         )
-    found = Conversion(scaling, extent.high <= 1, note=note)
+    found = Conversion(
+        scaling, extent.high <= 1 and not full_scale, False, note, full_scale or _WHITE
+    )
     after = found.extent_after(extent)
     if port.encoding is not None:
         is_real_valued = scaling in _FOR_PIXELS or _is_real(port, port.encoding, after, is_chosen)
@@ -157,6 +175,13 @@ def _likely(port: Port, extent: Extent) -> Scaling:
             ends = [encoding.real(np.array(end)).mean() for end in port.span or ()]
             if _is_centred((min(ends), max(ends)) if ends else span, 1):
                 return Scaling.UNIT
+        is_dim = extent.low >= 0 and _FAR * extent.high < encoding.highest
+        if is_held and is_dim and encoding.steps[0][0] == "Div" and extent.overshoots(span):
+            question = (
+                f"{values}, but it takes integers up to {encoding.highest}, which stand for "
+                f"{number(span[0])} to {number(span[1])}. How should they be scaled?"
+            )
+            raise _ask(question, Scaling.INTEGERS, seen=extent)
         if is_held:
             return Scaling.NONE
     elif port.integers is not None:
@@ -186,7 +211,9 @@ def _likely(port: Port, extent: Extent) -> Scaling:
         if span is not None and span[0] < span[1]:
             takes = f"tells apart only those from {span[0]:.3g} to {span[1]:.3g}"
         question = f"{values}, and the model {takes}. To which range should 0 to 255 be scaled?"
-        raise _ask(question, *_FOR_PIXELS, Scaling.SIGNED_BYTES, Scaling.NONE)
+        if not extent.is_pixels:
+            question = f"{values}, and the model {takes}. How should they be scaled?"
+        raise _ask(question, *_FOR_PIXELS, Scaling.SIGNED_BYTES, Scaling.NONE, seen=extent)
     return Scaling.NONE
 
 

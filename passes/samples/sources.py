@@ -25,6 +25,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, nearest, plural
 from stitchboard.passes.execution.inputs import expected_inputs
 from stitchboard.passes.samples.axes import Sizes, could_feed
+from stitchboard.passes.samples.masks import masks_for
 from stitchboard.passes.samples.outputs import class_count
 from stitchboard.passes.samples.ports import PICTURE_CHANNELS, Port
 from stitchboard.passes.samples.reading import NO_LABELS, Order, Question, Reading
@@ -395,9 +396,15 @@ def _in_pictures(
     found = Found({port.name: Column(Pictures(paths or loose, frame, progress))})
     if picture_size((paths or loose)[0]) != frame[:2]:
         found.notes.append(f"The pictures were stretched to {shape_text(frame[:2])}.")
-    if paths and wants_labels:
-        if reading.labels:
-            raise InputError(f"{path} has no {reading.labels}: its subfolders are the labels.")
+    if wants_labels and reading.labels:
+        if not (masks := Path(reading.labels).expanduser()).is_dir():
+            raise InputError(
+                f"There is no folder {reading.labels}. The labels of pictures are their "
+                "subfolders, a folder of masks, or a .npy or CSV file."
+            )
+        root = path if path.is_dir() else path.parent
+        found.labels = masks_for(paths or loose, root, masks, frame[:2], progress)
+    elif paths and wants_labels:
         found.labels = np.repeat(list(classes), [len(files) for files in classes.values()])
         if not all(classes.values()) and len(classes) == class_count(port.analysis):
             found.class_names = () if all(map(str.isdecimal, classes)) else tuple(classes)

@@ -44,7 +44,7 @@ class EvaluateDialog(FormDialog):
         self.labels, self.classes = (
             configured(Field(), accessibleName=name, placeholderText=f"Automatic; or {hint}")
             for name, hint in (
-                ("Labels", "the name of an array or a column, a file, or none"),
+                ("Labels", "an array, a column, a file, a folder of masks, or none"),
                 ("Classes", "the labels in the order of the scores: cat, dog, …"),
             )
         )

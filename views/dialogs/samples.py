@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QHBoxLayout, QRadioButton,
 from stitchboard.model.formats.pictures import PICTURE_SUFFIXES
 from stitchboard.model.formats.tables import TABLE_SUFFIXES
 from stitchboard.model.support.wording import printable
-from stitchboard.passes.samples.reading import Order, Question, Reading, Scaling
+from stitchboard.passes.samples.reading import Order, Question, Reading, Scaling, divided_title
 from stitchboard.views.dialogs.form import FormDialog, PathField
 from stitchboard.views.widgets.controls import (
     button,
@@ -56,13 +56,19 @@ class PixelOptions(QWidget):
         self.setLayout(row(scale, self.scaling, layout, self.axes, self.is_bgr))
 
     def show_reading(self, reading: Reading) -> None:
-        self.scaling.setCurrentIndex(_SCALINGS.index(reading.scaling))
+        self.scaling.removeItem(len(_SCALINGS))
+        if reading.full_scale:  # the answer to a question, which the list does not have
+            self.scaling.addItem(divided_title(reading.full_scale), reading.full_scale)
+        at = len(_SCALINGS) if reading.full_scale else _SCALINGS.index(reading.scaling)
+        self.scaling.setCurrentIndex(at)
         self.axes.setCurrentIndex(_ORDERS.index(reading.layout))
         self.is_bgr.setChecked(reading.bgr)
 
     def added_to(self, reading: Reading) -> Reading:
-        scaling, layout = _SCALINGS[self.scaling.currentIndex()], _ORDERS[self.axes.currentIndex()]
-        return replace(reading, scaling=scaling, layout=layout, bgr=self.is_bgr.isChecked())
+        full_scale, layout = self.scaling.currentData(), _ORDERS[self.axes.currentIndex()]
+        scaling = Scaling.UNIT if full_scale else _SCALINGS[self.scaling.currentIndex()]
+        bgr = self.is_bgr.isChecked()
+        return replace(reading, scaling=scaling, full_scale=full_scale, layout=layout, bgr=bgr)
 
 
 class QuestionDialog(FormDialog):

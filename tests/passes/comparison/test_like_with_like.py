@@ -238,3 +238,58 @@ def test_minilm_figures_are_onnxruntimes(cli, tmp_path):
     assert noisy.keys() == wanted.keys() and listed[0]["name"] == min(wanted, key=wanted.get)
     for name, pair in wanted.items():
         assert noisy[name] == pytest.approx(pair, abs=1e-3), name
+
+
+def open_batch_qdq():
+    """Three products with int8 QDQ pairs, which take any number of samples at once."""
+    net = Net(5)
+
+    def pair(x, scale, zero=0):
+        name = net.constant(0)
+        net.constants[name] = np.array(zero, np.int8)
+        return net.op("DequantizeLinear", net.op("QuantizeLinear", x, scale, name), scale, name)
+
+    x = pair(net.input(1, 12), 0.031)
+    for scale in (0.021, 0.017):
+        x = pair(net.op("MatMul", x, pair(net.normal(12, 12) / 3, 0.011)), scale, -128)
+    proto = net.finish(net.op("MatMul", x, pair(net.normal(12, 4), 0.03)))
+    for port in (*proto.graph.input, *proto.graph.output):
+        for dim in port.type.tensor_type.shape.dim[:1]:
+            dim.dim_param = "N"
+    del proto.graph.value_info[:]
+    return proto
+
+
+def with_doubled_thresholds(path, position):
+    proto = onnx.load(path)
+    layer = [item for item in proto.graph.node if item.op_type == "MVAU"][position]
+    (table,) = (item for item in proto.graph.initializer if item.name == layer.input[2])
+    table.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(table) * 2, table.name))
+    return proto, layer.output[0]
+
+
+def test_layers_pair_with_an_export_whose_batch_is_open(tmp_path):
+    export = open_batch_qdq()
+    faulty, culprit = with_doubled_thresholds(after(export, "lower", folder=tmp_path), 0)
+    inputs = {"x0": Net().normal(40, 12).astype(np.float32)}
+    found = compared(faulty, export, inputs)
+    assert (found.first, found.gaps[culprit].way, found.samples) == (culprit, Way.SCALE, 40)
+    assert "rounding tie" not in "".join(found.doubts)
+    back = compared(export, faulty, inputs)
+    assert (back.gaps[back.first].counterpart, back.samples) == (culprit, 40)
+
+
+def test_ties_are_named_and_hide_no_later_fault(tmp_path):
+    net = Net(1)
+    x = net.input(1, 4, datatype="INT4")
+    for scale in (0.6, 0.37):  # 0.3 times an odd sum lies half-way between levels of 0.6
+        product = net.op("MatMul", x, net.quant(net.normal(4, 4) / 2, 0.3))
+        x = net.quant(product, scale, 6)
+    export = net.finish(net.op("MatMul", x, net.quant(net.normal(4, 3), 0.25)))
+    inputs = {"x0": net.random.integers(-8, 8, (200, 4)).astype(np.float32)}
+    lowered = after(export, "lower", folder=tmp_path)
+    sound = compared(lowered, export, inputs)
+    assert sound.first and sound.doubts[0].startswith("Every difference begins at a rounding tie")
+    faulty, culprit = with_doubled_thresholds(lowered, 1)
+    found = compared(faulty, export, inputs)
+    assert found.first == culprit and "the first difference is not on a tie" in found.doubts[0]

@@ -15,8 +15,11 @@ from support.quantised_networks import Net
 NETWORKS = int(os.environ.get("STITCHBOARD_RANDOM_NETWORKS", "8"))
 
 
-def ranked(source, inputs):
-    return rank_quantisers(stitchboard.open(source)._workspace.analyse(), inputs, Progress())
+def ranked(source, inputs, reference=None):
+    ours, theirs = (
+        item and stitchboard.open(item)._workspace.analyse() for item in (source, reference)
+    )
+    return rank_quantisers(ours, inputs, Progress(), theirs)
 
 
 def sqnr(ours, reference):
@@ -134,3 +137,45 @@ def test_a_cut_in_a_trained_network():
     cut.input[3] = "two"
     inputs = np.load(REFERENCE / "networks" / "res_test.npz")["inputs"][:32]
     assert ranked(proto, {proto.graph.input[0].name: inputs})[0].label == cut.name
+
+
+@pytest.mark.parametrize("has_reference", [False, True])
+@pytest.mark.parametrize("limits", [(0, 6), (-1, 1), (-2, 2.5)])
+def test_an_activation_that_onnxruntime_folded_is_no_harm(limits, has_reference, tmp_path):
+    from onnxruntime.quantization import CalibrationDataReader, quantize_static
+
+    net = Net()
+    x, w = net.normal(64, 8).astype(np.float32), net.normal(8, 16) * 2
+    ends = [
+        net.op("Constant", value=onnx.numpy_helper.from_array(np.float32(end))) for end in limits
+    ]
+    clipped = net.op("Clip", net.op("MatMul", net.input(1, 8), w), *ends)
+    onnx.save(net.finish(net.op("MatMul", clipped, net.normal(16, 4))), tmp_path / "float.onnx")
+
+    class Rows(CalibrationDataReader):
+        rows = iter(x)
+
+        def get_next(self):
+            return next(({"x0": row[None]} for row in self.rows), None)
+
+    quantize_static(tmp_path / "float.onnx", tmp_path / "qdq.onnx", Rows())
+    proto, reference = onnx.load(tmp_path / "qdq.onnx"), has_reference and tmp_path / "float.onnx"
+    assert "Clip" not in {item.op_type for item in proto.graph.node}
+    label = f"{clipped}_QuantizeLinear"
+    (harm,) = (h for h in ranked(proto, {"x0": x}, reference or None) if h.label == label)
+    assert (harm.activation, harm.clipped) == (limits, 0) and harm.sqnr_db > 40
+    (scale,) = (item for item in proto.graph.initializer if item.name == f"{clipped}_scale")
+    scale.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(scale) / 3, scale.name))
+    worst = ranked(proto, {"x0": x}, reference or None)[0]
+    assert worst.label == label and worst.clipped > 0.1
+
+
+@pytest.mark.parametrize(("top", "limits"), [(6, (0, 6)), (3, None), (1, None)])
+def test_a_quant_whose_levels_end_at_six_is_a_relu6(top, limits):
+    net = Net()
+    x = net.normal(200, 6).astype(np.float32) * 8
+    proto = net.finish(net.quant(net.op("Relu", net.input(1, 6)), top / 15, 4, 0))
+    (harm,) = ranked(proto, {"x0": x})
+    rounded = np.rint(x.clip(0, top) * 15 / top) * top / 15
+    assert harm.activation == limits
+    assert harm.sqnr_db == pytest.approx(sqnr(rounded, x.clip(*limits or (0, inf))), abs=0.01)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import stitchboard
 from stitchboard.passes.rtl.sources import generate_design
@@ -148,3 +149,48 @@ def test_wrong_rtl_gets_its_own_score_and_its_layer_is_named(monkeypatch):
     found = document.evaluate(samples, labels=labels, rtl=True)
     assert (found.top1, found.wrong.tolist()) == (0.75, [1, 5, 9, 13, 17])
     assert (found.exact, found.differing, found.first_wrong_layer) == (False, 10, "sums")
+
+
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_samples_of_another_scale_get_a_warning_or_a_question(is_merged):
+    document = stitchboard.open(linear([8, 8], unit_quantiser=True))
+    if is_merged:
+        document.apply("merge-input-scaling")
+    digits = np.random.default_rng(0).integers(0, 17, (40, 8, 8))
+    unit = digits / 16
+    labels = labelled(np.rint(unit * 255))
+    assert document.evaluate(unit, labels=labels).doubts == []
+    normalised = (unit - 0.3) / 0.38
+    share = np.mean((normalised < 0) | (normalised > 1))
+    assert f"{share:.0%} of the values" in document.evaluate(normalised, labels=labels).doubts[0]
+    with pytest.raises(stitchboard.InputError, match=r"one of: 0\.\.16, "):
+        document.evaluate({"digits": digits, "labels": labels})
+    found = document.evaluate(digits, labels=labels, scaling="0..16")
+    assert (found.top1, found.doubts) == (0.75, [])
+    assert "a small part" in document.evaluate(digits, labels=labels, scaling="0..1").doubts[0]
+    with pytest.raises(stitchboard.InputError, match="run from 0 to 16"):
+        document.evaluate(digits, labels=labels, scaling="0..15")
+
+
+@pytest.mark.parametrize(("mode", "ending"), [("L", ""), ("P", "_mask"), ("RGB", "")])
+def test_a_folder_of_masks_is_matched_by_name(mode, ending, tmp_path):
+    labels, answers = np.random.default_rng(0).integers(0, 3, (2, 12, 4, 5), np.uint8)
+    labels[:, 0, 0] = 255
+    images, masks = tmp_path / "images", tmp_path / "masks"
+    images.mkdir(), masks.mkdir()
+    Image.new("L", (5, 4)).save(masks / "0 spare.png")
+    for at in range(12):
+        Image.fromarray(np.eye(3, dtype=np.uint8)[answers[at]] * 255).save(images / f"{at}.bmp")
+        mask = Image.fromarray(labels[at]).convert(mode)
+        if mode == "P":
+            mask.putpalette(bytes(range(256))[::-1] * 3)
+        mask.save(masks / f"{at}{ending}.png")
+    document = passing_on([3, 4, 5])
+    found = document.evaluate(images, labels=masks, scaling="0..1")
+    assert found.top1 == (labels == answers)[labels != 255].mean()
+    Image.new("RGB", (5, 4), "red").save(masks / f"7{ending}.png")
+    with pytest.raises(stitchboard.InputError, match="it has colours"):
+        document.evaluate(images, labels=masks, scaling="0..1")
+    (masks / f"7{ending}.png").unlink()
+    with pytest.raises(stitchboard.InputError, match=r"no mask for 7\.bmp"):
+        document.evaluate(images, labels=masks, scaling="0..1")

@@ -80,3 +80,39 @@ def test_bad_options_get_a_hint(name, options, hint):
 def test_preparation_is_not_done_twice(name):
     with pytest.raises(PassError, match="already"):
         applied(applied(quantised_cnn(), name)[0], name)
+
+
+@pytest.mark.parametrize(
+    ("form", "axis"), [("NCHW", 1), ("NHWC", 3), ("NCW", 1), ("pooled", 1), ("sequence", 2)]
+)
+def test_topk_ranks_the_classes_of_a_map(form, axis):
+    net = Net()
+    if form == "sequence":
+        net.op("MatMul", net.input(1, 6, 8), net.normal(8, 5))
+    else:
+        sides = (6,) if form == "NCW" else (6, 7)
+        y = net.op("Conv", net.input(1, 3, *sides), net.normal(5, 3, *[1] * len(sides)))
+        if form == "NHWC":
+            net.op("Transpose", y, perm=[0, 2, 3, 1])
+        if form == "pooled":
+            net.op("GlobalAveragePool", y)
+    export = net.finish()
+    document, feeds = stitchboard.open(export), feeds_for(export)
+    assert document.apply("append-topk", verify=True)[-1].startswith("Verified")
+    ((name, scores),) = outputs_of(export, feeds).items()
+    assert document.run(feeds)[name].tolist() == scores.argmax(axis, keepdims=True).tolist()
+
+
+def test_topk_refuses_a_map_of_one_channel():
+    net = Net()
+    net.op("Conv", net.input(1, 3, 6, 6), net.normal(1, 3, 1, 1))
+    with pytest.raises(PassError, match="no classes to rank"):
+        stitchboard.open(net.finish()).apply("append-topk")
+
+
+@pytest.mark.parametrize("name", ["merge-input-scaling", "append-topk"])
+def test_on_a_lowered_model_it_says_to_lower_again(name):
+    assert "lower again" not in " ".join(stitchboard.open(quantised_cnn()).apply(name))
+    document = stitchboard.open(quantised_cnn())
+    document.apply("lower", verify=False)
+    assert "Run lower again" in " ".join(document.apply(name))

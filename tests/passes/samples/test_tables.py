@@ -48,7 +48,7 @@ REFUSED = {
     "both -0.13 .* and 0,13": HEADED.replace(",", ";").replace(".", ",", 1),
     "1.234 in line 1, which may hold": "1.234;2;3;4;1\n5;6;7;8;0\n",
     "3 columns beside its labels, but the input x takes 4": "a,b,c,label\n1,2,3,0\n",
-    "a header and no samples": "a,b,c,d,label\n",
+    "a header and no rows": "a,b,c,d,label\n",
     "is empty": "",
     "UTF-16": HEADED.encode("utf-16").decode("latin-1"),
     "Which column holds the labels.*--labels.*1, 5": "0,5,5,5,1\n1,5,5,5,2\n",
