@@ -41,7 +41,11 @@ Layers = Annotated[
 ]
 FinnRoot = Annotated[Path | None, typer.Option(help="The folder that holds finn-rtllib.")]
 Dialect = Annotated[
-    Text, typer.Option(help="v0.10, dev, finn-plus, v0.9 or v0.5, where the IP does not tell.")
+    Text,
+    typer.Option(
+        help="v0.10, dev, finn-plus, v0.9 or v0.5, where the IP does not tell. "
+        "By default the model's own."
+    ),
 ]
 Remaps = Annotated[
     list[str] | None,

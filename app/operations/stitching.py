@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from stitchboard.app.operations.targets import chosen_target, usual_dialect
+from stitchboard.app.operations.targets import chosen_target
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.storage.tool_settings import (
@@ -48,10 +48,10 @@ def request_for(
     if layers not in (None, "finn", "builtin"):
         raise UsageError(f"--layers must be finn or builtin, not {layers}.")
     device, period, layers = chosen_target(workspace, part, clock_ns, layers, usual_clock_ns)
-    dialect = usual_dialect(workspace.analyse()) if dialect is None else dialect
+    named = "" if dialect is None else find_dialect(dialect).name
     request = StitchRequest(
         output.absolute(), device, period, ip_name, vitis, layers or "",
-        find_dialect(dialect).name, find_finn_root(settings), tuple(map(parse_remap, remap)),
+        named, find_finn_root(settings), tuple(map(parse_remap, remap)),
         workspace.path, script_only,
     )  # fmt: skip
     if faults := [item.message for item in check_request(request) if item.is_error]:

@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 from stitchboard.app.operations.arguments import ArgumentError
 from stitchboard.app.workspace import Workspace
-from stitchboard.model.design_target import DesignTarget, readable_target, stored_target
-from stitchboard.model.ops.finn.dialects import Dialect
+from stitchboard.model.design_target import readable_target, stored_target
 from stitchboard.model.parts import DEFAULT_CLOCK_NS, Part, find_part
-from stitchboard.passes.analysis.results import Analysis
 
 
 class Chosen(NamedTuple):
@@ -35,9 +33,3 @@ def chosen_target(
             keyword,
         )
     return Chosen(device, period, layers or stored.layers)
-
-
-def usual_dialect(analysis: Analysis) -> str:
-    """The FINN to assume where generated IP does not tell: a design's own, or else v0.10."""
-    is_design = readable_target(analysis.model) != DesignTarget()
-    return (analysis.dialect if is_design else Dialect.V0_10).value

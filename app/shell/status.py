@@ -59,6 +59,7 @@ class Status(QStatusBar):
             name = scope.label(found.nodes[found.slowest].node)
             parts.append(f"slowest layer {name}, {found.cycles[found.slowest]:,} cycles")
             speed = speed_text(found.cycles[found.slowest], self._target.clock_ns)
+            speed += ", uncertain" if found.is_uncertain else ""
             if found is hardware.main and (between := splitting_nodes(hardware)):
                 parts.append(f"no frame rate: split by {listing(between, 2)} in software")
             elif found is hardware.main:  # a body's rate is not the design's

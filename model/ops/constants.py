@@ -24,6 +24,15 @@ def check_values(
         )
 
 
+def check_per_channel(tensor: TensorFacts, channels: int, role: str) -> Iterator[Diagnostic]:
+    if tensor.size not in (None, 1, channels):
+        message = (
+            f"The shape of the {role} is {shape_text(tensor.shape)}, but the layer needs one "
+            f"value, or one for each of the {channels} channels."
+        )
+        yield error("shape.attributes", message, attribute="NumChannels")
+
+
 def check_threshold_shape(thresholds: TensorFacts, channels: Dim) -> Iterator[Diagnostic]:
     shape = thresholds.shape
     if shape is None:

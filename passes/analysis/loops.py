@@ -9,7 +9,7 @@ from stitchboard.model.ir.records import Graph
 from stitchboard.model.ir.value_types import shape_text, shapes_conflict
 from stitchboard.model.ops.definition import Inputs
 from stitchboard.model.ops.finn.bodies import BodyTiming, FinnLoop
-from stitchboard.model.ops.finn.layer import Stream
+from stitchboard.model.ops.finn.layer import Layer, Stream
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Evaluation, GraphAnalysis
 
@@ -31,19 +31,24 @@ def with_body(
     assert isinstance(loop, FinnLoop)
     if faults := tuple(_check_ports(body, found)):
         return evaluation._replace(diagnostics=(*evaluation.diagnostics, *faults))
-    is_timed = found.has_layers and len(found.cycles) == len(found.layers)
-    timing = BodyTiming(longest_path(body.index, found.cycles), max([0, *found.cycles.values()]))
-    loop = replace(
-        loop,
-        entry=_read_as(found, body.inputs[0].name),
-        exit=_sent_as(found, body.outputs[0].name),
-        timing=timing if is_timed else None,
-        body_layers=tuple(found.layers.values()),
-    )
+    loop = with_layers(loop, body, found.layers)
     said = evaluation.diagnostics
     more = [f for f in loop.check_inputs(inputs) if f not in said] if evaluation.outputs else []
     counts = {key: count * loop.turns for key, count in found.counts.items()}
     return evaluation._replace(op=loop, diagnostics=(*said, *more), counts=counts or None)
+
+
+def with_layers(loop: FinnLoop, body: Graph, layers: Mapping[int, Layer]) -> FinnLoop:
+    """The loop, with the streams and the timing that these layers give its body."""
+    cycles = {key: count for key, layer in layers.items() if (count := layer.cycles) is not None}
+    timing = BodyTiming(longest_path(body.index, cycles), max([0, *cycles.values()]))
+    return replace(
+        loop,
+        entry=_read_as(body.index, layers, body.inputs[0].name),
+        exit=_sent_as(body.index, layers, body.outputs[0].name),
+        timing=timing if layers and len(cycles) == len(layers) else None,
+        body_layers=tuple(layers.values()),
+    )
 
 
 def _check_ports(body: Graph, found: GraphAnalysis) -> Iterator[Diagnostic]:
@@ -62,18 +67,18 @@ def _check_ports(body: Graph, found: GraphAnalysis) -> Iterator[Diagnostic]:
         )
 
 
-def _read_as(found: GraphAnalysis, tensor: str) -> Stream | None:
-    for node in found.index.consumers.get(tensor, ()):
-        layer = found.layers.get(node.id)
+def _read_as(index: GraphIndex, layers: Mapping[int, Layer], tensor: str) -> Stream | None:
+    for node in index.consumers.get(tensor, ()):
+        layer = layers.get(node.id)
         for stream in layer.streams_in if layer and layer.is_folded_legally else ():
             if node.inputs[stream.port : stream.port + 1] == (tensor,):
                 return stream
     return None
 
 
-def _sent_as(found: GraphAnalysis, tensor: str) -> Stream | None:
-    node = found.index.producer.get(tensor)
-    layer = found.layers.get(node.id) if node else None
+def _sent_as(index: GraphIndex, layers: Mapping[int, Layer], tensor: str) -> Stream | None:
+    node = index.producer.get(tensor)
+    layer = layers.get(node.id) if node else None
     if node is None or layer is None or not layer.is_folded_legally:
         return None
     return dict(zip(node.outputs, layer.streams_out, strict=False)).get(tensor)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from stitchboard.model.ir.datatypes import FLOAT32, FORMS, parse_datatype
+from stitchboard.model.ir.datatypes import BIPOLAR, FLOAT32, FORMS, parse_datatype
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.ir.edits import RunPass, SetDatatype, SetLayout
 from stitchboard.model.ir.facts import UNKNOWN, TensorFacts, constant_facts
@@ -18,6 +18,7 @@ from stitchboard.model.ir.value_types import (
     shape_text,
     shapes_conflict,
 )
+from stitchboard.model.ops.finn.dialects import is_finn_layer
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.support.progress import paced
 from stitchboard.model.support.wording import number
@@ -172,6 +173,13 @@ def _check_tensors(graph: Graph) -> Iterator[Diagnostic]:
         yield from _check_annotations(graph, name, annotations)
 
 
+def _is_elementwise_constant(graph: Graph, name: str) -> bool:
+    """Whether only Elementwise layers read it, whose zeros FINN annotates as BIPOLAR."""
+    readers = graph.index.consumers.get(name, ())
+    own = [is_finn_layer(node) and node.op_type.startswith("Elementwise") for node in readers]
+    return bool(own) and all(own)
+
+
 def _check_annotations(
     graph: Graph, name: str, annotations: Mapping[str, str]
 ) -> Iterator[Diagnostic]:
@@ -189,7 +197,8 @@ def _check_annotations(
             f"{outliers.total:,} of the values of {name} lie outside its datatype {datatype} "
             f"({datatype.range_text}), such as {number(outliers.example)}."
         )
-        yield error("values.range", message, tensor=name)
+        if not (datatype == BIPOLAR and _is_elementwise_constant(graph, name)):
+            yield error("values.range", message, tensor=name)
     if parse_layout(annotations.get(LAYOUT_KEY, "[]")) is None:
         yield warning(
             "annotation.layout",

@@ -22,6 +22,8 @@ from stitchboard.model.support.cached_property import cached
 
 _MOST_READERS = 16  # a stream may have only one
 
+_UNREAD = ("attribute.unknown", "attribute.kind", "attribute.value")
+
 
 class Evaluation(NamedTuple):
     """The result of a node for its inputs, whatever the file records about its outputs."""
@@ -63,6 +65,12 @@ class NodeAnalysis(NamedTuple):
         op = self.evaluation.op
         return op if op and isinstance(op, Layer) else None
 
+    @property
+    def unread_attributes(self) -> list[str]:
+        """The attributes that its figures leave out, since they or their values are not known."""
+        faults = self.diagnostics
+        return [*dict.fromkeys(f.attribute for f in faults if f.attribute and f.code in _UNREAD)]
+
 
 class Census(NamedTuple):
     classes: Counter[NodeClass]
@@ -102,6 +110,11 @@ class GraphAnalysis:
     @cached
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         return self.findings.in_order(self.index)
+
+    @cached
+    def is_uncertain(self) -> bool:
+        """Whether a layer has an attribute that its figures leave out."""
+        return any(self.nodes[key].unread_attributes for key in self.layers)
 
     @cached
     def counts(self) -> Counts:

@@ -1,6 +1,5 @@
 """The pass that converts a design for another FINN."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -31,7 +30,7 @@ from stitchboard.passes.core.contract import Pass, PassContext, required_option
 from stitchboard.passes.dialects.plan import Plan, analyses_in, plan_for
 from stitchboard.passes.dialects.replacement import UNNAMED, read_layer
 from stitchboard.passes.folding.adapter_edits import fit_converters, insert_fifos
-from stitchboard.passes.folding.hardware_pass import assign
+from stitchboard.passes.folding.hardware_pass import assign, is_numbered
 from stitchboard.passes.folding.mend_for_finn import widen_for_finn
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.join_depths import safe_depths
@@ -249,7 +248,7 @@ class _Conversion:
         free = {
             node.id
             for node in nodes
-            if node.op_type in touched and (node.id not in old or _is_numbered(old[node.id]))
+            if node.op_type in touched and (node.id not in old or is_numbered(old[node.id]))
         }
         taken, numbers = {node.name for node in nodes if node.id not in free}, Counter[str]()
         graph, wanted = context.editor.graph(context.model.graph), dict[str, str]()
@@ -325,10 +324,6 @@ def has_depths(design: Design) -> bool:
     """Whether it has FIFO nodes, or layers that ask for FIFOs."""
     asked = (s.values.get(name, ()) for s in design.layers for name in (IN_DEPTHS, OUT_DEPTHS))
     return design.has_fifos or any(depth > SHALLOW for depths in asked for depth in depths)
-
-
-def _is_numbered(node: Node) -> bool:
-    return re.fullmatch(rf"{re.escape(node.op_type)}_[0-9]+", node.name) is not None
 
 
 def _misreads(analysis: Analysis, among: Collection[int]) -> set[int]:

@@ -17,9 +17,9 @@ from stitchboard.model.ops.ranges import narrowest
 from stitchboard.model.ops.registry import family_name
 from stitchboard.passes.analysis.evaluation import read_op
 from stitchboard.passes.analysis.streams import stated_depth
-from stitchboard.passes.dialects.spelling import LAYERS, Lacking, changed, form_in, with_interface
+from stitchboard.passes.dialects.spelling import Lacking, changed, form_in, with_interface
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
-from stitchboard.passes.hardware.streams import Design, Link, Stage
+from stitchboard.passes.hardware.streams import LAYERS, Design, Link, Stage
 
 UNNAMED = "\0"  # begins the name of a new tensor, until its node has one
 

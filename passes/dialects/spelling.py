@@ -10,11 +10,13 @@ from stitchboard.model.ops.definition import OpDefinition
 from stitchboard.model.ops.finn.common import DOMAIN, OLD_MEMORY_MODES
 from stitchboard.model.ops.finn.dialects import Dialect, has_op, has_setting, is_finn_layer
 from stitchboard.model.ops.finn.layer import Style
+from stitchboard.model.ops.finn.parameters import whole_numbers
 from stitchboard.model.ops.finn.stream_adapters import unfolded
-from stitchboard.model.ops.registry import FAMILIES, OLDER, Registry, family_name
+from stitchboard.model.ops.ranges import fits, widened
+from stitchboard.model.ops.registry import FAMILIES, OLDER, family_name
 from stitchboard.passes.analysis.results import NodeAnalysis
+from stitchboard.passes.hardware.streams import LAYERS
 
-LAYERS = Registry({}, old_dialect=False)
 # What these say cannot be left out without changing the results, the timing or the ports.
 _ESSENTIAL = (
     "Function", "TH", "bodies", "dynamic_input", "mem_mode", "mlo_max_iter",
@@ -157,6 +159,8 @@ def _own_changes(node: Node, result: NodeAnalysis, target: Dialect) -> dict[str,
             return {"mem_mode": "dynamic", "dynamic_input": None}
         case "MVAU" if target is Dialect.DEV and node.get("mem_mode") == "dynamic":
             return {"mem_mode": None, "dynamic_input": 1}
+        case "MVAU" | "VVAU" if target is Dialect.V0_10:
+            return _holding_thresholds(result)
         case "StreamingFIFO" if is_plus and node.get("impl_style") == "vivado":
             return {"impl_style": None}  # its own FIFO can be of any memory
         case "TLastMarker" if is_plus and not node.attribute("normal_shape") and result.inputs:
@@ -170,6 +174,17 @@ def _own_changes(node: Node, result: NodeAnalysis, target: Dialect) -> dict[str,
                 raise Lacking("InnerShuffle that reshapes its input")
             return {"transpose_in_shape": None}
     return {}
+
+
+def _holding_thresholds(result: NodeAnalysis) -> dict[str, object]:
+    """A wider accDataType if the thresholds need it, since v0.10 has no other type for them."""
+    layer = result.layer
+    if not (layer and layer.sum_type and layer.sum_type.is_integer and layer.threshold_port):
+        return {}
+    table = whole_numbers(result.inputs[-1]) if len(result.inputs) > layer.threshold_port else None
+    if table is None or fits(bounds := (int(table.min()), int(table.max())), layer.sum_type):
+        return {}
+    return {"accDataType": widened(layer.sum_type, bounds)}
 
 
 def _one_shape(converter: Node) -> object:

@@ -16,8 +16,10 @@ from stitchboard.model.ops.finn.channelwise import ChannelwiseOp, CombineStreams
 from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS, PARALLEL
 from stitchboard.model.ops.finn.concat_and_lookup import Concat
 from stitchboard.model.ops.finn.dialects import Dialect
+from stitchboard.model.ops.finn.elementwise import Elementwise
 from stitchboard.model.ops.finn.images import DownSampler, Upsample
 from stitchboard.model.ops.finn.layer import Style
+from stitchboard.model.ops.finn.parameters import INT2
 from stitchboard.model.ops.finn.pools import Pool, StreamingMaxPool
 from stitchboard.model.ops.finn.sliding_window import SlidingWindow
 from stitchboard.model.ops.finn.stream_adapters import Fifo
@@ -111,7 +113,8 @@ def _channelwise(made: Replacement) -> bool:
     if values.ndim != 1:
         constant = made.constant(values.reshape(-1), layer.parameter_type)
     operation = next(name for name, own in CHANNEL_FUNCTIONS.items() if own == layer.function)
-    types, memory = (layer.parameter_type, layer.output_type), layer.ram_style
+    held = INT2 if layer.parameter_type == BIPOLAR else layer.parameter_type
+    types, memory = (held, layer.output_type), layer.ram_style
     made.finish(
         made.with_constant(made.given(), operation, constant, (values.size,), types, True, memory)
     )
@@ -247,12 +250,13 @@ def _combined(made: Replacement, operation: str) -> Flow:
 def _by_channel(made: Replacement, operation: str, port: int) -> Flow:
     """The ChannelwiseOp for an Elementwise layer whose input `port` is a constant."""
     stage, family = made.stage, f"Elementwise{operation}"
+    assert isinstance(stage.layer, Elementwise)
     values, flow = stage.result.inputs[port].numbers(), made.given(1 - port)
     if values is None or prod(values.shape[:-1]) > 1:
         raise Lacking(f"{family} with a constant for each pixel")
     if stage.values.get("runtime_writeable_weights"):
         raise Lacking(f"{family} with runtime_writeable_weights=1")
-    datatype, constant = stage.values[("lhs_dtype", "rhs_dtype")[port]], stage.node.inputs[port]
+    datatype, constant = stage.layer.constant_type(port), stage.node.inputs[port]
     channels = flow.stream.shape[-1:]
     if is_negated := operation == "Sub" and port == 1:
         operation, values = "Add", -values.astype(np.float32)
@@ -261,7 +265,7 @@ def _by_channel(made: Replacement, operation: str, port: int) -> Flow:
         operation = _MIRRORED.get(operation, operation)
     if operation not in CHANNEL_FUNCTIONS:
         raise Lacking(f"{family} with a constant")
-    if is_negated or values.shape != channels:
+    if is_negated or values.shape != channels or stage.result.inputs[port].datatype == BIPOLAR:
         constant = made.constant(np.resize(values, channels).astype(np.float32), datatype)
     types = datatype, stage.layer.streams_out[0].datatype
     memory = "block" if stage.values["ram_style"] == "block" else None

@@ -11,6 +11,7 @@ from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.records import Model
 from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.dialects import Dialect, is_finn_layer
+from stitchboard.model.ops.finn.matrix import Accumulator
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.model.parts import Part, shipped_parts
 from stitchboard.model.saving.save import save
@@ -49,11 +50,12 @@ _SHELLS = {"xc7z": "vivado_zynq", "xczu": "vivado_zynq", "xck": "vivado_zynq", "
 # Each step, and the dialects that go without. The layers are specialised and folded already, so
 # specialising only infers their types.
 _V0_10, _DEV, _PLUS = Dialect
+_MINIMISING = "minimize_bit_width"
 _STEPS: dict[str, tuple[Dialect, ...]] = {
     "create_dataflow_partition": (),
     "specialize_layers": (),
     "apply_folding_config": (),
-    "minimize_bit_width": (_V0_10,),  # ours, as v0.10's gives an AddStreams unlike inputs
+    _MINIMISING: (),
     "transpose_decomposition": (_V0_10,),
     "generate_estimate_reports": (),
     "assign_ddr_weight_offsets": (_V0_10, _DEV),
@@ -115,8 +117,9 @@ def prepare_export(
     _require_sound(context.analysis, for_finn=True)
     progress.report("Placing the FIFOs", 0.5)
     memories = _move_depths_to_layers(context) if _is_sized(context) else None
-    if dialect is Dialect.V0_10:
+    if is_minimised := _needs_our_minimising(context.analysis):
         run_quietly(context, MinimizeBits())
+    _state_depths_in_loops(context)
     _tidy(context)
     design = _hardware_of(context, part)
     configs = {FOLDING: config_of(design)}
@@ -125,6 +128,8 @@ def prepare_export(
     else:
         configs[FIFOS] = _fifo_config(design, dialect, memories)
     configs[SETTINGS] = _settings(design, dialect, clock_ns, configs.get(FIFOS))
+    if is_minimised:
+        configs[SETTINGS]["steps"].remove(f"step_{_MINIMISING}")
     if "board" not in configs[SETTINGS]:
         context.notes.append(
             f"{dialect.label} has no shell for {part.title}, so the build ends with an IP."
@@ -160,6 +165,27 @@ def _require_own_layers(analysis: Analysis) -> None:
             f"The model has {listing(shell, 4)}, but FINN's builder adds DMAs and frame markers "
             "itself. Export the model from before they were inserted."
         )
+
+
+def _needs_our_minimising(analysis: Analysis) -> bool:
+    """Whether FINN's own step could break the design, and has no thresholds to round.
+
+    v0.10's gives an AddStreams unlike inputs, and all size a count of matches as a signed sum.
+    """
+    if analysis.dialect is Dialect.V0_10:
+        return True
+    layers = analysis.main.layers.values()
+    counts = any(isinstance(layer, Accumulator) and layer.counts_matches for layer in layers)
+    return counts and all(item.code != "finn.unrounded" for item in analysis.diagnostics)
+
+
+def _state_depths_in_loops(context: PassContext) -> None:
+    """Gives each input in a loop's body a depth. FINN looks one up for the parameters too."""
+    for body in Design(context.analysis).all_bodies:
+        for stage in body.layers:
+            stated, count = stage.values[IN_DEPTHS], len(stage.node.inputs)
+            assign(context, stage, {IN_DEPTHS: (*stated, *[SHALLOW] * (count - len(stated)))})
+    context.advance()
 
 
 def _is_sized(context: PassContext) -> bool:

@@ -23,7 +23,8 @@ from stitchboard.passes.folding.adapter_edits import deepen_fifos, fit_converter
 from stitchboard.passes.folding.builtin_problem import BuiltinProblem
 from stitchboard.passes.folding.choices import choices
 from stitchboard.passes.folding.estimates import figure, speed_text
-from stitchboard.passes.folding.hardware_pass import HardwarePass, assign, part_option
+from stitchboard.passes.folding.hardware_pass import HardwarePass, part_option
+from stitchboard.passes.folding.loop_problem import LoopProblem, assign_choice
 from stitchboard.passes.folding.problem import (
     LUT,
     OBJECTIVES,
@@ -163,7 +164,7 @@ class AutoFold(HardwarePass):
             Labels(analysis.model),
         )
         locked = {labels.find(label).id for label in self.lock.split()}
-        kind = BuiltinProblem if self._is_builtin else FoldingProblem
+        kind = BuiltinProblem if self._is_builtin else LoopProblem
         return kind(design, progress, locked, self.weight_cap, bool(self.share)), weights
 
     def solve(self, analysis: Analysis, progress: Progress) -> tuple[FoldingProblem, Solution]:
@@ -240,9 +241,9 @@ class AutoFold(HardwarePass):
         """Folds the model. Returns the layers that changed."""
         picked = zip(problem.layers, found.picks, strict=True)
         changed = {
-            own.stage
+            stage
             for own, pick in picked
-            if assign(context, own.stage, own.choices[pick].settings)
+            for stage in assign_choice(context, own.stage, own.choices[pick])
         }
         if problem.design.has_adapters:
             fit_converters(context, for_hls=not self._is_builtin)

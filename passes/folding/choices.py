@@ -14,9 +14,12 @@ from stitchboard.passes.hardware.streams import Stage
 class Choice(NamedTuple):
     settings: Mapping[str, object]
     layer: Layer
+    inside: "tuple[tuple[Stage, Choice], ...]" = ()  # for the layers in a loop's body
 
     @property
     def parallelism(self) -> int:
+        if self.inside:
+            return sum(choice.parallelism for _, choice in self.inside)
         window, lanes = self.layer.window_out, prod(item.lanes for item in self.layer.foldings)
         return lanes * window.taps_per_beat if window else lanes
 

@@ -59,14 +59,20 @@ def read_config(path: Path) -> Config:
     return Config(defaults, stored)
 
 
-def finn_names(design: Design) -> dict[str, Stage]:
-    """The layers by the names that FINN's builder has given them when it applies a config."""
+def finn_names(design: Design, path: str = "", prefix: str = "") -> dict[str, Stage]:
+    """The layers by the names that FINN's builder has given them when it applies a config.
+
+    In a loop's body, a name begins with the `path` to it and then with the loop's as a `prefix`.
+    """
     names, numbers = {}, Counter[str]()
     for node in design.graph.nodes:
         stage = design.stages.get(node.id)
         op_type = stage.op_type if stage else node.op_type
         if stage is not None:
-            names[f"{op_type}_{numbers[op_type]}"] = stage
+            name = f"{prefix}{op_type}_{numbers[op_type]}"
+            names[path + name] = stage
+            if body := design.bodies.get(stage):
+                names |= finn_names(body, f"{path}{name}_body_", f"{name}_")
         numbers[op_type] += 1
     return names
 
@@ -75,11 +81,12 @@ def config_of(design: Design) -> dict[str, dict[str, Any]]:
     """The design's config. FIFOs appear as their layers' depths, since FINN renumbers them."""
     entries = {
         stage: {name: stage.values[name] for name in _EXPORTED if is_tunable(stage, name)}
-        for stage in design.layers
+        for own in (design, *design.all_bodies)
+        for stage in own.layers
     }
-    for (stage, name), own in depths_at_ports(design).items():
-        if max(own, default=0) > SHALLOW:
-            entries[stage][name] = own
+    for (stage, name), depths in depths_at_ports(design).items():
+        if max(depths, default=0) > SHALLOW:
+            entries[stage][name] = depths
     named = {name: entries.get(stage) for name, stage in finn_names(design).items()}
     return {DEFAULTS: {}, **{name: entry for name, entry in named.items() if entry}}
 

@@ -28,7 +28,6 @@ _UNKNOWN = "FINN has no formula for this layer."
 _ILLEGAL = "The folding is illegal."
 _UNREADABLE = "The op is unknown or is no layer, or its attributes are faulty."
 _NO_NETLIST = "A lower bound: the FIFOs and converters that a build adds are not counted."
-_UNREAD = ("attribute.unknown", "attribute.kind", "attribute.value")
 
 
 class Row(NamedTuple):
@@ -45,9 +44,7 @@ class Row(NamedTuple):
 
     @property
     def unread_attributes(self) -> list[str]:
-        """The attributes that its figures leave out, since they or their values are not known."""
-        faults = self.stage.result.diagnostics if self.stage else ()
-        return [*dict.fromkeys(f.attribute for f in faults if f.attribute and f.code in _UNREAD)]
+        return self.stage.result.unread_attributes if self.stage else []
 
     @property
     def doubt(self) -> str:

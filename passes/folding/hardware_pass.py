@@ -48,7 +48,7 @@ class HardwarePass(Pass):
 
 def assign(context: PassContext, stage: Stage, values: Mapping[str, object]) -> bool:
     """Sets the attributes that differ and drops the layer's stale IP. False if none differs."""
-    graph, definition = context.editor.graph(context.model.graph), stage.result.definition
+    graph, definition = context.edit(context.model.scopes[stage.graph_id]), stage.result.definition
     assert definition is not None
     before = graph.nodes[stage.node.id]
     for name, given in values.items():
@@ -59,6 +59,11 @@ def assign(context: PassContext, stage: Stage, values: Mapping[str, object]) -> 
         return False
     clear_derived(graph, before.id, definition, keep=values)
     return True
+
+
+def is_numbered(node: Node) -> bool:
+    """Whether it has a name as FINN makes them, and not one that somebody chose."""
+    return re.fullmatch(rf"{re.escape(node.op_type)}_[0-9]+", node.name) is not None
 
 
 class Namer:
@@ -77,8 +82,7 @@ class Namer:
 
     def renamed(self, node: Node, op_type: str) -> str:
         """The name for a node that changes its op type. One that somebody chose stays."""
-        is_generated = re.fullmatch(rf"{re.escape(node.op_type)}_[0-9]+", node.name)
-        return self.name(op_type) if is_generated and op_type != node.op_type else node.name
+        return self.name(op_type) if is_numbered(node) and op_type != node.op_type else node.name
 
 
 class NodeInserter:

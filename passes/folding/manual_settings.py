@@ -140,10 +140,11 @@ def apply_settings(context: PassContext, design: Design, settings: Settings) -> 
     ]
     if assignments:
         context.adopt(set_attributes(context.model, SetAttributes((*assignments,))).model)
-    now = {node.id: node for node in context.model.graph.nodes}
+    now = {node.id: node for scope in context.model.scopes.values() for node in scope.graph.nodes}
     changed = [stage for stage in settings if now[stage.node.id] is not stage.node]
     if changed and design.has_adapters:
-        adapter_edits.fit_converters(context, {stage.node.id for stage in changed})
+        around = {stage.node.id for stage in (*changed, *design.bodies)}
+        adapter_edits.fit_converters(context, around)
     sets_depths = any(IN_DEPTHS in values or OUT_DEPTHS in values for values in settings.values())
     if sets_depths and design.has_fifos:
         _follow_depths(context, {stage.node.id: values for stage, values in settings.items()})

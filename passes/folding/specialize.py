@@ -22,9 +22,10 @@ class Specialize(HardwarePass):
 
     def change(self, context: PassContext) -> None:
         design = Design(context.analysis, find_part(self.part))
-        graph, namer = context.editor.graph(design.graph), Namer(context)
-        styles, overruled = Counter[str](), []
-        for stage in (stage for stage in design.stages.values() if stage.is_abstract):
+        namer, styles, overruled = Namer(context), Counter[str](), []
+        stages = (stage for own in (design, *design.all_bodies) for stage in own.stages.values())
+        for stage in (stage for stage in stages if stage.is_abstract):
+            graph = context.edit(context.model.scopes[stage.graph_id])
             node, definition, layer = specialised(
                 stage.result, design.part, context.analysis.dialect
             )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.attributes import Values, read_attributes
 from stitchboard.model.ops.definition import OpDefinition
+from stitchboard.model.ops.finn.bodies import FinnLoop
 from stitchboard.model.ops.finn.dialects import Dialect, has_op, has_setting
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
@@ -22,7 +23,7 @@ from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 
 _WEIGHTS_PORT = 1
 PREFERENCE = "preferred_impl_style"
-_LAYERS = Registry({}, old_dialect=False)
+LAYERS = Registry({}, old_dialect=False)
 
 
 def no_layers_text(analysis: Analysis) -> str:
@@ -46,6 +47,7 @@ class Stage:
     op_type: str
     definition: OpDefinition
     layer: Layer
+    graph_id: int
 
     @property
     def node(self) -> Node:
@@ -169,7 +171,7 @@ class Design:
     def __init__(
         self, analysis: Analysis, part: Part | None = None, *, as_written: bool = False
     ) -> None:
-        self.analysis = analysis
+        self.analysis, self._as_written = analysis, as_written
         self.part = part or next(item for item in shipped_parts() if item.board == DEFAULT_BOARD)
         self.graph = analysis.model.graph
         self.scope = analysis.model.scopes[self.graph.id]
@@ -183,7 +185,7 @@ class Design:
             if not as_written:
                 node, definition, layer = specialised(result, self.part, analysis.dialect)
             label = self.scope.label(result.node)
-            self.stages[key] = Stage(result, label, node.op_type, definition, layer)
+            self.stages[key] = Stage(result, label, node.op_type, definition, layer, self.graph.id)
 
     @cached
     def unknown(self) -> list[Node]:
@@ -194,6 +196,22 @@ class Design:
     def layers(self) -> list[Stage]:
         """The stages other than FIFOs and converters."""
         return [stage for stage in self.stages.values() if not stage.is_adapter]
+
+    @cached
+    def bodies(self) -> "dict[Stage, Design]":
+        """The design inside each FINNLoop, unless FINN has given it FIFOs or converters."""
+        found, model = {}, self.analysis.model
+        for stage in (stage for stage in self.layers if isinstance(stage.layer, FinnLoop)):
+            graph = stage.node.get("body")
+            if graph.id in self.analysis.graphs and graph.inputs and graph.outputs:
+                inside = replace(self.analysis, model=replace(model, graph=graph))
+                found[stage] = Design(inside, self.part, as_written=self._as_written)
+        return {loop: body for loop, body in found.items() if not body.has_adapters}
+
+    @property
+    def all_bodies(self) -> "list[Design]":
+        """The `bodies`, at any depth."""
+        return [own for body in self.bodies.values() for own in (body, *body.all_bodies)]
 
     @property
     def has_adapters(self) -> bool:
@@ -353,7 +371,7 @@ def specialised(
         op_type, domain = f"{node.op_type}_{style}", f"{definition.domain}.{style}"
         made = replace(node, op_type=op_type, domain=domain, attributes=kept)
         is_dropped = has_op(dialect, node.op_type) and not has_op(dialect, op_type)
-        if not is_dropped and (found := _LAYERS.lookup(made)) is not None:
+        if not is_dropped and (found := LAYERS.lookup(made)) is not None:
             op, faults = read_op(found, made, dialect)
             if isinstance(op, Layer):
                 # A folding can still be changed, so its faults rule out no style.

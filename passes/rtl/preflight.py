@@ -25,7 +25,7 @@ from stitchboard.passes.rtl.stream_orders import order_read, stream_orders
 # These limit FINN's own implementations, and mean nothing to the library.
 _FINN_ONLY = frozenset({
     "fold.too-wide", "layer.hls-window", "layer.rtl-thresholds", "layer.width-ratio",
-    "layer.stride", "finn.bipolar",
+    "layer.rtl-constants", "layer.stride", "finn.bipolar",
 })  # fmt: skip
 _RUN_TIME_MODES = {
     "runtime_writeable_weights": "weights that software rewrites",

@@ -57,7 +57,7 @@ class StitchRequest:
     ip_name: str = DEFAULT_IP_NAME
     vitis: bool = False
     layers: str = ""  # "finn" or "builtin"; empty chooses by what the model has
-    dialect: str = "v0.10"
+    dialect: str = ""  # empty for the model's own
     finn_root: Path | None = None
     remaps: tuple[Remap, ...] = ()
     model_file: Path | None = None

@@ -63,7 +63,8 @@ def survey(
     hardware: Analysis, stages: Sequence[Stage], request: StitchRequest, progress: Progress
 ) -> IpSurvey:
     """Finds the IP. The files decide the dialect, since v0.10 and later share op names."""
-    asked, library = dialects.find_dialect(request.dialect), find_library(request.finn_root)
+    asked = dialects.find_dialect(request.dialect or hardware.dialect)
+    library = find_library(request.finn_root)
 
     def attempt(dialect: Dialect) -> tuple[IpSurvey, set[str]]:
         blocks, found, pins = {}, list[Diagnostic](), set[str]()

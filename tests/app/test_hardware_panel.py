@@ -182,6 +182,7 @@ def test_an_unknown_attribute_marks_the_figures_as_uncertain(user):
     bench = Bench(user, dense_pair({"MMV": 4}))
     assert bench.column("Cycles") == ["96?", "48"]
     assert bench.panel.speed.text().endswith(", uncertain")
+    assert user.window.status.summary.text().endswith(", uncertain")
     assert "MMV" in bench.index("first", "LUT").data(Qt.ItemDataRole.ToolTipRole)
     assert "MMV on first" in bench.panel.speed.toolTip()
 

@@ -18,7 +18,7 @@ SEEDS = range(int(os.environ.get("STITCHBOARD_FINN_SEEDS", 16)))
 PARTS = ("xc7z020clg400-1", "xczu7ev-ffvc1156-2-e", "xcvc1902-vsva2197-2MP-e-S")
 V0_10_ONLY = ("FMPadding_hls", "ConvolutionInputGenerator_hls")
 # The attributes of a random layer need not suit its RTL form.
-RTL_LIMITS = {"layer.rtl-requant", "layer.datatypes"}
+RTL_LIMITS = {"layer.rtl-constants", "layer.rtl-requant", "layer.datatypes"}
 # Their defaults differ between FINNs or forms, and change no figure.
 IDLE_DEFAULTS = ("exec_mode", "resType", "cpp_interface", "hls_style")
 KINDS = {"i": "INT", "f": "FLOAT", "s": "STRING", "t": "TENSOR", "g": "GRAPH"}
@@ -92,10 +92,32 @@ def test_kernels_and_shapes_are_finn_pluss(op_type):
             )
 
 
+def has_built_in_constant(case):
+    """Whether it is an Elementwise layer whose RTL form finn-plus may choose, and then refuses."""
+    own = case.attributes
+    styles = own.get("lhs_style"), own.get("rhs_style")
+    return "const" in styles and own["mem_mode"] == "internal_embedded"
+
+
+@needs_finn_plus
+@pytest.mark.parametrize("op_type", ["ElementwiseAdd", "ElementwiseSub", "ElementwiseMul"])
+def test_finn_plus_builds_the_elementwise_form_that_we_choose_on_a_versal(op_type):
+    forms = set()
+    for case in (case_of(op_type, seed) for seed in SEEDS):
+        if not case.attributes["mlo_max_iter"]:
+            stage = Design(workspace(case.model()).analyse(), find_part(PARTS[2])).layers[0]
+            forms.add(form := stage.op_type.removeprefix(op_type))
+            assert form == "_hls" or not has_built_in_constant(case)
+            if form == "_rtl":
+                ask("designs.generate", case.model(form).SerializeToString(), PARTS[2])
+    assert forms == {"_hls", "_rtl"}
+
+
 @needs_finn_plus
 @pytest.mark.parametrize("op_type", [name for name in MAKERS if len(forms_of(name)) > 1])
 def test_layers_are_specialised_as_in_finn_plus(op_type):
-    models = [case_of(op_type, seed).model() for seed in SEEDS]
+    cases = (case_of(op_type, seed) for seed in SEEDS)
+    models = [case.model() for case in cases if not has_built_in_constant(case)]
     analyses, files = (
         [workspace(m).analyse() for m in models],
         [m.SerializeToString() for m in models],

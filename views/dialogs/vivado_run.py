@@ -37,6 +37,7 @@ from stitchboard.views.widgets.problem_rows import ProblemRows
 from stitchboard.views.widgets.target import ClockBox, PartBox, Target, resources_text
 from stitchboard.views.widgets.theme import fixed_font
 
+_DIALECTS = {"": "The model's own"} | {name: name for name in DIALECTS}
 _LAYERS = {"": "Automatic", FINN_LAYERS: "FINN's generated IP", BUILTIN_LAYERS: "Built-in layers"}
 _SIDE_WIDTH = 390
 
@@ -100,7 +101,7 @@ class VivadoDialog(Dialog):
         self.folder = PathField("Output folder", "", None, lambda: request.folder.parent)
         self.folder.setText(str(request.folder))
         self.layers = dropdown("Layers", _LAYERS.values(), _LAYERS[request.layers])
-        self.dialect = dropdown("Dialect", DIALECTS, request.dialect)
+        self.dialect = dropdown("Dialect", _DIALECTS.values(), _DIALECTS[request.dialect])
         self.dialect.setToolTip("The FINN that generated the IP, for where its files do not tell")
         self.remaps = Field("; ".join(f"{old}={new}" for old, new in request.remaps))
         configured(
@@ -175,7 +176,7 @@ class VivadoDialog(Dialog):
             self._target.part,
             self._target.clock_ns,
             layers=list(_LAYERS)[self.layers.currentIndex()],
-            dialect=self.dialect.currentText(),
+            dialect=list(_DIALECTS)[self.dialect.currentIndex()],
             finn_root=finn_root,
             remaps=parse_remaps(self.remaps.text()),
         )

@@ -11,10 +11,10 @@ from stitchboard.model.ir.datatypes import DataType, smallest_for
 from stitchboard.model.ir.diagnostics import Diagnostic, error, warning
 from stitchboard.model.ir.facts import Bounds, TensorFacts
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.model.ir.value_types import INT64, shape_text
+from stitchboard.model.ir.value_types import INT64
 from stitchboard.model.ops import ranges
 from stitchboard.model.ops.attributes import Values, choice, datatype, size
-from stitchboard.model.ops.constants import check_levels, check_values
+from stitchboard.model.ops.constants import check_levels, check_per_channel, check_values
 from stitchboard.model.ops.definition import Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import LayerFamily, OldName
@@ -176,12 +176,7 @@ class ChannelwiseOp(ChannelLayer):
         return [self.stream(self.output_type)]
 
     def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
-        if inputs[1].size not in (None, 1, self.channels):
-            message = (
-                f"The shape of the parameters is {shape_text(inputs[1].shape)}, but they need "
-                f"one value, or one for each of the {self.channels} channels."
-            )
-            yield error("shape.attributes", message, attribute="NumChannels")
+        yield from check_per_channel(inputs[1], self.channels, "parameters")
         yield from check_values(inputs[1], self.parameter_type, "parameters", "paramDataType")
         bounds = self.output_bounds(inputs)
         if bounds and not ranges.fits(bounds, self.output_type):

@@ -29,6 +29,7 @@ class VectorMover(Layer):
     KEEPS_ROWS_APART = True
     KEEPS_DATATYPE = True
     DEFAULT_RESOURCES = NO_FORMULA
+    STARTS_UNFOLDED = True
 
     given: Stream
 
@@ -43,10 +44,6 @@ class VectorMover(Layer):
     @property
     def foldings(self) -> Sequence[Folding]:
         return [Folding("SIMD", self.given.per_beat, self.channels, "NumChannels")]
-
-    @property
-    def shows_folding(self) -> bool:
-        return self.given.per_beat > 1
 
     def count_cycles(self) -> int:
         return max(self.given.beats, self.streams_out[0].beats)

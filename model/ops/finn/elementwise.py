@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from stitchboard.model.ir.datatypes import FLOAT32, DataType
+from stitchboard.model.ir.datatypes import BIPOLAR, FLOAT32, DataType
 from stitchboard.model.ir.diagnostics import Diagnostic, error
 from stitchboard.model.ir.facts import Bounds, TensorFacts
 from stitchboard.model.ir.tensor_data import Array
@@ -19,8 +19,17 @@ from stitchboard.model.ops.definition import Family, Inputs, check_shape
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.common import DECOUPLED, EMBEDDED, LayerFamily
 from stitchboard.model.ops.finn.dialects import Dialect
-from stitchboard.model.ops.finn.layer import Constants, Device, Folding, Layer, Stream, Style
+from stitchboard.model.ops.finn.layer import (
+    Constants,
+    Device,
+    Folding,
+    Layer,
+    Stream,
+    Style,
+    bipolar_fault,
+)
 from stitchboard.model.ops.finn.parameters import (
+    INT2,
     Encoding,
     LayerEdit,
     ParameterFile,
@@ -80,6 +89,7 @@ class Elementwise(Layer):
     KEEPS_ROWS_APART = True
     INPUTS = ("left operand", "right operand")
     ACCEPTS_ANY_DATATYPE = True
+    STARTS_UNFOLDED = True
     misreads_bipolar = True
 
     operation: str
@@ -118,10 +128,6 @@ class Elementwise(Layer):
         return self.result.beats
 
     @property
-    def shows_folding(self) -> bool:
-        return self.result.per_beat > 1
-
-    @property
     def needs_versal_dsps(self) -> bool:
         return self.style is Style.RTL
 
@@ -131,6 +137,7 @@ class Elementwise(Layer):
             suits_rtl = all(floats) and self.constant_ports == {1}
         else:
             suits_rtl = any(floats[:2]) and len(self.constant_ports) < 2
+            suits_rtl = suits_rtl and self.result.datatype.bits == FLOAT32.bits
         is_whole = 0 in self.constant_ports or self.operands[0].shape == self.result.shape
         if device.is_versal and suits_rtl and is_whole:
             return super().styles(preferred, inputs, device)
@@ -187,13 +194,44 @@ class Elementwise(Layer):
                 f"broadcast to out_shape, {shape_text(self.result.shape)}."
             )
             yield error("shape.broadcast", message, attribute="out_shape")
+        needs_streamer = self.constant_ports or self.dialect is Dialect.DEV
+        if self.style is Style.RTL and needs_streamer and not self.is_decoupled:
+            message = f"An RTL layer cannot build its constants in. It needs mem_mode={DECOUPLED}."
+            yield error("layer.rtl-constants", message, attribute="mem_mode", suggestion=DECOUPLED)
 
     def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
         for port in sorted(self.constant_ports):
             stream, tensor = self.operands[port], inputs[port]
             if tensor.shape != ():
                 yield from check_shape(tensor, stream.shape, self.INPUTS[port], "its attributes")
-            yield from check_values(tensor, stream.datatype, "constants", stream.type_attribute)
+            held = self.constant_type(port)
+            yield from check_values(tensor, held, "constants", stream.type_attribute)
+        if self._misread_constants(inputs):
+            yield bipolar_fault("constants")
+
+    def constant_type(self, port: int) -> DataType:
+        """A datatype that holds the constant. FINN's minimising calls -1 and 0 BIPOLAR."""
+        stated = self.operands[port].datatype
+        return INT2 if stated == BIPOLAR else stated
+
+    def _misread_constants(self, inputs: Inputs) -> list[Stream]:
+        """The BIPOLAR constants that FINN's code does not hold. Built in, they are a signed bit."""
+        return [
+            operand
+            for operand, tensor in zip(self.operands, inputs, strict=False)
+            if operand.port in self.constant_ports and operand.datatype == BIPOLAR
+            if self.is_decoupled
+            or ((values := tensor.numbers()) is not None and (values > 0).any())
+        ]
+
+    def mended(self, inputs: Inputs, may_scale: bool) -> LayerEdit | None:
+        if not (misread := self._misread_constants(inputs)):
+            return None
+        return LayerEdit(
+            {operand.type_attribute: INT2 for operand in misread},
+            {operand.port: INT2 for operand in misread},
+            note=f"The constants of {{}} are now {INT2}.",
+        )
 
     def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
         result = _OPERATIONS[self.operation][1](*inputs)

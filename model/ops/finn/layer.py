@@ -128,6 +128,7 @@ class Layer(Op):
     COPIES_INPUT: ClassVar[bool] = False  # each output is its input
     IS_POINTWISE: ClassVar[bool] = False  # it maps each value by its channel's constants
     ACCEPTS_ANY_DATATYPE: ClassVar[bool] = False  # its results depend on the input's values alone
+    STARTS_UNFOLDED: ClassVar[bool] = False  # conversion leaves each of its foldings at 1
     FOLLOWS_INPUT_TYPE: ClassVar[tuple[str, ...]] = ()  # attributes that must repeat that type
     DEFAULT_RESOURCES: ClassVar[Resources | None] = None  # of a layer without a formula
 
@@ -191,7 +192,7 @@ class Layer(Op):
     @property
     def shows_folding(self) -> bool:
         """Whether it differs from what conversion leaves. Files do not say if they were folded."""
-        return False
+        return self.STARTS_UNFOLDED and any(folding.value > 1 for folding in self.foldings)
 
     # Streams.
 

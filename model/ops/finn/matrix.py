@@ -60,6 +60,7 @@ _DSP48E1, _DSP48E2, _DSP58 = (18, 25, 48), (18, 27, 48), (24, 27, 58)
 _STREAMED, _FETCHED = "dynamic", "external_mem"  # finn-plus's further memory modes
 _LARGEST_INT32 = 2**31 - 128  # that float32 holds
 _EXACT_IN_FLOAT32 = 2**24
+_UNROUNDED = "The thresholds are not whole numbers yet. FINN's bit minimising rounds them up."
 _FIT_TYPES = Fix("Fit the bit widths", RunPass("minimize-bits"))
 
 
@@ -394,18 +395,18 @@ class Accumulator(Layer):
         yield from self.check_weight_shape(inputs)
         yield from check_values(inputs[1], self.weight_type, "weights", "weightDataType")
         if self.has_thresholds:
-            faults = self.staircase.check(inputs[2], self.accumulator_type, "accDataType")
-            yield from (self._unless_unrounded(fault, inputs[2]) for fault in faults)
+            for fault in self.staircase.check(inputs[2], self.accumulator_type, "accDataType"):
+                if fault.code != "values.range" or not self._types_thresholds_itself:
+                    yield fault
+                elif whole_numbers(inputs[2]) is None:
+                    yield warning("finn.unrounded", _UNROUNDED)
         if self.input_type.is_integer and self.weight_type.is_integer:
             yield from self._check_sums(inputs)
 
-    def _unless_unrounded(self, fault: Diagnostic, thresholds: TensorFacts) -> Diagnostic:
-        """The fault, or a warning if it only lacks the rounding that later FINNs put off."""
-        is_put_off = self.dialect is not Dialect.V0_10 and self.input_type.is_integer
-        if fault.code != "values.range" or not is_put_off or whole_numbers(thresholds) is not None:
-            return fault
-        message = "The thresholds are not whole numbers yet. FINN's bit minimising rounds them up."
-        return warning("finn.unrounded", message)
+    @property
+    def _types_thresholds_itself(self) -> bool:
+        """Whether its FINN holds them in their tensor's datatype, and not in accDataType."""
+        return self.dialect is not Dialect.V0_10 and self.input_type.is_integer
 
     def _check_sums(self, inputs: Inputs) -> Iterator[Diagnostic]:
         given, weights = ranges.arriving(inputs[0], self.input_type), inputs[1].data
@@ -427,9 +428,13 @@ class Accumulator(Layer):
 
     def _overflow(self, bounds: Bounds, name: str, held: DataType) -> Diagnostic:
         message = ranges.overflow_text("sums", bounds, name, held)
+        # FINN sizes a count of matches as if it were a signed sum, which can be one too small.
+        misses_one = self.counts_matches and held.signed and held.maximum == self.depth - 1
+        if misses_one:
+            message += " Only an input that matches a channel's weights in every bit overflows."
+        report = warning if self.has_thresholds or misses_one else error
         if name == "outputDataType":  # the layers after it must follow
-            return error(ranges.OVERFLOW, message, attribute=name, fix=_FIT_TYPES)
-        report = warning if self.has_thresholds else error
+            return report(ranges.OVERFLOW, message, attribute=name, fix=_FIT_TYPES)
         return report(
             ranges.OVERFLOW, message, attribute=name, suggestion=ranges.widened(held, bounds).name
         )
@@ -470,6 +475,7 @@ def _bipolar(bits: Array) -> Array:
 @dataclass(frozen=True)
 class MatrixVector(Accumulator):
     RESHAPES_INPUT = True
+    STARTS_UNFOLDED = True
     tile_height: int = 1  # the cycles over which each beat of weights is spread
     streams_weights: bool = False  # another layer sends them, anew for each frame
     is_in_loop: bool = False
@@ -555,10 +561,6 @@ class MatrixVector(Accumulator):
     @property
     def input_burst(self) -> int:
         return self.depth // self.simd if self.pe < self.channels else 0
-
-    @property
-    def shows_folding(self) -> bool:
-        return self.pe > 1 or self.simd > 1
 
     def multiply(self, values: Array, weights: Array) -> Array:
         if weights.ndim != 2:

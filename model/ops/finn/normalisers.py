@@ -27,6 +27,7 @@ def softmax(values: Array) -> Array:
 class Normaliser(Layer):
     KEEPS_ROWS_APART = True
     DEFAULT_RESOURCES = NO_FORMULA
+    STARTS_UNFOLDED = True
 
     given: Stream
 
@@ -41,10 +42,6 @@ class Normaliser(Layer):
     @property
     def vector_beats(self) -> int:
         return self.given.shape[-1] // self.given.per_beat
-
-    @property
-    def shows_folding(self) -> bool:
-        return self.given.per_beat > 1
 
     @property
     def needs_versal_dsps(self) -> bool:

@@ -10,9 +10,9 @@ from stitchboard.model.ir.datatypes import BIPOLAR, DataType
 from stitchboard.model.ir.diagnostics import Diagnostic, error
 from stitchboard.model.ir.facts import Bounds
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.model.ir.value_types import shape_text
 from stitchboard.model.ops import ranges
 from stitchboard.model.ops.attributes import Values, flag
+from stitchboard.model.ops.constants import check_per_channel
 from stitchboard.model.ops.definition import Family, Inputs
 from stitchboard.model.ops.finn import common
 from stitchboard.model.ops.finn.channelwise import ChannelLayer
@@ -66,12 +66,7 @@ class Requant(ChannelLayer):
 
     def check_operands(self, inputs: Inputs) -> Iterator[Diagnostic]:
         for role, tensor in zip(self.INPUTS[1:], inputs[1:], strict=False):
-            if tensor.size not in (None, 1, self.channels):
-                message = (
-                    f"The shape of the {role} is {shape_text(tensor.shape)}, but it needs one "
-                    f"value, or one for each of the {self.channels} channels."
-                )
-                yield error("shape.attributes", message, attribute="NumChannels")
+            yield from check_per_channel(tensor, self.channels, role)
 
     def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
         values = inputs[0].astype(np.float32)

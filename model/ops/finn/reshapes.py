@@ -23,6 +23,7 @@ class Reshape(Layer):
     KEEPS_DATATYPE = True
     FORWARDS_STREAM = True
     DEFAULT_RESOURCES = NO_FORMULA
+    STARTS_UNFOLDED = True
 
     given: Stream
     result: Stream
@@ -45,10 +46,6 @@ class Reshape(Layer):
         before, after = self.given.shape[-1], self.result.shape[-1]
         name = "the last axis" if before == after else "the common factor of the two last axes"
         return [Folding("PE", self.given.per_beat, gcd(before, after), name)]
-
-    @property
-    def shows_folding(self) -> bool:
-        return self.given.per_beat > 1
 
     def count_cycles(self) -> int:
         return self.result.beats

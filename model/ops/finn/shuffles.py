@@ -65,6 +65,7 @@ class Shuffle(Layer):
     KEEPS_ROWS_APART = True
     KEEPS_DATATYPE = True
     DEFAULT_RESOURCES = NO_FORMULA
+    STARTS_UNFOLDED = True
 
     given: Stream
     viewed: Axes  # the shape that is transposed
@@ -106,10 +107,6 @@ class Shuffle(Layer):
         ends = {shape[-1] for shape in shapes}
         name = "the last axis" if len(ends) == 1 else "the common factor of the last axes"
         return [Folding("SIMD", self.given.per_beat, gcd(*ends), name)]
-
-    @property
-    def shows_folding(self) -> bool:
-        return self.given.per_beat > 1
 
     def count_cycles(self) -> int | None:
         """The cycles of the slowest of its stages."""

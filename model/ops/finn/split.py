@@ -22,6 +22,7 @@ class Split(Layer):
     KEEPS_ROWS_APART = True
     KEEPS_DATATYPE = True
     DEFAULT_RESOURCES = NO_FORMULA
+    STARTS_UNFOLDED = True
 
     parts: tuple[int, ...]
     datatype: DataType
@@ -47,10 +48,6 @@ class Split(Layer):
     @property
     def foldings(self) -> Sequence[Folding]:
         return [Folding("SIMD", self.simd, gcd(*self.parts), "the streams' common divisor")]
-
-    @property
-    def shows_folding(self) -> bool:
-        return self.simd > 1
 
     def count_cycles(self) -> int:
         return self.streams_in[0].beats

@@ -29,6 +29,7 @@ _LATENCY = 4
 class Where(Layer):
     INPUTS = tuple(_OPERANDS.values())
     RESHAPES_INPUT = True
+    STARTS_UNFOLDED = True
     pe: int
     operands: tuple[Stream, ...]
     result: Stream
@@ -60,10 +61,6 @@ class Where(Layer):
     @property
     def foldings(self) -> Sequence[Folding]:
         return [Folding("PE", self.result.per_beat, self.result.shape[-1], "the last axis")]
-
-    @property
-    def shows_folding(self) -> bool:
-        return self.pe > 1
 
     def _fits(self, operand: Stream) -> bool:
         return broadcast(operand.shape, self.result.shape) == self.result.shape

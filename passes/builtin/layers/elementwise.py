@@ -67,7 +67,7 @@ class ElementwiseRtl(LayerRtl[Elementwise]):
         if not constants:
             return _with_stream(layer, layer.operation)
         ((port, values),) = constants.items()
-        return _with_constants(layer, layer.operation, values, layer.operands[port].datatype)
+        return _with_constants(layer, layer.operation, values, layer.constant_type(port))
 
     @property
     def alternatives(self) -> dict[str, Sequence[object]]:

@@ -1,5 +1,7 @@
 """FINNLoop, and finn-plus's containers."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -8,7 +10,7 @@ import stitchboard
 from stitchboard.model.ir.edits import Assignment, SetAttributes
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.execution.run import run_model
-from support.builders import LAYERS, graph, layer, model, node, problems, workspace
+from support.builders import LAYERS, attributes, graph, layer, model, node, problems, workspace
 from support.finn_plus import ask, needs_finn_plus
 from support.loops import TURNS, WEIGHTS, looped, turn_by_turn
 
@@ -59,6 +61,59 @@ def test_its_cycles_and_outputs_are_finn_pluss():
     for sample in SAMPLES[:3]:
         theirs = ask("designs.execute", abstract, {"x": sample})["y"]
         np.testing.assert_array_equal(theirs, turn_by_turn(sample))
+
+
+def body_of(proto):
+    return {item.op_type: attributes(item) for item in attributes(proto.graph.node[0])["body"].node}
+
+
+def cycles_of(document):
+    return loop_of(document._workspace).layer.cycles
+
+
+@pytest.mark.parametrize("dialect", ["dev", "finn-plus"])
+@pytest.mark.parametrize("target", [126, 150, 400])
+def test_auto_fold_folds_the_body_for_the_loops_cycles(dialect, target):
+    onnx.helper.set_model_props(proto := looped(), {"finn_dialect": dialect})
+    document = stitchboard.open(proto)
+    document.apply("auto-fold", target_cycles=target)
+    product = body_of(document.to_onnx())["MVAU"]
+    lanes = product["PE"] * product["SIMD"]
+    assert cycles_of(document) <= target and (lanes == 1 if target == 400 else lanes >= 8)
+    np.testing.assert_array_equal(document.run({"x": SAMPLES[0]})["y"], turn_by_turn(SAMPLES[0]))
+
+
+def test_a_loop_can_go_no_faster_than_its_body_or_its_lock_allows():
+    document = stitchboard.open(looped("_hls"))
+    with pytest.raises(stitchboard.PassError, match=f"The best is {2 + 2 * 1 + TURNS * 40} cycles"):
+        document.apply("auto-fold", target_cycles=100)
+    with pytest.raises(stitchboard.PassError, match="loop is locked"):
+        document.apply("auto-fold", target_cycles=140, lock="loop")
+
+
+def test_a_config_carries_the_folding_of_a_body(tmp_path):
+    folded, other = stitchboard.open(looped("_hls")), stitchboard.open(looped("_hls"))
+    folded.apply("auto-fold", target_cycles=130)
+    folded.estimate(part="ZCU104", export_config=tmp_path / "config.json")
+    other.apply("apply-config", path=str(tmp_path / "config.json"))
+    assert cycles_of(other) == cycles_of(folded) <= 130
+
+
+@needs_finn_plus
+def test_finn_pluss_builder_takes_an_exported_loop_with_its_folding(tmp_path):
+    document = stitchboard.open(looped())
+    document.export_finn(tmp_path, part="VCK190", dialect="finn-plus")
+    exported = body_of(onnx.load(tmp_path / "model.onnx"))
+    assert {name: own["inFIFODepths"] for name, own in exported.items()} == {
+        "MVAU_hls": [2, 2], "Thresholding_rtl": [2, 2],
+    }  # fmt: skip
+    config = json.loads((file := tmp_path / "folding_config.json").read_text())
+    config["FINNLoop_0_body_FINNLoop_0_MVAU_hls_0"]["PE"] = 8
+    file.write_text(json.dumps(config))
+    assert ask("builds.run", str(tmp_path), "step_generate_estimate_reports") == 0
+    built = tmp_path / "output" / "intermediate_models" / "step_generate_estimate_reports.onnx"
+    product = body_of(onnx.load(built))["MVAU_hls"]
+    assert (product["PE"], product["SIMD"]) == (8, 4)
 
 
 @pytest.mark.parametrize(

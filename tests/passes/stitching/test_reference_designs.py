@@ -113,6 +113,9 @@ def test_empty_files_and_the_dialect_give_the_same_script(cli, case, tmp_path):
         == 0
     )
     from_dialect = script.read_text()
+    if expected["dialect"] == "dev":  # which its model shows
+        assert stitch(cli, case, tmp_path, expected, "--script-only")[0] == 0
+        assert script.read_text() == from_dialect
     fill(expected)
     assert stitch(cli, case, tmp_path, expected, "--script-only")[0] == 0
     assert script.read_text() == from_dialect
