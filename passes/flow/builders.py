@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.finn.dialects import Dialect, is_finn_layer
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import capitalised, listing, plural
@@ -104,11 +105,21 @@ def _models(analysis: Analysis) -> Iterable[tuple[int | None, Analysis]]:
 
 def _verdicts(plan: Plan) -> dict[int, Verdict]:
     """The verdicts on the nodes that the plan's FINN does not take as they are."""
-    found = dict.fromkeys(plan.respelled, Verdict(Ability.CONVERT))
+    found = {}
+    for key, node in plan.respelled.items():
+        if old := plan.design.analysis.node(key):
+            found[key] = Verdict(Ability.CONVERT, _respelling(old.node, node))
     for made in plan.replacements:
-        reason = f"It becomes {made.new_kinds}." if made.change else ""
+        reason = f"It becomes {made.new_kinds}." if made.change else "Its attributes differ."
         found[made.stage.node.id] = Verdict(Ability.CONVERT, reason)
     return found | {key: Verdict(Ability.NO, f"{why}.") for key, why in plan.obstacles.items()}
+
+
+def _respelling(old: Node, new: Node) -> str:
+    if old.op_type != new.op_type:
+        return f"It becomes {new.op_type}."
+    names = dict.fromkeys(item.name for item in (*old.attributes, *new.attributes))
+    return f"Converting changes {listing((n for n in names if old.get(n) != new.get(n)), 4)}."
 
 
 def _built_in(result: NodeAnalysis) -> Verdict:

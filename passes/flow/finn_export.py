@@ -26,7 +26,7 @@ from stitchboard.passes.core.contract import PassContext
 from stitchboard.passes.dialects.conversion import convert, has_hardware
 from stitchboard.passes.dialects.spelling import DEEPEST_SHIFT_REGISTER
 from stitchboard.passes.flow.finn_order import FifoPlace, fifo_places, in_finn_order
-from stitchboard.passes.folding.adapter_edits import InsertFifos, depths_for_joins, remove_adapters
+from stitchboard.passes.folding.adapter_edits import InsertFifos, remove_adapters
 from stitchboard.passes.folding.config import config_of, depths_at_ports
 from stitchboard.passes.folding.hardware_pass import assign
 from stitchboard.passes.folding.mend_for_finn import MendForFinn
@@ -107,6 +107,7 @@ def prepare_export(
     run_quietly(context, InlinePartitions())
     _require_own_layers(context.analysis)
     _partitioned(context)  # while the nodes have the names that the user knows
+    is_sized = _is_sized(context)
     progress.report("Converting", 0.2)
     if context.analysis.dialect is not dialect:
         context.notes.append(f"Converted from {context.analysis.dialect.label}.")
@@ -116,7 +117,7 @@ def prepare_export(
         MendForFinn().run(context)
     _require_sound(context.analysis, for_finn=True)
     progress.report("Placing the FIFOs", 0.5)
-    memories = _move_depths_to_layers(context) if _is_sized(context) else None
+    memories = _move_depths_to_layers(context) if is_sized else None
     if is_minimised := _needs_our_minimising(context.analysis):
         run_quietly(context, MinimizeBits())
     _state_depths_in_loops(context)
@@ -124,13 +125,17 @@ def prepare_export(
     design = _hardware_of(context, part)
     configs = {FOLDING: config_of(design)}
     if memories is None:
-        context.notes.append("FINN will size the FIFOs, since the model gives no depths.")
+        context.notes.append("FINN will size the FIFOs, since none has been sized or set.")
     else:
+        context.notes.append(
+            "FINN will keep the model's FIFO depths. To let it size them, set auto_fifo_depths in "
+            f"{SETTINGS}."
+        )
         configs[FIFOS] = _fifo_config(design, dialect, memories)
-    configs[SETTINGS] = _settings(design, dialect, clock_ns, configs.get(FIFOS))
+    configs[SETTINGS] = settings = _settings(design, dialect, clock_ns, configs.get(FIFOS))
     if is_minimised:
-        configs[SETTINGS]["steps"].remove(f"step_{_MINIMISING}")
-    if "board" not in configs[SETTINGS]:
+        settings["steps"].remove(f"step_{_MINIMISING}")
+    if "board" not in settings:
         context.notes.append(
             f"{dialect.label} has no shell for {part.title}, so the build ends with an IP."
         )
@@ -189,12 +194,22 @@ def _state_depths_in_loops(context: PassContext) -> None:
 
 
 def _is_sized(context: PassContext) -> bool:
-    """Whether somebody chose its FIFO depths. FIFOs that all have the least show that only where
-    they cannot deadlock."""
-    design = Design(context.analysis)
-    if any(max(depths, default=0) > SHALLOW for depths in depths_at_ports(design).values()):
+    """Whether somebody chose a FIFO depth, other than those that insert-fifos gives to joins."""
+    bare = PassContext(context.model, context.analyser.fork(), context.progress)
+    remove_adapters(bare, Fifo)
+    bare.advance()
+    if _deep_fifos(bare.analysis):  # its layers ask for them
         return True
-    return design.has_fifos and not depths_for_joins(context.analysis)
+    if not (deep := _deep_fifos(context.analysis)):
+        return False
+    run_quietly(bare, InsertFifos())
+    return deep != _deep_fifos(bare.analysis)
+
+
+def _deep_fifos(analysis: Analysis) -> dict[tuple[int, str], list[int]]:
+    """The depths beside each layer that has a FIFO deeper than its ports."""
+    found = depths_at_ports(Design(analysis)).items()
+    return {(s.node.id, side): own for (s, side), own in found if max(own, default=0) > SHALLOW}
 
 
 def _move_depths_to_layers(context: PassContext) -> Memories:

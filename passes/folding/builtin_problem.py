@@ -100,7 +100,7 @@ class BuiltinProblem(FoldingProblem):
             return [costed({})]
         found, variants = list[tuple[Choice, Resources]](), _variants(stage)
         parallel = stage in self._may_be_parallel
-        for folding, layer in choices(stage, self.max_weight_bits, parallel, is_buildable):
+        for folding, layer, _ in choices(stage, self.max_weight_bits, parallel, is_buildable):
             self.progress.report(self.progress.stage, self.progress.fraction)
             settings = {**folding, **_without_weight_stream(stage, layer)}
             found += _undominated([costed(settings | variant) for variant in variants])

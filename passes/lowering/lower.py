@@ -1,6 +1,6 @@
 """The passes from a quantised export to hardware layers."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import ClassVar
 
 from stitchboard.model.ir.datatypes import FLOAT32
@@ -41,6 +41,10 @@ from stitchboard.passes.transform.set_input_shape import SetBatchSize
 GROUP = "Lower to hardware"
 _HARMLESS = "graph.duplicate-name"  # an error that lowering mends by itself
 _BROADCASTING_OPSET = 7
+_NOT_QUANTISED = (
+    "This model is not quantised, so nothing became hardware. Quantise its weights and "
+    "activations, with Brevitas or onnxruntime, and export it again."
+)
 _MAX_BITS_HELP = "The widest activation quantiser to turn into thresholds."
 _DIALECT_HELP = "The FINN to build with. auto is v0.10 if it has every layer, and else finn-plus."
 _STANDALONE_HELP = "Keep thresholds out of MVAUs and VVAUs, as their RTL forms need."
@@ -71,6 +75,13 @@ def run_quietly(context: PassContext, *steps: Pass) -> None:
         step.run(context)
         context.advance()
     context.notes = notes
+
+
+def _is_quantised(analysis: Analysis) -> bool:
+    """Whether it has a quantiser, or an input that holds integers."""
+    graph, kinds = analysis.model.graph, (*ALL_QUANTISERS, "MultiThreshold", "Sign")
+    has_integers = any(analysis.main.tensor(n).datatype.is_integer for n in graph.index.fed_inputs)
+    return has_integers or any(node.op_type in kinds for node in graph.nodes)
 
 
 def _has_open_batch(model: Model) -> bool:
@@ -120,6 +131,7 @@ class RewritingPass(Pass):
             settle_pool_sizes(context)  # tidying turns shapes into constants
             run_quietly(context, Tidy())
         before, earlier = len(context.model.graph.nodes), dialect_so_far(context.analysis)
+        is_float = not _is_quantised(context.analysis)
         asked = getattr(self, "dialect", None)
         driver = Driver(open_network(context), self.choices, context.progress)
         for rules in (rules for item in self.schedules for rules in item):
@@ -140,16 +152,19 @@ class RewritingPass(Pass):
             context.notes += dict.fromkeys(driver.notes)
         elif asked in DIALECT_NAMES:
             convert_lowered(context, asked, earlier)
-        self._report(context)
+        self._report(context, is_float)
 
-    def _report(self, context: PassContext) -> None:
+    def _report(self, context: PassContext, is_float: bool) -> None:
         """Warns at the root causes of the nodes that this pass should have replaced."""
         graph, makes_layers = context.model.graph, schedule.HARDWARE in self.schedules
         left = {node.id for node in graph.nodes if makes_layers or node.op_type in ALL_QUANTISERS}
         found = software_reasons(context.analysis, context.progress, self.choices) if left else {}
         left.update(found[key].cause or key for key in left & found.keys())
         reasons = {key: reason for key, reason in found.items() if key in left}
-        context.diagnostics += software_warnings(context.model, reasons)
+        warnings = software_warnings(context.model, reasons)
+        if is_float and len(warnings) > 1 and not context.analysis.main.has_layers:
+            warnings = [replace(warnings[0], message=_NOT_QUANTISED)]
+        context.diagnostics += warnings
         if makes_layers:
             results = hardware_of(context.analysis).main.nodes.values()
             layers = sum(result.layer is not None for result in results)

@@ -221,6 +221,18 @@ def test_lowering_and_its_later_passes_keep_to_the_dialect(dialect):
     report = document.versions()
     assert report["dialect"] == dialect
     assert {row[dialect] for row in report["hardware"]} == {"yes"}
+    for row in report["hardware"]:
+        assert all(row["reasons"].get(name) for name in row if row[name] == "convert"), row
+
+
+def test_lowering_says_once_that_a_model_is_not_quantised():
+    nodes = [onnx.helper.make_node(*own) for own in (
+        ("MatMul", "xw", "a"), ("Relu", "a", "b"), ("MatMul", "bw", "c"), ("Relu", "c", "y"),
+    )]  # fmt: skip
+    weights = {"w": np.float32([[0.3, 0.1], [-0.7, 0.2]])}
+    document = stitchboard.open(model(nodes, {"x": [1, 2]}, {"y": [1, 2]}, weights))
+    said = " ".join(document.apply("lower"))
+    assert said.count("is not quantised") == 1 and "stays in software" not in said
 
 
 @needs_reference

@@ -8,7 +8,16 @@ import pytest
 
 import stitchboard
 from support.branched_networks import Branched
-from support.builders import REFERENCE, dense_pair, layer, model, needs_reference, node, problems
+from support.builders import (
+    REFERENCE,
+    attributes,
+    dense_pair,
+    layer,
+    model,
+    needs_reference,
+    node,
+    problems,
+)
 from support.circuits import circuit
 from support.finn_plus import ask, needs_finn_plus
 from support.hardware import outputs, residual
@@ -105,6 +114,19 @@ def test_a_design_without_depths_is_left_to_finn_and_an_old_fifo_config_goes(tmp
     settings = read(tmp_path, "build")
     assert (settings["auto_fifo_depths"], settings["shell_flow_type"]) == (True, "vitis_alveo")
     assert not (tmp_path / "fifo_config.json").exists() and "FINN will size" in result["notes"][-1]
+
+
+@pytest.mark.parametrize("shallow", [False, True])
+def test_the_depths_of_insert_fifos_are_no_sizing_until_one_is_set(shallow, tmp_path):
+    document = residual().open()
+    document.apply("insert-fifos", shallow=shallow)
+    notes = document.export_finn(tmp_path, part="U250", dialect="finn-plus")["notes"]
+    assert read(tmp_path, "build")["auto_fifo_depths"] and "FINN will size" in " ".join(notes)
+    fifos = [item for item in document.to_onnx().graph.node if "FIFO" in item.op_type]
+    deepest = max(fifos, key=lambda item: attributes(item)["depth"])
+    document.set_attributes({deepest.name: {"depth": 4000}})
+    notes = document.export_finn(tmp_path, part="U250", dialect="finn-plus")["notes"]
+    assert not read(tmp_path, "build")["auto_fifo_depths"] and "FINN will keep" in " ".join(notes)
 
 
 @pytest.mark.parametrize("op_type", ["HWWhere", "SelectToken"])

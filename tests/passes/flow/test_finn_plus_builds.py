@@ -28,7 +28,9 @@ STEPS = [
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     made, export = tmp_path_factory.mktemp("build"), REFERENCE / "corpus" / "tfc_w2a2.qonnx.onnx"
-    status = ask("builds.estimate", str(export), str(made), ["step_hw_codegen"], target_fps=100_000)
+    status = ask(
+        "own_flow.estimate", str(export), str(made), ["step_hw_codegen"], target_fps=100_000
+    )
     assert status == 0, (made / "build_dataflow.log").read_text()
     return made
 
