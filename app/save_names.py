@@ -19,6 +19,7 @@ from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.edits.recipes.recipe import RecipeStep
 from stitchboard.passes.flow.stages import FlowStage, NextStep, flow_status
 from stitchboard.passes.folding.auto_fold import AutoFold
+from stitchboard.passes.folding.set_target import SetTarget
 from stitchboard.passes.partitioning.children import ChildStep
 from stitchboard.passes.partitioning.hardware import hardware_of, with_hardware
 from stitchboard.passes.registry import PASSES
@@ -78,7 +79,7 @@ def _innermost(step: Step) -> Step:
 
 def _folds(step: Step) -> bool:
     if isinstance(step.edit, RunPass):
-        return PASSES[step.edit.name].group == AutoFold.group
+        return PASSES[step.edit.name].group == AutoFold.group and step.edit.name != SetTarget.name
     return isinstance(step, RecipeStep)
 
 

@@ -168,6 +168,8 @@ class Workspace:
         for file in family.places.values():
             self._former.pop(real(file), None)
         self.path, self.saved, self._stamp = path.absolute(), saved, stamp_of(path)
+        if self.path == self.origin:
+            self.origin_stamp = self._stamp
         self.analyser.moved_to(path)
         return [*family.notes, *notes]
 

@@ -46,7 +46,7 @@ class DesignTarget:
     def including(self, other: "DesignTarget") -> "DesignTarget":
         """The target with the choices that `other` has made."""
         made = {key: value for key, value in asdict(other).items() if value is not None}
-        return replace(self, **made | ({"board": other.board} if other.part else {}))
+        return replace(replace(self, board=None) if other.part else self, **made)
 
     @property
     def text(self) -> str:

@@ -35,8 +35,10 @@ NOT_RUN = {
     r"stitchboard \S+\.onnx$": "it opens the window, which tests/app and .ci/wheel do",
     r"stitchboard apply .* generate-ip": "it needs FINN; test_bridge.py runs it on a stand-in",
     r"stitchboard evaluate .* --rtl": "it takes long; test_evaluating.py runs it on that model",
+    r"stitchboard (compile|update) .*res_test": "it takes long; benchmarks/compiling.py runs it",
 }
 NEEDS = {"simulate": ("verilator", "g++"), "synthesize": ("yosys",), "stitch": ("tclsh",)}
+NEEDS["compile"] = NEEDS["simulate"]
 NEEDS["deploy"] = (*NEEDS["simulate"], "tclsh")
 
 

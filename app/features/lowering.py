@@ -6,14 +6,16 @@ from functools import partial
 from PySide6.QtGui import QCursor
 from PySide6.QtWidgets import QMenu
 
+from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.shell.commands import is_editable
 from stitchboard.app.shell.controller import Controller
-from stitchboard.app.shell.feature import Feature
+from stitchboard.app.shell.feature import Feature, FeatureContext
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.passes.flow.stages import FlowStatus, NextStep, flow_status
 from stitchboard.passes.lowering.reasons import SOFTWARE, Reason, software_warnings
 from stitchboard.passes.lowering.single_rule import RuleMatch, offers
+from stitchboard.views.dialogs.project import BoardDialog
 from stitchboard.views.state import Work
 from stitchboard.views.widgets.controls import tooltip
 
@@ -21,6 +23,10 @@ _COMMANDS = {
     NextStep.FOLD: "hardware.fold",
     NextStep.STITCH: "hardware.stitch",
     NextStep.DEPLOY: "hardware.deploy",
+    NextStep.COMPILE: "hardware.compile",
+    NextStep.SIZE: "hardware.size-and-simulate",
+    NextStep.SCALE: "passes.merge-input-scaling",
+    NextStep.TOP_K: "passes.append-topk",
 }
 
 
@@ -56,6 +62,10 @@ class _SoftwareWarnings:
 
 
 class LoweringFeature(Feature):
+    def __init__(self, context: FeatureContext, targets: TargetFeature) -> None:
+        super().__init__(context)
+        self._targets = targets
+
     def watch(self, document: Controller) -> None:
         warnings = _SoftwareWarnings(document)
         document.state.history_changed.connect(warnings.carry_over)
@@ -72,6 +82,7 @@ class LoweringFeature(Feature):
 
         def done(found: FlowStatus | None) -> None:
             if analysis.model is state.history.model:
+                strip.target = self._targets.stored(document)
                 strip.show_standing(found)
                 reasons = found.reasons if found else {}
                 faulty = {item.node for item in analysis.errors}  # the error says it already
@@ -89,9 +100,26 @@ class LoweringFeature(Feature):
             self.commands.run(_COMMANDS[move])
         elif move is NextStep.OPEN:
             document.state.partition_requested.emit(found.partition)
+        elif move is not NextStep.SPECIALISE:
+            document.edit(RunPass(move.value))
+        elif self._targets.stored(document).part:
+            document.edit(RunPass(move.value, {"part": self.target.part.title}))
         else:
-            options = {"part": self.target.part.name} if move is NextStep.SPECIALISE else {}
-            document.edit(RunPass(move.value, options))
+            self._ask_for_board(document)
+
+    def _ask_for_board(self, document: Controller) -> None:
+        purpose = "The part decides between HLS and RTL for each layer. The design remembers it."
+        dialog = BoardDialog(self.parent, "Specialise", purpose, self.target)
+
+        def accepted() -> None:
+            target, root = dialog.target, self.documents.partitions.root_of(document)
+            specialise = RunPass(NextStep.SPECIALISE.value, {"part": target.part.title})
+            self._targets.adopt(target)
+            self._targets.store(document, target)
+            root.after_pending(partial(document.edit, specialise))
+
+        dialog.accepted.connect(accepted)
+        dialog.open()
 
     def extend_context_menu(self, menu: QMenu, document: Controller) -> None:
         state, strip = document.state, document.view.flow

@@ -21,6 +21,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import Pass
 from stitchboard.passes.edits.recipes.recipe import Recipe, read_recipe, record, write_recipe
 from stitchboard.passes.edits.recipes.scripts import as_commands, as_python
+from stitchboard.passes.flow.advice import advice_in, needs_options
 from stitchboard.passes.registry import PASSES, build_pass
 from stitchboard.passes.transform.common import is_cast, stops_propagation
 from stitchboard.views.dialogs.changes import Changes, ChangesDialog
@@ -110,6 +111,7 @@ class PassesFeature(Feature):
 
     def watch(self, document: Controller) -> None:
         document.state.edit_refused.connect(partial(self.explain_refusal, document))
+        document.view.flow.advice_taken.connect(partial(self.follow_advice, document))
 
     def heeds_caution(self, chosen: type[Pass]) -> bool:
         """Whether the user accepts a pass's caution. It is shown until they once have."""
@@ -195,13 +197,26 @@ class PassesFeature(Feature):
             if confirm(self.parent, title, str(fault), UNVERIFIED):
                 document.edit(edit, verify=False)
         elif fix is None:
-            tell(self.parent, title, str(fault))
+            self._advise(document, title, str(fault))
         elif confirm(self.parent, title, str(fault), f"{fix.label}, then retry"):
             document.edit(fix.edit)
             if isinstance(edit, RunPass) and edit.name in self.launchers:
                 self.launchers[edit.name](document)
             else:
                 document.edit(edit)
+
+    def _advise(self, document: Controller, title: str, message: str) -> None:
+        """Shows a message, with a button for the pass that it names."""
+        if (advice := advice_in(message)) is None:
+            tell(self.parent, title, message)
+        elif confirm(self.parent, title, message, advice.label):
+            self.follow_advice(document, advice.edit)
+
+    def follow_advice(self, document: Controller, edit: Edit) -> None:
+        if isinstance(edit, RunPass) and needs_options(edit):
+            self.ask(document, edit.name)
+        else:
+            document.edit(edit)
 
     def _show_step(self, position: int) -> None:
         document = self.documents.front

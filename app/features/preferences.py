@@ -14,7 +14,7 @@ from PySide6.QtGui import QDesktopServices
 
 from stitchboard.app.desktop_entry import install
 from stitchboard.app.shell.commands import Command, Group
-from stitchboard.app.shell.feature import Feature
+from stitchboard.app.shell.feature import Feature, FeatureContext
 from stitchboard.model.storage.tool_settings import ToolSettings, read_tool_settings
 from stitchboard.model.storage.user_folders import (
     cache_folder,
@@ -27,12 +27,17 @@ from stitchboard.model.support.errors import Error
 from stitchboard.model.support.progress import Cancelled, Progress
 from stitchboard.passes.stitching.bridge.session import build_folder
 from stitchboard.views.state import Work
+from stitchboard.views.widgets.target import Target
 
 if TYPE_CHECKING:
     from stitchboard.views.dialogs.preferences import PreferencesDialog
 
 
 class PreferencesFeature(Feature):
+    def __init__(self, context: FeatureContext, usual: Target) -> None:
+        super().__init__(context)
+        self._usual = usual
+
     def command_groups(self) -> Iterable[Group]:
         keys, names = ("Ctrl+,",), ("settings", "options", "cache", "log")
         yield [Command("file.preferences", "Preferences…", self.ask, keys, also_known_as=names)]
@@ -46,7 +51,7 @@ class PreferencesFeature(Feature):
         settings = self.settings
         folders = {"Log": log_file().parent, "Recovery": recovery_folder(), "Cache": cache_folder()}
         now = PreferenceValues(settings.theme, settings.switch, settings.budget_mb)
-        dialog = PreferencesDialog(self.parent, now, self.target, folders)
+        dialog = PreferencesDialog(self.parent, now, self._usual, folders)
         dialog.theme_chosen.connect(partial(setattr, settings, "theme"))
         dialog.switched.connect(settings.set_switch)
         dialog.budget_chosen.connect(partial(setattr, settings, "budget_mb"))

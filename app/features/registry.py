@@ -16,11 +16,13 @@ from stitchboard.app.features.own_figures import OwnFiguresFeature
 from stitchboard.app.features.partitions import PartitionsFeature
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.preferences import PreferencesFeature
+from stitchboard.app.features.projects import ProjectsFeature
 from stitchboard.app.features.recovery import RecoveryFeature
 from stitchboard.app.features.reload import ReloadFeature
 from stitchboard.app.features.run import RunFeature
 from stitchboard.app.features.simulation import SimulationFeature
 from stitchboard.app.features.stitching import StitchingFeature
+from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.features.task_list import TaskListFeature
 from stitchboard.app.features.toolbar import ToolbarFeature
 from stitchboard.app.features.tools import ToolsFeature
@@ -38,6 +40,8 @@ def build_features(context: FeatureContext) -> list[Feature]:
     passes, inspector = PassesFeature(context), InspectorFeature(context)
     run, task_list = RunFeature(context), TaskListFeature(context)
     model_diff = ModelDiffFeature(context, run)
+    targets, accuracy = TargetFeature(context), AccuracyFeature(context, run)
+    projects = ProjectsFeature(context, targets, accuracy)
     stitching = StitchingFeature(context, passes, task_list)
     deployment = DeploymentFeature(context, passes, task_list)
     return [
@@ -50,13 +54,15 @@ def build_features(context: FeatureContext) -> list[Feature]:
         inspector,
         Feature(context, ProblemsPanel()),
         run,
-        AccuracyFeature(context, run),
+        accuracy,
         Feature(context, VersionsPanel()),
         PartitionsFeature(context),
         model_diff,
         FinnBuildFeature(context, model_diff),
-        ReloadFeature(context, model_diff),
-        LoweringFeature(context),
+        ReloadFeature(context, model_diff, projects),
+        targets,
+        projects,
+        LoweringFeature(context, targets),
         FoldingFeature(context),
         SimulationFeature(context),
         stitching,
@@ -67,5 +73,5 @@ def build_features(context: FeatureContext) -> list[Feature]:
         ViewFeature(context),
         OwnFiguresFeature(context),
         HelpFeature(context),
-        PreferencesFeature(context),
+        PreferencesFeature(context, targets.usual),
     ]

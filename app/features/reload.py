@@ -10,15 +10,18 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QBoxLayout, QPushButton
 
 from stitchboard.app.features.model_diff import ModelDiffFeature
+from stitchboard.app.features.projects import ProjectsFeature
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.storage.stamps import Stamp, stamp_of
 from stitchboard.model.support.wording import printable
+from stitchboard.passes.edits.recipes.stored_steps import steps_text
 from stitchboard.views.widgets.notice import Notice
 
 # Builds run in containers and on network disks, from which no change is announced.
 _POLL_MS = 700
+_UPDATE = "Update the design…"
 
 
 @dataclass
@@ -39,6 +42,16 @@ def _news(workspace: Workspace) -> tuple[list[Path], str]:
     return workspace.overtaken_files, "has changed on disk."
 
 
+def _changed_export(workspace: Workspace) -> Path | None:
+    """The file that the document began as, if that was no design and has been written anew."""
+    origin, stamp = workspace.origin, stamp_of(workspace.origin)
+    is_new = (
+        workspace.changed_on_disk if origin == workspace.path else stamp != workspace.origin_stamp
+    )
+    is_export = steps_text(workspace.history.steps[0].model) is None
+    return origin if stamp is not None and is_new and is_export else None
+
+
 def _follow(document: Controller, watch: _Watch) -> None:
     """Updates what depends on the files: Problems, the tab's mark and the journal."""
     lacks_weights, is_deleted = bool(document.workspace.lost_weights), document.workspace.is_deleted
@@ -50,9 +63,11 @@ def _follow(document: Controller, watch: _Watch) -> None:
 
 
 class ReloadFeature(Feature):
-    def __init__(self, context: FeatureContext, model_diff: ModelDiffFeature) -> None:
+    def __init__(
+        self, context: FeatureContext, model_diff: ModelDiffFeature, projects: ProjectsFeature
+    ) -> None:
         super().__init__(context)
-        self._model_diff = model_diff
+        self._model_diff, self._projects = model_diff, projects
         self._watches: WeakKeyDictionary[Controller, _Watch] = WeakKeyDictionary()
         timer = QTimer(self.parent, interval=_POLL_MS)
         timer.timeout.connect(self.look)
@@ -67,6 +82,9 @@ class ReloadFeature(Feature):
             root.redraw()
             documents.partitions.follow(root)
         files, news = _news(root.workspace)
+        is_own, export = bool(files), _changed_export(root.workspace)
+        export = export if export and self._projects.can_update(root) else None
+        files = files or list(filter(None, [export]))
         if not files:
             if front in self._watches and self._watches[front].offered:
                 self._watches[front].notice.hide()
@@ -79,7 +97,8 @@ class ReloadFeature(Feature):
             watch.offered = stamp
             watch.notice.line.setText(printable(f"{files[0].name} {news}"))
             for action in watch.notice.findChildren(QPushButton):
-                action.setVisible(not root.workspace.is_deleted)
+                can_reload = is_own and not root.workspace.is_deleted
+                action.setVisible(export is not None if action.text() == _UPDATE else can_reload)
             watch.notice.show()
             _follow(root, watch)
 
@@ -87,12 +106,16 @@ class ReloadFeature(Feature):
         if document not in self._watches:
             layout = document.view.layout()
             assert isinstance(layout, QBoxLayout)
-            notice = Notice(
-                {"Changes…": partial(self._act, False), "Reload": partial(self._act, True)}
-            )
+            actions = {"Changes…": partial(self._act, False), "Reload": partial(self._act, True)}
+            notice = Notice({**actions, _UPDATE: self._update})
             layout.insertWidget(0, notice)
             self._watches[document] = _Watch(notice)
         return self._watches[document]
+
+    def _update(self) -> None:
+        if (front := self.documents.front) is not None:
+            root = self.documents.partitions.root_of(front)
+            self._projects.ask_to_update(root, root.workspace.origin)
 
     def _act(self, reloads: bool) -> None:
         documents = self.documents

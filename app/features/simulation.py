@@ -140,6 +140,8 @@ class SimulationFeature(Feature):
         def done(result: Simulation) -> None:
             stalls = f", with {settings.stall_percent}% stalls" if settings.stall_percent else ""
             found.simulation, found.inputs = result, request.text + stalls
+            if not settings.stall_percent:
+                document.view.flow.note_simulated(result.model, result.cycles_per_frame)
             page = None if self.panel.pages.currentIndex() == FIFOS else LAYERS
             if result.ending is Ending.DEADLOCK:
                 page = FIFOS

@@ -12,8 +12,10 @@ from PySide6.QtCore import QTimer
 
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.task_list import TaskListFeature
+from stitchboard.app.operations.targets import usual_dialect
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
+from stitchboard.model.design_target import readable_target
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ir.edits import Edit, RunPass
 from stitchboard.model.ir.records import Model
@@ -77,6 +79,9 @@ class VivadoFeature(Feature):
         chosen = self._requests.get(document) or self.REQUEST(
             folder, target.part, target.clock_ns, remaps=self._remembered_remaps()
         )
+        if document not in self._requests and (analysis := document.state.analysis):
+            layers = readable_target(analysis.model).layers or ""
+            chosen = replace(chosen, layers=layers, dialect=usual_dialect(analysis))
         return replace(chosen, part=target.part, clock_ns=target.clock_ns, model_file=path)
 
     def _remembered_remaps(self) -> tuple[Remap, ...]:

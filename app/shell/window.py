@@ -100,7 +100,7 @@ class MainWindow(QMainWindow):
         self.documents.front_changed.connect(self._follow_front)
         self.settings.theme_changed.connect(self._apply_theme)
         self.settings.switch_changed.connect(self.commands.update)
-        self.target.changed.connect(self._follow_target)
+        self.target.changed.connect(self._update)
         self.target.refused.connect(partial(self.messages.say, is_error=True))
         self.docks.changed.connect(self._update)
         self.tasks.changed.connect(next_turn(self, self._update).start)
@@ -114,11 +114,6 @@ class MainWindow(QMainWindow):
         super().resizeEvent(event)
         self.documents.setTabBarAutoHide(self.height() < _LOW_WINDOW)  # the title has the name
         self.docks.fit_soon()
-
-    def _follow_target(self) -> None:
-        self.settings.set_text("target/part", self.target.part.title)
-        self.settings.set_text("target/clock_ns", str(self.target.clock_ns))
-        self._update()
 
     def _watch(self, document: Controller) -> None:
         state = document.state

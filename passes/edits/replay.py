@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.history import Step
 from stitchboard.model.ir.records import Model, Node
@@ -12,6 +13,7 @@ from stitchboard.model.support.errors import Error, PassError, RecipeError, Veri
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import capitalised, listing
 from stitchboard.passes.analysis.analyser import Analyser, IncludesItself
+from stitchboard.passes.core.contract import run_pass
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.edits.perform import perform
 from stitchboard.passes.edits.recipes import trust
@@ -23,6 +25,7 @@ from stitchboard.passes.folding.manual_settings import SetFolding
 from stitchboard.passes.partitioning.children import in_partition
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.registry import PASSES
+from stitchboard.passes.rtl.preflight import is_finn_only
 
 _MOST_INPUT_VALUES = 1 << 26  # that a step may enlarge the inputs to, since checks run on them
 _LONGEST_REASON = 400
@@ -124,6 +127,13 @@ def _inside(
     return replace(in_partition(model, node, found[0], inner), diagnostics=inner.diagnostics)
 
 
+class _KeepSettings(SetFolding):
+    """A folding for the built-in layers may pass the limits of FINN's own."""
+
+    def may_cause(self, fault: Diagnostic) -> bool:
+        return fault.is_for_finn or is_finn_only(fault)
+
+
 def _words(position: int, values: Mapping[str, Any]) -> str:
     """One layer's settings, as set-folding takes them."""
     texts = {
@@ -142,15 +152,14 @@ def _with_settings(
 ) -> Step:
     """Gives each layer its settings: all at once, or else to each one that still takes them."""
 
-    def hardware(model: Model) -> Model:
-        return hardware_of(analyser.analyse(model, progress)).model
+    def set_on(nodes: Sequence[Node]) -> Step:
+        places = hardware.graph.index.position
+        values = " ".join(_words(places[n.id], wanted[n]) for n in nodes if n.id in places)
+        step = run_pass(_KeepSettings(values=values), model, analyser, progress)
+        return replace(step, edit=RunPass(SetFolding.name, {"values": values}))
 
-    def edit_for(nodes: Sequence[Node], model: Model) -> RunPass:
-        places = hardware(model).graph.index.position
-        words = (_words(places[node.id], wanted[node]) for node in nodes if node.id in places)
-        return RunPass(SetFolding.name, {"values": " ".join(words)})
-
-    anchors, settings = Anchors(hardware(model)), item.settings or {}
+    hardware, settings = hardware_of(analyser.analyse(model, progress)).model, item.settings or {}
+    anchors = Anchors(hardware)
     found = {label: anchors.find(item.nodes[label]) for label in settings}
     wanted = {node: settings[label] for label, node in found.items() if node}
     if lost := [label for label, node in found.items() if node is None]:
@@ -166,19 +175,19 @@ def _with_settings(
     if not wanted:
         return Step(model, item.name)
     try:
-        step = perform(edit_for(list(wanted), model), model, analyser, progress)
+        step = set_on(list(wanted))
     except PassError as cause:
         taken, refused = list[Node](), list[str]()
         for node in wanted:
             try:
-                perform(edit_for([*taken, node], model), model, analyser, progress)
+                set_on([*taken, node])
                 taken.append(node)
             except PassError:
                 refused.append(node.name or node.op_type)
         if not taken:
             raise
         faults.append(f"Its settings do not suit {listing(refused, 4)} ({cause})")
-        step = perform(edit_for(taken, model), model, analyser, progress)
+        step = set_on(taken)
     is_own = item.name == SetFolding.name or item.name not in PASSES
     title = step.title if is_own else f"{PASSES[item.name].title}, as before"
     return KeptStep(step.model, title, (), step.diagnostics, step.edit, chosen_by=item.name)

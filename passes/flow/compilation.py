@@ -22,8 +22,8 @@ from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.edits.perform import perform
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
 from stitchboard.passes.flow.figures import Figures, estimate_for, scored, shortfall, simulated
-from stitchboard.passes.folding.auto_fold import cycles_for
-from stitchboard.passes.folding.problem import OBJECTIVES
+from stitchboard.passes.folding.auto_fold import cycles_for, usual_weight_cap
+from stitchboard.passes.folding.problem import WEIGHTED
 from stitchboard.passes.lowering.reasons import needs_lowering, software_reasons, software_warnings
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.rtl.preflight import require_buildable
@@ -161,6 +161,10 @@ class _Compiler:
             assert last.cycles and last.estimate
             if wanted is None or last.cycles <= wanted:
                 made.scores += [("compiled", last.accuracy)] if last.accuracy else []
+                faults = hardware_of(last.analysis).errors[:1]
+                made.warnings += (
+                    f"FINN's layers could not be built so. {f.message}" for f in faults
+                )
                 return last
             estimated = last.estimate.max_cycles or 1
             budget = max(min(estimated * wanted // last.cycles, estimated - 1), 1)
@@ -181,17 +185,22 @@ class _Compiler:
         try:
             self._do("auto-fold", **aim)
         except PassError:
-            if budget is None:
+            if budget is None or not usual_weight_cap(target.layers or ""):
                 raise
             aim["max_weight_bits"] = 0
             self._do("auto-fold", **aim)
         if _excess(self._analysis, target):
             del self._made.steps[count:]
-            self._do("auto-fold", **{"share": 1.0, **aim, "objective": OBJECTIVES[-1]})
+            self._do("auto-fold", **{"share": 1.0, **aim, "objective": WEIGHTED})
 
     def _tried(self, target: DesignTarget) -> Figures:
         for name in ("insert-converters", "size-fifos", "insert-fifos"):
-            self._do(name)
+            try:
+                self._do(name)
+            except PassError as cause:  # the built-in layers get both without nodes
+                if name == "size-fifos" or target.layers != BUILTIN_LAYERS:
+                    raise
+                self._progress.log.add(str(cause))
         analysis = self._analysis
         if excess := _excess(analysis, target):
             raise PassError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stitchboard.model.design_target import DesignTarget
+from stitchboard.model.design_target import FINN_LAYERS, DesignTarget
 from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.parts import DEFAULT_BOARD, find_part
 from stitchboard.model.support.progress import Progress
@@ -65,11 +65,12 @@ def shortfall(cycles: int | None, target: DesignTarget) -> str:
 
 
 def estimate_for(analysis: Analysis, target: DesignTarget) -> Estimate | None:
-    return estimate_of(analysis, target.device or find_part(DEFAULT_BOARD))
+    part = target.device or find_part(DEFAULT_BOARD)
+    return estimate_of(analysis, part, target.layers or FINN_LAYERS)
 
 
 def scored(analysis: Analysis, trial: Trial | None, progress: Progress) -> Accuracy | None:
-    return trial and evaluate(analysis, trial, None, progress)
+    return evaluate(analysis, trial, None, progress) if trial else None
 
 
 def simulated(analysis: Analysis, accuracy: Accuracy | None, progress: Progress) -> Simulation:

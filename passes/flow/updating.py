@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from stitchboard.model.design_target import is_locked, stored_target
+from stitchboard.model.design_target import BUILTIN_LAYERS, DesignTarget, is_locked, stored_target
 from stitchboard.model.ir.datatypes import parse_datatype
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.history import Step
@@ -23,7 +23,7 @@ from stitchboard.passes.flow.figures import Figures, estimate_for, scored, short
 from stitchboard.passes.folding.set_target import SetTarget
 from stitchboard.passes.hardware.streams import Design, Stage
 from stitchboard.passes.partitioning.hardware import hardware_of
-from stitchboard.passes.rtl.preflight import NotBuildable
+from stitchboard.passes.rtl.preflight import NotBuildable, is_finn_only
 from stitchboard.passes.simulation.results import Simulation
 
 _FOLDING = ("PE", "SIMD", "parallel_window", "EmbFold", "SeqFold")
@@ -96,13 +96,14 @@ def update_design(
     aim(lock=" ".join(f"#{places[now.node.id]}" for was, now in pairs if is_locked(was.node)))
 
     result, warnings, old_accuracy = analyser.analyse(model(), progress), list[str](), None
-    accuracy = scored(result, trial, progress) if not result.errors else None
+    faults = list(_faults(result, target))
+    accuracy = None if faults else scored(result, trial, progress)
     try:
         old_accuracy = scored(design, trial, progress)
     except (RunError, DataError) as cause:
         warnings.append(f"The old design was not scored. {cause}")
     simulation = None
-    if simulates and new.main.has_layers and not result.errors:
+    if simulates and new.main.has_layers and not faults:
         simulation = _simulation(result, accuracy, warnings, progress)
     before = Figures(design, target, estimate_for(design, target), old_accuracy)
     after = Figures(result, target, estimate_for(result, target), accuracy, simulation)
@@ -112,10 +113,20 @@ def update_design(
     update.unmatched, update.warnings = unmatched, warnings
     warnings += (item.message for item in result.diagnostics if item.code == "lower.software")
     warnings += filter(None, [shortfall(after.cycles, target), *_excess(after)])
-    update.faults = [f"{result.label(e) or 'The model'}: {e.message}" for e in result.errors]
+    update.faults = faults
     if simulation is not None and not simulation.exact:
         update.faults.append(simulation.verdict)
     return update
+
+
+def _faults(result: Analysis, target: DesignTarget) -> Iterator[str]:
+    """Its errors, without those that the built-in layers do not have if it is for them."""
+    hardware, is_builtin = hardware_of(result), target.layers == BUILTIN_LAYERS
+    for analysis in [result, *([] if hardware is result else [hardware])]:
+        for item in analysis.errors:
+            is_repeated = item.code == "partition.errors" and hardware is not result
+            if not (is_repeated or (is_builtin and (item.is_for_finn or is_finn_only(item)))):
+                yield f"{analysis.label(item) or 'The model'}: {item.message}"
 
 
 def _refuse_design(export: Analysis, names: list[str]) -> None:

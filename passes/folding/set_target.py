@@ -126,9 +126,8 @@ def remembering_options(chosen: Pass, options: Mapping[str, object], model: Mode
         is_sound = CLOCK_RANGE[0] <= chosen.clock_ns <= CLOCK_RANGE[1]
         clock_ns = chosen.clock_ns if is_clocked and is_sound else None
         # Folding by FINN's formulas is the default, and no wish to build with FINN's IP.
-        layers = str(getattr(chosen, "layers", ""))
-        is_choice = "layers" in given and (layers == BUILTIN_LAYERS or was.layers)
+        is_choice = "layers" in given and (chosen.layers == BUILTIN_LAYERS or was.layers)
         target = target.including(
-            DesignTarget(None, None, clock_ns, fps, layers if is_choice else None)
+            DesignTarget(None, None, clock_ns, fps, chosen.layers if is_choice else None)
         )
     return model if target == was else with_target(model, target)

@@ -17,6 +17,11 @@ def ops(user):
     return [node.op_type for node in user.document.workspace.model.graph.nodes]
 
 
+def specialise(user):
+    user.click(user.button("Specialise"))
+    user.click(user.button("Specialise", user.dialog))
+
+
 def context_menu(user, label):
     user.click_node(label)
     user.window.show_context_menu(user.canvas.mapToGlobal(user.place(label)))
@@ -32,19 +37,21 @@ def test_the_example_goes_to_a_folded_design_with_the_strip_alone(user):
         ("Import", FlowStage.EXPORT),
         ("Streamline", FlowStage.STREAMLINED),
         ("Make layers", FlowStage.HARDWARE),
-        ("Specialise", FlowStage.SPECIALISED),
     ]:
         user.click(user.button(title, strip))
         assert strip.standing.stage is stage
+    specialise(user)
+    user.click(user.button("Minimise bits", strip))
+    assert strip.standing.stage is FlowStage.SPECIALISED
     user.click(user.button("Fold…", strip))
     user.qtbot.waitUntil(user.button("Fold", user.dialog).isEnabled, timeout=60_000)
     user.click(user.button("Fold", user.dialog))
     assert strip.standing.stage is FlowStage.FOLDED
-    for title in ("Minimise bits", "Add converters", "Partition"):
+    for title in ("Add converters", "Partition"):
         user.click(user.button(title, strip))
     assert user.button("Stitch…", strip) and user.button("Simulate", strip)
     assert "StreamingDataflowPartition" in ops(user) and not user.document.state.analysis.errors
-    for _ in range(4):
+    for _ in range(3):
         user.press("Ctrl+Z")
     assert strip.standing.stage is FlowStage.SPECIALISED
 
@@ -92,12 +99,12 @@ def test_the_reasons_stay_on_their_nodes_through_edits_and_reopening(user):
     assert software_warnings(user) == host
     scenes = []
     user.document.state.scene_changed.connect(lambda: scenes.append(software_warnings(user)))
-    user.click(user.button("Specialise"))
-    assert scenes == [host]  # drawn once, and never without them
+    specialise(user)
+    assert scenes in ([host], [host, host])  # at most once for each step, and never without them
     user.document.edit(RenameNode(user.node("Hardmax_0").id, "Choice"))
     user.settle()
     assert software_warnings(user) == ["Choice"]
-    for _ in range(3):
+    for _ in range(4):
         user.press("Ctrl+Z")
     assert software_warnings(user) == []
     user.open(applied(with_final(quantised_cnn(), "Hardmax"), "lower")[0])

@@ -5,14 +5,19 @@ from functools import partial
 from itertools import groupby, islice
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, QSize, Qt, Signal
-from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen, QResizeEvent
 from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
+from stitchboard.model.design_target import DesignTarget
+from stitchboard.model.ir.edits import Edit
 from stitchboard.model.ir.records import Model
 from stitchboard.model.support.wording import capitalised, printable
 from stitchboard.passes.analysis.splits import split_text, splitting_nodes
+from stitchboard.passes.flow.advice import advice_in
+from stitchboard.passes.flow.figures import shortfall
 from stitchboard.passes.flow.stages import FlowStage, FlowStatus, NextStep
 from stitchboard.passes.lowering.reasons import Reason
+from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets import theme
 from stitchboard.views.widgets.controls import (
@@ -45,8 +50,16 @@ _MOVES = {
     NextStep.STITCH: ("Stitch…", "Joins the layers into one IP block in Vivado."),
     NextStep.DEPLOY: ("Deploy…", "Makes a bitfile and a driver for a Zynq board."),
 }
+_LINKS = {
+    NextStep.SCALE: ("Scale input…", "Let the hardware take raw pixels, and scale them itself"),
+    NextStep.TOP_K: ("Add TopK…", "Let the hardware give the best labels, and not the scores"),
+    NextStep.COMPILE: ("Compile…", "Take all the steps at once, for a board and a speed"),
+    NextStep.DEPLOY: ("Deploy…", "Go straight to a bitfile and a driver for a Zynq board"),
+}
+_READY = (NextStep.PARTITION, NextStep.STITCH)
 _DOT, _GAP, _LINK = 14, 5, 18  # a stage's mark, the room after it, and the line to the next
 _WIDTH, _TALLEST = 440, 420
+_NARROWEST = 340  # links give way, so that the strip never widens the window
 _MOST_ROWS = 100
 _MOST_FOR_A_CAUSE = 12  # so that the consequences of one do not push the next out of reach
 
@@ -121,6 +134,7 @@ def _title(stage: FlowStage) -> str:
 class FlowStrip(QWidget):
     move_requested = Signal(object)
     simulation_requested = Signal()
+    advice_taken = Signal(object)  # an Edit
 
     def __init__(self, state: DocumentState) -> None:
         super().__init__()
@@ -132,14 +146,22 @@ class FlowStrip(QWidget):
         self._software = button("", self.show_reasons, "link")
         self._simulate = button("Simulate", self.simulation_requested.emit, "link")
         self._simulate.setToolTip("Check the design in Verilator before Vivado runs")
-        self._deploy = button("Deploy…", lambda: self.move_requested.emit(NextStep.DEPLOY), "link")
-        self._deploy.setToolTip("Go straight to a bitfile and a driver for a Zynq board")
+        self._links = {
+            step: configured(
+                button(title, partial(self.move_requested.emit, step), "link"), toolTip=help
+            )
+            for step, (title, help) in _LINKS.items()
+        }
+        self.target = DesignTarget()
+        self._mending = NextStep.FOLD  # what would help a design that misses its target
+        self._missed = button("Target missed", self._mend, "missed")
+        self._simulated: tuple[Model | None, int | None] = None, None
         self._deployed: Model | None = None
         self._next = button("", self._request, "primary")
         self._next.setStyleSheet("padding: 3px 12px;")
-        buttons = (self._software, self._simulate, self._deploy, self._next)
+        buttons = (self._missed, self._software, self._simulate, *self._links.values(), self._next)
         self.setLayout(row(self._stages, *buttons, gap=10, margins=(12, 4, 8, 5)))
-        self.setMinimumHeight(self._next.sizeHint().height() + 9)
+        self.setMinimumSize(_NARROWEST, self._next.sizeHint().height() + 9)
         self.hide()
         state.history_changed.connect(self._follow_history)
         self._model = state.history.model
@@ -157,14 +179,57 @@ class FlowStrip(QWidget):
         count = f"{len(standing.reasons):,} in software"
         self._software.setText(f"Split: {count}" if split else count)
         self._software.setToolTip(tooltip(split, "Why each of these nodes is no hardware layer"))
-        self._software.setVisible(bool(standing.reasons))
-        self._simulate.setVisible(standing.move is NextStep.STITCH)
-        self._deploy.setVisible(standing.move is NextStep.STITCH)
         self._next.setVisible(standing.move is not None)
         if standing.move is not None:
             title, help = _MOVES[standing.move]
             self._next.setText(title)
             self._next.setToolTip(tooltip(f"Next step. {help}"))
+        self._fit()
+
+    def _shortfall(self, standing: FlowStatus) -> str:
+        """How the target is missed, by the estimate or else by a simulation of this snapshot."""
+        analysis, (model, simulated) = self._state.analysis, self._simulated
+        if analysis is None or standing.stage < FlowStage.FOLDED or not self.target.fps:
+            return ""
+        hardware = hardware_of(analysis).main
+        if text := shortfall(max(hardware.cycles.values(), default=0), self.target):
+            self._mending = NextStep.FOLD
+            return f"{text} Click to fold it again."
+        self._mending = NextStep.COMPILE
+        text = shortfall(simulated if model is self._model else None, self.target)
+        return text and f"{text} That is in simulation. Click to size and fold it by Compile."
+
+    def _fit(self) -> None:
+        """Shows the links that apply, as many as there is room for, the most needed first."""
+        if (standing := self.standing) is None:
+            return
+        missed, links = self._shortfall(standing), self._links
+        is_ready = standing.move in _READY
+        self._missed.setToolTip(tooltip(missed))
+        applies = {
+            self._missed: bool(missed),
+            self._software: bool(standing.reasons),
+            links[NextStep.COMPILE]: standing.stage < FlowStage.STITCHED and not is_ready,
+            links[NextStep.DEPLOY]: is_ready,
+            self._simulate: is_ready,
+            **{links[step]: step in standing.offers for step in (NextStep.SCALE, NextStep.TOP_K)},
+        }
+        room = self.width() - 20 - self._stages.minimumSizeHint().width()
+        room -= 0 if standing.move is None else self._next.sizeHint().width() + 10
+        for link, is_wanted in applies.items():
+            room -= link.sizeHint().width() + 10 if is_wanted else 0
+            link.setVisible(is_wanted and (room >= 0 or link in (self._missed, self._software)))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit()
+
+    def _mend(self) -> None:
+        self.move_requested.emit(self._mending)
+
+    def note_simulated(self, model: Model, cycles_per_frame: int | None) -> None:
+        self._simulated = model, cycles_per_frame
+        self._fit()
 
     def note_deployed(self, model: Model) -> None:
         """Shows the last stage for as long as this snapshot is the current one."""
@@ -187,12 +252,15 @@ class FlowStrip(QWidget):
             if only in reasons:
                 reasons = {key: reasons[key] for key in (reasons[only].cause, only) if key}
             popup = ReasonsPopup(self, self._state, reasons)
+            popup.advice_taken.connect(self.advice_taken)
             popup.open_at(
                 place or self.mapToGlobal(self.rect().bottomRight() - QPoint(popup.width(), 0))
             )
 
 
 class ReasonsPopup(QFrame):
+    advice_taken = Signal(object)  # an Edit
+
     def __init__(
         self, parent: QWidget, state: DocumentState, reasons: Mapping[int, Reason]
     ) -> None:
@@ -216,7 +284,11 @@ class ReasonsPopup(QFrame):
             )
             sentence = label(printable(f"{capitalised(reason.text)}."), style, wrap=True)
             indent = _INDENT if reason.cause else 0
-            rows.addLayout(column(link, sentence, gap=2, margins=(indent, 0, 0, 0)))
+            lines = column(link, sentence, gap=2, margins=(indent, 0, 0, 0))
+            if advice := advice_in(reason.text):
+                take = button(advice.label, partial(self._take, advice.edit), "small")
+                lines.addLayout(row(take, None))
+            rows.addLayout(lines)
         if len(reasons) > len(shown):
             more = f"{len(reasons) - len(shown):,} more. Right-click a node to see its reason."
             rows.addWidget(label(more, "muted"))
@@ -233,6 +305,10 @@ class ReasonsPopup(QFrame):
             max(room.top(), min(place.y(), room.bottom() - self.height())),
         )
         self.show()
+
+    def _take(self, edit: Edit) -> None:
+        self.close()
+        self.advice_taken.emit(edit)
 
     def _go_to(self, node: int) -> None:
         self.close()

@@ -1,15 +1,25 @@
 """The live list of errors and warnings."""
 
+from dataclasses import replace
+
 from PySide6.QtCore import Qt, SignalInstance
 from PySide6.QtWidgets import QToolButton
 
 from stitchboard.model.ir.diagnostics import Diagnostic, Severity
-from stitchboard.model.ir.edits import Edit
+from stitchboard.model.ir.edits import Edit, RunPass
 from stitchboard.model.support.wording import plural
+from stitchboard.passes.flow.advice import advice_in, needs_options
 from stitchboard.views.state import DocumentState
 from stitchboard.views.widgets.controls import SEVERITY_ICONS, column, configured, icon, row
 from stitchboard.views.widgets.panel import Panel, hint
 from stitchboard.views.widgets.problem_rows import ProblemRows
+
+_MOST_ADVISED = 200  # problems; the list is refreshed at each edit
+
+
+def _with_advice(problem: Diagnostic) -> Diagnostic:
+    fix = None if problem.fix else advice_in(problem.message)
+    return replace(problem, fix=fix) if fix else problem
 
 
 class ProblemsPanel(Panel):
@@ -56,6 +66,7 @@ class ProblemsPanel(Panel):
             switch.setIcon(icon(SEVERITY_ICONS[severity], severity.value if count else "muted"))
         shown = {severity for severity, switch in self.filters.items() if switch.isChecked()}
         self.problems = [problem for problem in every if problem.severity in shown]
+        self.problems[:_MOST_ADVISED] = map(_with_advice, self.problems[:_MOST_ADVISED])
         if self.state and self.rows.hasFocus() and not self.problems:
             self.state.focus_requested.emit()  # or Qt would hand the focus to some field
         self.rows.show_problems(self.problems)
@@ -77,5 +88,7 @@ class ProblemsPanel(Panel):
             self.state.go_to_problem(problem)
 
     def _request(self, edit: Edit) -> None:
-        if self.state is not None:
+        if isinstance(edit, RunPass) and needs_options(edit):
+            self.command_requested.emit(f"passes.{edit.name}")
+        elif self.state is not None:
             self.state.edit_requested.emit(edit)

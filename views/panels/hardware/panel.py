@@ -347,7 +347,7 @@ class HardwarePanel(Panel):
         self.aim.setModified(False)
         with suppress(ValueError):
             if not text or 1e-6 <= float(text) <= 1e12:
-                self.session.aim(fps=float(text) if text else None, cycles=None)
+                self.session.choose_fps(float(text) if text else None)
         self.refresh()
 
 

@@ -1,4 +1,4 @@
-"""What the user has set up for folding one document. None of it is stored in the model."""
+"""What the user has set up for folding one document. The model stores the rate and the locks."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from stitchboard.model.design_target import is_locked
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.parts import Part
 from stitchboard.model.support.progress import Progress
@@ -17,8 +18,9 @@ from stitchboard.passes.folding.auto_fold import (
     usual_weight_cap,
 )
 from stitchboard.passes.folding.estimates import Estimate, estimate_of
+from stitchboard.passes.folding.set_target import SetTarget
 from stitchboard.passes.hardware.streams import Stage
-from stitchboard.passes.partitioning.hardware import hardware_partition
+from stitchboard.passes.partitioning.hardware import hardware_of, hardware_partition
 from stitchboard.views.state import DocumentState, Work
 from stitchboard.views.widgets.target import Target
 
@@ -45,6 +47,7 @@ class Goal:
 
 class FoldingSession(QObject):
     changed = Signal()
+    fps_chosen = Signal(float)  # 0 for none
 
     def __init__(self, state: DocumentState, target: Target) -> None:
         super().__init__(state)
@@ -56,12 +59,31 @@ class FoldingSession(QObject):
         self._estimated: _Subject | None = None
         self._asked: _Subject | None = None
         self._waiting: list[Callable[[Estimate], object]] = []
-        state.scene_changed.connect(self.changed)
+        self._stored_fps: float | None = None
+        state.scene_changed.connect(self._follow_scene)
         target.changed.connect(self.changed)
 
     @classmethod
     def of(cls, state: DocumentState, target: Target) -> "FoldingSession":
         return state.findChild(cls) or cls(state, target)
+
+    def _follow_scene(self) -> None:
+        if (analysis := self.state.analysis) is not None:
+            hardware = hardware_of(analysis) if analysis.main.has_partitions else analysis
+            layers = hardware.model.graph.nodes if hardware.main.has_layers else ()
+            self.locked = frozenset(node.id for node in layers if node.metadata and is_locked(node))
+        self.changed.emit()
+
+    def follow_fps(self, fps: float | None) -> None:
+        """Aims at the design's stored rate, whenever that changes."""
+        if fps != self._stored_fps:
+            self._stored_fps = fps
+            self.aim(fps=fps, cycles=None if fps else self.goal.cycles)
+
+    def choose_fps(self, fps: float | None) -> None:
+        self.aim(fps=fps, cycles=None)
+        if fps != self._stored_fps:
+            self.fps_chosen.emit(fps or 0)
 
     def _is_about_now(self, subject: _Subject | None) -> bool:
         if subject is None or subject[0] is not self.state.analysis:
@@ -140,6 +162,9 @@ class FoldingSession(QObject):
     def toggle_locks(self, nodes: Iterable[int]) -> None:
         chosen = frozenset(nodes)
         self.locked = self.locked - chosen if chosen <= self.locked else self.locked | chosen
+        if self.estimate is not None:
+            locks = " ".join(map(self.estimate.design.word_for, self.locked_stages))
+            self.state.edit_requested.emit(RunPass(SetTarget.name, {"lock": locks}))
         self.changed.emit()
 
     def toggle_baseline(self) -> None:

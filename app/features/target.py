@@ -1,0 +1,97 @@
+"""Keeps the window's part, clock and layers in step with the target of the design in front."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from stitchboard.app.shell.controller import Controller
+from stitchboard.app.shell.feature import Feature, FeatureContext
+from stitchboard.model.design_target import DesignTarget, readable_target
+from stitchboard.model.ir.edits import RunPass
+from stitchboard.model.support.errors import Error
+from stitchboard.passes.folding.set_target import SetTarget
+from stitchboard.views.panels.hardware.session import FoldingSession
+from stitchboard.views.widgets.target import Target
+
+
+def _choices(target: Target) -> DesignTarget:
+    return DesignTarget(clock_ns=target.clock_ns, layers=target.layers).on(target.part)
+
+
+class TargetFeature(Feature):
+    """A choice that is made while a design is in front is a step of that design."""
+
+    def __init__(self, context: FeatureContext) -> None:
+        super().__init__(context)
+        # For models that have no target: the last choice, which Preferences shows too.
+        self.usual = Target(self.target.part.title, str(self.target.clock_ns))
+        self._shown = _choices(self.target)
+        self._first_shown = WeakKeyDictionary[Controller, DesignTarget]()  # for Undo to go back to
+        self._is_following = False
+        self.target.changed.connect(self._take_choice)
+        self.target.parts_changed.connect(self.usual.reread_parts)
+        self.usual.changed.connect(self._take_usual)
+        self.documents.front_changed.connect(self._follow)
+
+    def watch(self, document: Controller) -> None:
+        document.state.history_changed.connect(self._follow)
+        session = FoldingSession.of(document.state, self.target)
+        session.fps_chosen.connect(partial(self._take_fps, document))
+
+    def stored(self, document: Controller) -> DesignTarget:
+        return readable_target(self.documents.partitions.root_of(document).workspace.model)
+
+    def _show(self, target: Target, choices: DesignTarget) -> None:
+        self._is_following = True
+        try:
+            with suppress(Error):  # a part that is not one, or the user's unreadable list of parts
+                if device := choices.device:
+                    target.choose_part(device.title)
+            target.choose_clock(choices.clock)
+            target.choose_layers(choices.layers or target.layers)
+        finally:
+            self._is_following = False
+
+    def _follow(self) -> None:
+        choices, front = _choices(self.usual), self.documents.front
+        if front is not None:
+            root, stored = self.documents.partitions.root_of(front), self.stored(front)
+            choices = self._first_shown.get(root, choices).including(stored)
+            FoldingSession.of(front.state, self.target).follow_fps(stored.fps)
+        self._show(self.target, choices)
+        self._shown = _choices(self.target)
+
+    def _take_usual(self) -> None:
+        self.settings.set_text("target/part", self.usual.part.title)
+        self.settings.set_text("target/clock_ns", str(self.usual.clock_ns))
+        if not self._is_following:
+            self._first_shown.clear()
+            self._follow()
+
+    def _take_choice(self) -> None:
+        was, now, front = self._shown, _choices(self.target), self.documents.front
+        if self._is_following or now == was:
+            return
+        self._shown = now
+        self._show(self.usual, now)
+        root = front and self.documents.partitions.root_of(front)
+        if root and (not root.view.flow.isHidden() or self.stored(root) != DesignTarget()):
+            self._first_shown.setdefault(root, was)
+            self.store(root, self.target, now.layers if now.layers != was.layers else None)
+
+    def store(self, document: Controller, target: Target, layers: str | None = None) -> None:
+        options = {"part": target.part.title, "clock_ns": target.clock_ns, "layers": layers}
+        self.documents.partitions.root_of(document).edit(
+            RunPass(SetTarget.name, options), None, False
+        )
+
+    def adopt(self, target: Target) -> None:
+        """Makes a dialog's choices the usual ones."""
+        self._show(self.usual, replace(_choices(target), layers=None))
+
+    def _take_fps(self, document: Controller, fps: float) -> None:
+        options = {"clock_ns": self.target.clock_ns, "target_fps": fps}
+        self.documents.partitions.root_of(document).edit(
+            RunPass(SetTarget.name, options), None, False
+        )

@@ -1,0 +1,136 @@
+"""A design's target, Compile, Update and the strip's offers, in the window."""
+
+import onnx
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+import stitchboard
+from stitchboard.app.features.reload import ReloadFeature
+from stitchboard.model.design_target import stored_target
+from stitchboard.model.ir.edits import RunPass
+from stitchboard.passes.flow.stages import NextStep, flow_status
+from stitchboard.resources.examples import quantised_cnn, quantised_unet
+from stitchboard.views.panels.hardware.session import FoldingSession
+from support.builders import branching, dense_pair, workspace
+from support.projects import FOLD, trained, write_test_set
+from support.simulation import needs_verilator
+
+
+def shown(user):
+    return user.window.target.part.title, user.window.target.clock_ns
+
+
+def titles(user):
+    return [step.title for step in user.document.state.history.steps[1:]]
+
+
+def do(user, name, **options):
+    user.document.edit(RunPass(name, options))
+    user.settle()
+
+
+def test_a_choice_is_an_undo_step_of_a_design_and_each_tab_shows_its_own(user):
+    path, usual = user.open(dense_pair()), shown(user)
+    user.window.target.choose_part("KV260")
+    user.window.target.choose_clock(5)
+    user.settle()
+    session = FoldingSession.of(user.document.state, user.window.target)
+    session.with_estimate(lambda _: session.toggle_locks([user.node("first").id]))
+    user.settle()
+    session.choose_fps(1000)
+    user.settle()
+    user.press("Ctrl+S")
+    assert len(titles(user)) == 4 and shown(user) == ("KV260", 5)
+    for _ in range(4):
+        user.press("Ctrl+Z")
+    assert shown(user) == usual and not session.locked and session.goal.fps is None
+    user.open(branching(), "plain.onnx")
+    user.window.target.choose_part("Pynq-Z2")
+    user.settle()
+    assert not titles(user)
+    user.open(onnx.load(path), "reopened.onnx")
+    session = FoldingSession.of(user.document.state, user.window.target)
+    assert shown(user) == ("KV260", 5) and not titles(user) and session.goal.fps == 1000
+    assert session.locked == {user.node("first").id}
+    assert user.window.settings.text("target/part") == "Pynq-Z2"
+
+
+def test_the_strip_asks_for_the_board_and_says_when_the_target_is_missed(user):
+    user.open(trained(0))
+    do(user, "lower")
+    user.click(user.button("Specialise"))
+    user.click(user.button("Cancel", user.dialog))
+    assert titles(user) == ["Lower to hardware"]
+    user.click(user.button("Specialise"))
+    user.dialog.target.choose_part("KV260")
+    user.click(user.button("Specialise", user.dialog))
+    assert stored_target(user.document.workspace.model).board == "KV260"
+    do(user, "auto-fold", **FOLD)
+    strip = user.document.view.flow
+    assert strip._missed.isHidden()
+    user.window.target.choose_clock(50)
+    user.settle()
+    assert "2,000,000 frames/s is missed" in user.button("Target missed").toolTip()
+    user.click(user.button("Target missed"))
+    assert user.dialog.windowTitle() == "Fold automatically"
+    user.dialog.reject()
+
+
+def test_advice_has_a_button_and_the_strip_then_lowers_again(user):
+    user.open(quantised_cnn())
+    assert user.button("Scale input…") and user.button("Add TopK…")
+    do(user, "lower")
+    user.click(user.button("4 in software"))
+    user.click(user.button("Merge input scaling…", QApplication.activePopupWidget()))
+    user.dialog.accept()
+    user.settle()
+    user.click(user.button("Lower again"))
+    standing = user.document.view.flow.standing
+    assert (standing.move, standing.offers) == (NextStep.SPECIALISE, (NextStep.TOP_K,))
+    assert len(standing.reasons) == 3
+
+
+def test_fifos_are_to_be_sized_where_branches_meet():
+    space = workspace(quantised_unet())
+    for name in ("lower", "specialize", "minimize-bits"):
+        space.do(RunPass(name))
+    space.do(RunPass("auto-fold", {"target_cycles": 10_000}))
+    space.do(RunPass("insert-converters"))
+    found = flow_status(space.analyse())
+    assert (found.move, found.offers) == (NextStep.SIZE, ())
+
+
+@needs_verilator
+def test_compile_and_then_update_when_the_export_changes(user):
+    export = user.open(trained(0), "export.onnx")
+    write_test_set(export, data := user.folder / "test.npz")
+    user.click(user.button("Compile…"))
+    dialog = user.dialog
+    dialog.target.choose_part("Pynq-Z2")
+    dialog.data.setText(str(data))
+    QTest.keyClicks(dialog.speed, "1,5")
+    user.click(user.button("Compile", dialog))
+    assert "as a number" in user.text_of(dialog)
+    dialog.speed.setText("1,000,000")
+    user.click(user.button("Compile", dialog))
+    assert "compiled 100.00%" in user.text_of(user.dialog)
+    user.click(user.button("Close", user.dialog))
+    assert titles(user)[0].startswith("Target Pynq-Z2, 10 ns, 1,000,000 frames/s")
+    assert {"Lower to hardware", "Fold automatically"} <= set(titles(user))
+    assert user.button("Deploy…", user.document.view.flow)
+
+    old = user.document
+    old.save(user.folder / "design.onnx")
+    user.settle()
+    onnx.save(trained(1), export)
+    for _ in range(2):
+        user.window.feature(ReloadFeature).look()
+    assert "export.onnx has changed" in user.text_of(old.view)
+    user.click(user.button("Update the design…"))
+    user.click(user.button("Update", user.dialog))
+    assert "a fall of" in user.text_of(user.dialog)
+    user.dialog.accept()
+    fresh = user.document
+    assert fresh is not old and fresh.workspace.path is None and fresh.workspace.is_modified
+    assert "Fold automatically, as before" in titles(user) and shown(user) == ("Pynq-Z2", 10)
+    assert not stitchboard.open(export).diff(trained(1))

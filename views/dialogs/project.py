@@ -1,0 +1,185 @@
+"""The dialogs that ask what to build for and what to update from, and the one for the outcome."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QWidget
+
+from stitchboard.model.design_target import FPS_RANGE
+from stitchboard.model.support.wording import printable
+from stitchboard.passes.flow.compilation import SHARE
+from stitchboard.passes.flow.stages import NextStep
+from stitchboard.views.dialogs.form import MARGINS, Dialog, FormDialog, PathField
+from stitchboard.views.dialogs.samples import DataField
+from stitchboard.views.widgets.controls import (
+    Field,
+    button,
+    column,
+    configured,
+    container,
+    label,
+    row,
+    scrolling,
+)
+from stitchboard.views.widgets.target import ClockBox, PartBox, Target
+
+Folder = Callable[[], Path]
+_MODELS = "Models (*.onnx);;All files (*)"
+_SUMMARY_WIDTH, _TALLEST = 680, 440
+
+
+def _test_set(form: QFormLayout, last: Path | None, folder: Folder) -> DataField:
+    field = DataField("Test set", "Optional: a .npz, .npy or CSV file, or pictures", folder)
+    field.setText(str(last or ""))
+    form.addRow("Test set", field.with_button())
+    return field
+
+
+def _missing(field: PathField) -> str:
+    is_missing = field.path is not None and not os.path.exists(field.path)
+    return printable(f"{field.path} does not exist. Correct it.") if is_missing else ""
+
+
+class BoardDialog(FormDialog):
+    """Asks for the board and the clock. Nothing is chosen until it is accepted."""
+
+    def __init__(self, parent: QWidget, title: str, purpose: str, usual: Target) -> None:
+        super().__init__(parent, title, title)
+        self.target = Target(usual.part.title, str(usual.clock_ns))
+        self.part, self.clock = PartBox(self.target), ClockBox(self.target)
+        self._is_part_refused = False
+        self.go.setObjectName("primary")
+        self.form.addRow(label(purpose, "muted", wrap=True))
+        self.form.addRow("Board or part", row(configured(self.part, minimumWidth=200), None))
+        self.form.addRow("Clock period", row(configured(self.clock, minimumWidth=200), None))
+        self.target.refused.connect(self._refuse_part)
+        self.target.changed.connect(partial(self._refuse_part, ""))
+        self.part.setFocus()
+
+    def _refuse_part(self, reason: str) -> None:
+        self._is_part_refused = bool(reason)
+        self.refuse(printable(reason))
+
+    def fault(self) -> str:
+        return ""
+
+    def accept(self) -> None:
+        if isinstance(typing := self.focusWidget(), PartBox | ClockBox):
+            typing.clearFocus()  # which takes what was typed
+        if self._is_part_refused:  # the box has gone back to another part, unnoticed so far
+            self._is_part_refused = False
+        elif fault := self.fault():
+            self.refuse(fault)
+        else:
+            super().accept()
+
+
+class CompileDialog(BoardDialog):
+    def __init__(
+        self,
+        parent: QWidget,
+        usual: Target,
+        fps: float | None,
+        offers: Collection[NextStep],
+        data: Path | None,
+        folder: Folder,
+    ) -> None:
+        purpose = "Lowers, folds and sizes the design, and checks its speed in Verilator."
+        super().__init__(parent, "Compile", purpose, usual)
+        self.setMinimumWidth(620)
+        self.speed = configured(Field(f"{fps:.10g}" if fps else ""), accessibleName="Frames/s")
+        self.speed.setFixedWidth(200)
+        otherwise = label(f"Empty: the fastest that fits in {SHARE:.0%} of the device", "muted")
+        self.form.addRow("Frames per second", row(self.speed, otherwise, None, gap=10))
+        self.data = _test_set(self.form, data, folder)
+        self.pixels = QCheckBox("Take pixels from 0 to 255; the model was trained on 0 to 1")
+        self.top_1 = QCheckBox("Give the best label, and not the scores")
+        for offer, title, box in (
+            (NextStep.SCALE, "Input", self.pixels),
+            (NextStep.TOP_K, "Output", self.top_1),
+        ):
+            if offer in offers:
+                self.form.addRow(title, box)
+
+    @property
+    def fps(self) -> float:
+        """0 for none. Raises ValueError."""
+        text = self.speed.text().lower().removesuffix("frames/s").removesuffix("fps").strip()
+        groups = text.split(",")
+        if any(len(group.partition(".")[0]) != 3 for group in groups[1:]):  # a decimal comma?
+            raise ValueError
+        fps = float("".join(groups).replace(" ", "") or 0)
+        if fps and not FPS_RANGE[0] <= fps <= FPS_RANGE[1]:
+            raise ValueError
+        return fps
+
+    def fault(self) -> str:
+        try:
+            _ = self.fps
+        except ValueError:
+            return "Give the frames per second as a number above 0, such as 20000 or 29.97."
+        return _missing(self.data)
+
+
+class UpdateDialog(FormDialog):
+    def __init__(
+        self, parent: QWidget, export: Path | None, data: Path | None, folder: Folder
+    ) -> None:
+        super().__init__(parent, "Update from a new export", "Update")
+        self.setMinimumWidth(620)
+        self.go.setObjectName("primary")
+        purpose = (
+            "Repeats this design's steps on retrained weights, with the same folding and edits. "
+            "The result opens in a new tab."
+        )
+        self.export = PathField("New export", "The retrained model", _MODELS, folder)
+        self.export.setText(str(export or ""))
+        self.form.addRow(label(purpose, "muted", wrap=True))
+        self.form.addRow("New export", self.export.with_button())
+        self.data = _test_set(self.form, data, folder)
+        self.export.setFocus()
+
+    def accept(self) -> None:
+        is_empty = self.export.path is None
+        if (
+            fault := "Choose the new export." * is_empty
+            or _missing(self.export)
+            or _missing(self.data)
+        ):
+            self.refuse(fault)
+        else:
+            super().accept()
+
+
+class SummaryDialog(Dialog):
+    """Lines with headings, and the steps that may follow."""
+
+    def __init__(
+        self,
+        parent: QWidget,
+        title: str,
+        lines: Iterable[tuple[str, str]],
+        actions: Mapping[str, Callable[[], object]],
+    ) -> None:
+        super().__init__(parent, printable(title))
+        form = QFormLayout(horizontalSpacing=14, verticalSpacing=8)
+        form.setContentsMargins(0, 0, 0, 0)
+        for heading, text in lines:
+            style = heading.lower() if heading in ("Warning", "Error") else ""
+            shown = label(printable(text), style, wrap=True, selectable=True)
+            form.addRow(label(printable(heading), "muted"), shown)
+        page = container(form, "dialog-page")
+
+        def follow(action: Callable[[], object]) -> None:
+            self.accept()
+            action()
+
+        buttons = [button(text, partial(follow, action)) for text, action in actions.items()]
+        close = button("Close", self.accept, "primary")
+        self.setLayout(column(scrolling(page), row(None, *buttons, close), gap=12, margins=MARGINS))
+        close.setDefault(True)
+        close.setFocus()
+        page.ensurePolished()
+        self.resize(_SUMMARY_WIDTH, min(page.heightForWidth(_SUMMARY_WIDTH - 40), _TALLEST) + 84)
