@@ -71,10 +71,6 @@ class Deployment(Preparation):
         driver = (f"{DRIVER}/{name}" for name in (*_PROGRAMS, _DESCRIPTION, _CONSTANTS))
         return [SCRIPT, *(f"{SOURCES}/{name}" for name in rtl), *driver, *self.finn_files]
 
-    def require_room(self, folder: OutputFolder, *more: str) -> None:
-        """Raises SaveError if a file of the user's is in the way, or they have changed ours."""
-        folder.require_free({*self.sources, *more, *folder.results.get(RESULT, ())})
-
 
 def prepare_deployment(
     analysis: Analysis, request: DeployRequest, progress: Progress
@@ -95,7 +91,7 @@ def prepare_deployment(
         prepared = _planned(prepared, design, progress)
 
     def check(folder: OutputFolder) -> str:
-        prepared.require_room(folder)
+        folder.require_free(prepared.sources)
         replaces = f"This replaces the bitfile in {folder.path}, unless the hardware is the same."
         return replaces * any(name.endswith(".bit") for name in folder.results.get(RESULT, ()))
 

@@ -44,6 +44,7 @@ class Products(NamedTuple):
         return f"{self.project}.xpr", self.bitfile, self.handoff, *self.reports
 
 
+PRODUCT_STEMS = ("vivado_", f"{DRIVER}/accelerator_", "utilisation_", "timing_")
 PLANNED = Products("@DIGEST@")  # in the script, until the memories have been computed
 
 

@@ -1,11 +1,12 @@
 """Deploys: proves the design, writes its folder, and has Vivado build the bitfile."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stitchboard.model.ir.records import Model
-from stitchboard.model.storage.output_folder import OutputFolder, locked_folder
+from stitchboard.model.storage.output_folder import OutputFolder, digests_under, locked_folder
 from stitchboard.model.storage.tool_settings import ToolSettings
 from stitchboard.model.support.errors import ToolError
 from stitchboard.model.support.log import Level
@@ -13,7 +14,14 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.deployment.preparation import Deployment, folder_files
 from stitchboard.passes.deployment.proof import Proof, prove
-from stitchboard.passes.deployment.request import DRIVER, LOG, RESULT, SCRIPT, Products
+from stitchboard.passes.deployment.request import (
+    DRIVER,
+    LOG,
+    PRODUCT_STEMS,
+    RESULT,
+    SCRIPT,
+    Products,
+)
 from stitchboard.passes.folding.estimates import speed_text
 from stitchboard.passes.simulation.toolchain import find_compiler, find_verilator
 from stitchboard.passes.stitching.messages import NodeNames
@@ -101,7 +109,7 @@ def deploy(prepared: Deployment, settings: ToolSettings, progress: Progress) -> 
     unproven = _obstacle_to_proof(prepared, is_required=vivado is not None)
     (files, products), folder = folder_files(prepared, progress), prepared.request.folder
     if vivado is not None:  # now, and not only after the proof
-        prepared.require_room(OutputFolder(folder), LOG, *products.files)
+        OutputFolder(folder).require_free((LOG, *products.files))
     proof = None if unproven else prove(prepared, files, progress)
     result = Deployed(prepared, products, proof, unproven, no_vivado)
     progress.log.add(result.proof_text, Level.WARNING if unproven else Level.PLAIN)
@@ -129,13 +137,33 @@ def _obstacle_to_proof(prepared: Deployment, is_required: bool) -> str:
     return ""
 
 
+def _is_theirs(folder: OutputFolder, name: str) -> bool:
+    return os.path.lexists(folder.path / name) and not folder.owns(name)
+
+
+def _give_up_changed_build(folder: OutputFolder) -> None:
+    """Leaves our last build to the user, whole, if they have worked in its project."""
+    last = folder.results.get(RESULT, {})
+    built = [name for name in last if name.startswith(PRODUCT_STEMS)]
+    if any(_is_theirs(folder, name) for name in built):
+        for name in built:
+            del last[name]
+
+
+def _drop_taken(draft: Path, folder: OutputFolder, needed: tuple[str, ...]) -> None:
+    """Drops Vivado's by-products, such as its journal, where a build by hand has left its own."""
+    for name in digests_under(draft):
+        if not name.startswith(needed) and _is_theirs(folder, name):
+            (draft / name).unlink()
+
+
 def _write(
     prepared: Deployment, files: Mapping[str, bytes], products: Products, progress: Progress
 ) -> None:
     """Writes the folder. What our last run built stays if it is of the same hardware."""
     progress.report("Writing the folder")
     with locked_folder(prepared.request.folder) as folder:
-        prepared.require_room(folder)
+        _give_up_changed_build(folder)
         progress.folder, last = folder.path, folder.results.get(RESULT, {})
         kept = last.keys() - files.keys() if products.bitfile in last else ()
         folder.publish(RESULT, folder.draft_of(files), kept)
@@ -152,7 +180,8 @@ def _build(
     report = None
     try:
         with locked_folder(prepared.request.folder) as folder:
-            prepared.require_room(folder, LOG, *products.files)
+            _give_up_changed_build(folder)
+            folder.require_free((*files, LOG, *products.files))
             with workplace(folder, files, RESULT, LOG, progress) as place:
                 try:
                     run_script(prepared, SCRIPT, vivado, place, progress)
@@ -163,6 +192,7 @@ def _build(
                     made[0].unlink(missing_ok=True)
                     raise ToolError("Timing is not met.")
                 require_files(made, place.draft, vivado)
+                _drop_taken(place.draft, folder, (*files, *products.files, products.project))
     except ToolError as fault:
         if report is not None and _is_late(report):
             raise _missed_timing(prepared, report, progress) from fault

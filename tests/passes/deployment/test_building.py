@@ -156,7 +156,7 @@ def test_a_bitfile_stays_only_beside_its_own_design(deploy, tmp_path):
     assert status == 0 and "replaces the bitfile" in errors and not bit.exists()
 
 
-def test_a_design_is_built_by_hand_retrained_and_deployed_again(deploy, tmp_path):
+def test_a_design_is_built_by_hand_retrained_and_deployed_again(deploy, tmp_path, monkeypatch):
     folder, second, third = tmp_path / "out", *(dense_pair(t1=[[0, 1, n]] * 4) for n in (2, 3))
 
     def contents():
@@ -165,8 +165,6 @@ def test_a_design_is_built_by_hand_retrained_and_deployed_again(deploy, tmp_path
     deploy()
     ours, first = contents(), bitfile_in(folder)
     assert by_hand(folder).returncode == 0
-    (folder / "record.jsonl").unlink()  # the stand-in's own
-    theirs = {file: data for file, data in contents().items() if file not in ours}
     assert json.loads(deploy("--json")[1])["bitfile"] == str(first)
     status, _, errors = deploy("--vivado", VIVADO)
     assert status != 0 and first.name in errors
@@ -174,9 +172,22 @@ def test_a_design_is_built_by_hand_retrained_and_deployed_again(deploy, tmp_path
     assert status == 0 and f"will not load driver/{first.name}" in output and "Build the" in output
     assert not bitfile_in(folder).exists()
     assert by_hand(folder).returncode == 0 and bitfile_in(folder).is_file()
-    (folder / "record.jsonl").unlink()
+    (folder / "vivado.jou").write_text("by hand")
+    theirs = {file: data for file, data in contents().items() if file not in ours}
+    misbehave(monkeypatch, "open_run", "close [open vivado.jou w]")
     assert deploy("--vivado", VIVADO, proto=third)[0] == 0 and bitfile_in(folder).is_file()
     assert len(list(folder.glob("driver/*.bit"))) == 3 and theirs.items() <= contents().items()
+
+
+def test_a_project_that_the_user_has_worked_in_stays_whole(deploy, tmp_path):
+    deploy("--vivado", VIVADO)
+    (project,), bit = tmp_path.glob("out/*.xpr"), bitfile_in(tmp_path / "out")
+    project.write_text("changed in Vivado")
+    made = set(tmp_path.glob("out/vivado_*/**/*"))
+    status, output, _ = deploy(proto=dense_pair(t1=[[0, 1, 2]] * 4))
+    assert status == 0 and f"will not load driver/{bit.name}" in output
+    assert project.read_text() == "changed in Vivado"
+    assert made and made == set(tmp_path.glob("out/vivado_*/**/*"))
 
 
 def test_a_design_that_is_too_large_is_refused_or_with_finns_layers_warned_of(deploy, tmp_path):
