@@ -12,7 +12,6 @@ from PySide6.QtCore import QTimer
 
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.task_list import TaskListFeature
-from stitchboard.app.operations.targets import usual_dialect
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
 from stitchboard.model.design_target import readable_target
@@ -81,7 +80,7 @@ class VivadoFeature(Feature):
         )
         if document not in self._requests and (analysis := document.state.analysis):
             layers = readable_target(analysis.model).layers or ""
-            chosen = replace(chosen, layers=layers, dialect=usual_dialect(analysis))
+            chosen = replace(chosen, layers=layers)
         return replace(chosen, part=target.part, clock_ns=target.clock_ns, model_file=path)
 
     def _remembered_remaps(self) -> tuple[Remap, ...]:
