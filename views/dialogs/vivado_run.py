@@ -96,7 +96,7 @@ class VivadoDialog(Dialog):
 
     def _form(self, request: StitchRequest) -> QFormLayout:
         self.part, self.clock = PartBox(self._target), ClockBox(self._target)
-        self._resources = label(style="help")
+        self._resources = label(style="help", wrap=True)
         self._resources.setMinimumWidth(40)
         self.folder = PathField("Output folder", "", None, lambda: request.folder.parent)
         self.folder.setText(str(request.folder))
