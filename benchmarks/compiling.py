@@ -14,8 +14,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-_DIGITS = Path(__file__).parent.parent / "tests" / "data" / "digits"
-_FILES = [_DIGITS / name for name in ("res.onnx", "res_v2.onnx", "res_test.npz")]
+from stitchboard.resources.examples import DIGITS
+
+_FILES = [DIGITS / name for name in ("digits.onnx", "digits_v2.onnx", "digits_test.npz")]
 
 
 def measure(*words: object) -> dict[str, Any]:

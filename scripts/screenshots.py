@@ -16,6 +16,7 @@ from stitchboard.app.shell.settings import Settings
 
 ROOT = Path(__file__).absolute().parents[1]
 SETS = (
+    "tutorials",
     "tour",
     "overview",
     "editing",

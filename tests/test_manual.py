@@ -6,7 +6,6 @@ import re
 import shutil
 import sys
 import tomllib
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +16,9 @@ import typer
 import stitchboard
 from stitchboard.app.cli import app
 from stitchboard.passes.edits.recipes.recipe import read_recipe
-from stitchboard.resources.examples import quantised_cnn, quantised_export
+from stitchboard.resources.examples import quantised_export
 from support import manual
 from support.builders import ROOT, model, node
-from support.classifiers import DIGITS, DIGITS_TEST
 from support.stitching import VIVADO, write
 
 COMMANDS = typer.main.get_group(app).commands
@@ -35,7 +33,6 @@ NOT_RUN = {
     r"stitchboard \S+\.onnx$": "it opens the window, which tests/app and .ci/wheel do",
     r"stitchboard apply .* generate-ip": "it needs FINN; test_bridge.py runs it on a stand-in",
     r"stitchboard evaluate .* --rtl": "it takes long; test_evaluating.py runs it on that model",
-    r"stitchboard (compile|update) .*res_test": "it takes long; benchmarks/compiling.py runs it",
 }
 NEEDS = {"simulate": ("verilator", "g++"), "synthesize": ("yosys",), "stitch": ("tclsh",)}
 NEEDS["compile"] = NEEDS["simulate"]
@@ -49,11 +46,6 @@ def applied(proto, *passes):
     return document.to_onnx()
 
 
-@cache
-def lowered(export):
-    return applied(export(), "lower")
-
-
 def float_model():
     nodes = [
         node("MatMul", "x w", "a", "MatMul_0"),
@@ -64,20 +56,9 @@ def float_model():
     return model(nodes, {"x": [1, 4]}, {"y": [1, 4]}, {"w": np.eye(4, dtype=np.float32)})
 
 
-def thresholding_chain():
-    nodes = [node("Relu", f"Thresholding_{n}_out0", f"Thresholding_{n + 1}_out0") for n in range(4)]
-    return model(nodes, {"Thresholding_0_out0": [4]}, {"Thresholding_4_out0": [4]})
-
-
 # What the reader is taken to have, under the names that the pages use.
-MODELS = {
-    "export.onnx": quantised_cnn,
-    "hw.onnx": lambda: lowered(quantised_cnn),
-    "in.onnx": float_model,
-    "model.onnx": float_model,
-    "resnet.onnx": thresholding_chain,
-}
-OPEN_DOCUMENTS = {"comparing.md": lambda: lowered(quantised_export)}  # `doc`; else a float model
+MODELS = {"in.onnx": float_model, "model.onnx": float_model}
+OPEN_DOCUMENTS = {"comparing.md": lambda: applied(quantised_export(), "lower")}  # `doc`
 
 
 @pytest.fixture
@@ -97,12 +78,9 @@ def provide_models(text):
     for name, build in MODELS.items():
         if re.search(rf"(?<![\w/]){re.escape(name)}", text) and not os.path.exists(name):
             onnx.save(build(), name)
-    for path in (DIGITS, DIGITS_TEST):
-        if path.name in text:
-            shutil.copy(path, path.name)
 
 
-def run_command(words, cli):
+def run_command(words, expected, cli):
     line = " ".join(words)
     if any(re.match(pattern, line) for pattern in NOT_RUN):
         assert not list(faults_of(line))
@@ -112,7 +90,7 @@ def run_command(words, cli):
     if missing := [tool for tool in NEEDS.get(words[1], ()) if not shutil.which(tool)]:
         pytest.skip(f"{missing[0]} is not installed")
     status, output, errors = cli(*map(os.path.expanduser, words[1:]))
-    assert status == 0, f"{line}\n{output}{errors}"
+    assert status == expected, f"{line}\n{output}{errors}"
 
 
 def faults_of(text):
@@ -144,8 +122,8 @@ def test_its_commands_and_python_run(page, reader, cli):
     for language, text in manual.blocks(page):
         provide_models(text)
         if language == "sh":
-            for words in manual.commands(text):
-                run_command(words, cli)
+            for words, status in manual.commands(text):
+                run_command(words, status, cli)
         elif language == "python":
             opened = stitchboard.open(OPEN_DOCUMENTS.get(page.name, float_model)())
             names["doc"] = opened

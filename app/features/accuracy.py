@@ -18,6 +18,7 @@ from stitchboard.passes.evaluation.evaluate import Accuracy, Reference, Trial, e
 from stitchboard.passes.evaluation.wording import score_line
 from stitchboard.passes.samples.reading import Question
 from stitchboard.passes.samples.request import RunRequest, Source
+from stitchboard.resources.examples import Example
 from stitchboard.views.dialogs.evaluate import EvaluateDialog, EvaluateRequest
 from stitchboard.views.dialogs.samples import QuestionDialog
 from stitchboard.views.panels.accuracy.panel import AccuracyPanel, Page
@@ -43,6 +44,7 @@ class AccuracyFeature(Feature):
         self._run = run
         self.panel.sample_requested.connect(self._run_sample)
         self.panel.ranking_requested.connect(self._rank)
+        self.documents.example_opened.connect(self._offer_test_set)
 
     def command_groups(self) -> Iterable[Group]:
         def further(name: str, title: str, job: _Job, alias: str, *keys: str) -> Command:
@@ -67,6 +69,11 @@ class AccuracyFeature(Feature):
 
     def _board(self, document: Controller) -> Scoreboard:
         return self.panel.board_of(document.state)
+
+    def _offer_test_set(self, document: Controller, example: Example) -> None:
+        if example.test_set is not None:
+            self._board(document).use(EvaluateRequest(example.test_set))
+            self.panel.refresh()
 
     def _ask(self, document: Controller, job: _Job | None = None) -> None:
         board, history = self._board(document), document.workspace.history

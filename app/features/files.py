@@ -29,6 +29,7 @@ class FilesFeature(Feature):
         self._recent = QMenu("Open recent", self.parent)
         welcome.open_requested.connect(self._choose_and_open)
         welcome.new_requested.connect(self.new_model)
+        welcome.manual_requested.connect(partial(self.commands.run, "help.manual"))
         welcome.controls_requested.connect(partial(self.commands.run, "help.controls"))
         welcome.file_chosen.connect(self.documents.open_path)
         welcome.example_chosen.connect(self.documents.open_example)

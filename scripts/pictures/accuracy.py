@@ -11,10 +11,9 @@ from stitchboard.app.features.accuracy import AccuracyFeature
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.model.ir.edits import RunPass
+from stitchboard.resources.examples import DIGITS
 from stitchboard.views.dialogs.evaluate import EvaluateRequest
-from stitchboard.views.panels.accuracy.panel import Page
 
-DIGITS = Path(__file__).absolute().parents[2] / "tests" / "data" / "digits"
 QUANTISER = "/stem/stem.5/act_quant/export_handler/Quant"
 
 
@@ -23,7 +22,7 @@ def evaluated(window: MainWindow, path: Path) -> Controller:
     settle(window)
     document, feature = window.documents.front, window.feature(AccuracyFeature)
     assert document is not None
-    feature.panel.board_of(document.state).use(EvaluateRequest(DIGITS / "res_test.npz"))
+    feature.panel.board_of(document.state).use(EvaluateRequest(DIGITS / "digits_test.npz"))
     feature.evaluate(document)
     settle(window)
     dock = feature.panel.parentWidget()
@@ -36,20 +35,17 @@ def evaluated(window: MainWindow, path: Path) -> Controller:
 def draw(window: MainWindow) -> None:
     window.resize(1360, 860)
     panel = window.feature(AccuracyFeature).panel
-    faulty = stitchboard.open(DIGITS / "res.onnx")
+    faulty = stitchboard.open(DIGITS / "digits.onnx")
     scale = faulty.node(QUANTISER).inputs[1]
     faulty.set_constant(scale, faulty.run(all_tensors=True)[scale] / 4, node=QUANTISER)
-    faulty.save(path := Path("digits.onnx").absolute())
+    faulty.save(path := Path("faulty.onnx").absolute())
     document = evaluated(window, path)
     panel.ranking_requested.emit(panel.entry)
     settle(window)
     go_to(document, QUANTISER)
     capture(window, "light", "accuracy-ranking")
-    panel.pages.setCurrentIndex(Page.WRONG)
-    panel.gallery.sample_chosen.emit(int(panel.gallery.samples[0]))
-    capture(window, "light", "accuracy-sample")
 
-    document = evaluated(window, DIGITS / "res.onnx")
+    document = evaluated(window, DIGITS / "digits.onnx")
     document.edit(RunPass("tidy"))
     document.edit(RunPass("merge-input-scaling", {"datatype": "BINARY", "divisor": 1}))
     document.edit(RunPass("lower"))

@@ -10,7 +10,7 @@ def draw(window: MainWindow) -> None:
     window.resize(1100, 500)
     window.settings.theme = "light"
     feature = window.feature(DeploymentFeature)
-    feature.ask(open_example(window, 1, "MVAU_hls_1"))
+    feature.ask(open_example(window, "hardware_cnn", "MVAU_hls_1"))
     dialog = window.findChild(DeployDialog)
     assert dialog is not None
     dialog.part.setEditText("KV260")

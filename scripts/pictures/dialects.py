@@ -8,7 +8,7 @@ from stitchboard.views.panels.versions import VersionsPanel
 def draw(window: MainWindow) -> None:
     window.resize(1560, 900)
     window.settings.theme = "light"
-    open_example(window, 1, "MVAU_hls_1")
+    open_example(window, "hardware_cnn", "MVAU_hls_1")
     window.docks.bring_forward(VersionsPanel.title)
     settle(window, 0.6)
     panel = window.findChild(VersionsPanel)

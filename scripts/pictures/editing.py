@@ -1,14 +1,12 @@
-"""The pictures of docs/editing.md."""
+"""The picture of docs/editing.md."""
 
 from PySide6.QtCore import QPointF
 
-from scripts.pictures.studio import capture, save, settle
-from stitchboard.app.features import graph_editing
+from scripts.pictures.studio import capture, settle
 from stitchboard.app.features.files import FilesFeature
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.model.ir import edits
 from stitchboard.passes.edits.structure.constants import random_values
-from stitchboard.views.dialogs.op_chooser import AddNodeDialog
 
 
 def draw(window: MainWindow) -> None:
@@ -38,10 +36,3 @@ def draw(window: MainWindow) -> None:
     canvas.drag_wire(canvas.wire_tool.place(softmax[0]))
     capture(window, "light", "editing-wire")
     canvas.wire_tool.end()
-    graph_editing.add_node(document)
-    dialog = window.findChild(AddNodeDialog)
-    assert dialog is not None
-    dialog.search.setText("thresh")
-    settle(window)
-    save(dialog, "editing-add-node")
-    dialog.reject()

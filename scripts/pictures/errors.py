@@ -1,4 +1,4 @@
-"""The picture of docs/errors.md."""
+"""The picture of docs/debugging.md that compares two models."""
 
 from pathlib import Path
 

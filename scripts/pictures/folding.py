@@ -10,7 +10,7 @@ def draw(window: MainWindow) -> None:
     window.resize(1360, 820)
     window.settings.theme = "light"
     window.target.choose_part("Pynq-Z1")
-    document = open_example(window, 1, "MVAU_hls_1")
+    document = open_example(window, "hardware_cnn", "MVAU_hls_1")
     session, panel = (
         window.feature(FoldingFeature).session(document),
         window.feature(FoldingFeature).panel,

@@ -1,10 +1,10 @@
-"""The pictures of docs/lowering.md and the tour."""
+"""The picture of docs/lowering.md."""
 
 from PySide6.QtCore import QPoint
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QApplication, QWidget
 
-from scripts.pictures.studio import capture, go_to, open_example, settle
+from scripts.pictures.studio import go_to, open_example, settle
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.model.ir.edits import RunPass
 
@@ -22,10 +22,9 @@ def capture_with(window: MainWindow, view: QWidget, popup: QWidget, name: str) -
 
 def draw(window: MainWindow) -> None:
     window.resize(1360, 800)
-    document = open_example(window, 0, "Quant_0")
-    view, part = document.view, window.target.part.name
-    capture(window, "light", "flow-export")
-
+    document = open_example(window, "quantised_cnn", "Quant_0")
+    window.settings.theme = "light"
+    view = document.view
     document.edit(RunPass("lower"))
     settle(window)
     go_to(document, "Transpose_0")
@@ -34,11 +33,3 @@ def draw(window: MainWindow) -> None:
     assert popup is not None
     popup.move(view.mapToGlobal(QPoint(view.width() - popup.width(), view.flow.height())))
     capture_with(window, view, popup, "flow-reasons")
-
-    document.edit(RunPass("specialize", {"part": part}))
-    document.edit(RunPass("auto-fold", {"part": part, "target_cycles": 10_000}))
-    document.edit(RunPass("minimize-bits"))
-    document.edit(RunPass("insert-converters"))
-    settle(window)
-    go_to(document, "MVAU_hls_0")
-    capture(window, "dark", "flow-folded")

@@ -1,4 +1,4 @@
-"""The picture of docs/overview.md."""
+"""The picture of the README and the tour."""
 
 from importlib.resources import files
 from pathlib import Path

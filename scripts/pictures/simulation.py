@@ -9,7 +9,7 @@ from stitchboard.views.diagram.overlay import Measure
 
 def draw(window: MainWindow) -> None:
     window.resize(1360, 900)
-    document = open_example(window, 1, "MVAU_hls_1")
+    document = open_example(window, "hardware_cnn", "MVAU_hls_1")
     window.feature(SimulationFeature).simulate(document)
     settle(window)
     window.feature(ToolbarFeature).colour_chooser.choose(Measure.BUSY)

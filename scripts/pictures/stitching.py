@@ -20,7 +20,7 @@ def draw(window: MainWindow) -> None:
     os.environ.update(STANDIN_AT="make_wrapper", STANDIN_DO=FAULT)
     window.resize(1360, 860)
     window.settings.theme = "light"
-    window.feature(StitchingFeature).ask(open_example(window, 1, "MVAU_hls_1"))
+    window.feature(StitchingFeature).ask(open_example(window, "hardware_cnn", "MVAU_hls_1"))
     dialog = window.findChild(StitchDialog)
     assert dialog is not None
     dialog.layers.setCurrentIndex(1)

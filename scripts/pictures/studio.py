@@ -20,12 +20,13 @@ def settle(window: MainWindow, seconds: float = 0.3) -> None:
             quiet_since = time.monotonic()
 
 
-def open_example(window: MainWindow, number: int, node: str) -> Controller:
-    window.documents.open_example(EXAMPLES[number])
+def open_example(window: MainWindow, name: str, node: str = "") -> Controller:
+    window.documents.open_example(next(e for e in EXAMPLES if e.file_name == f"{name}.onnx"))
     settle(window)
     document = window.documents.front
     assert document is not None
-    go_to(document, node)
+    if node:
+        go_to(document, node)
     return document
 
 

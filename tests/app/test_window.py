@@ -6,6 +6,7 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QApplication
 
+import stitchboard
 from stitchboard.app.features.files import FilesFeature
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.resources.examples import FEATURED, hardware_cnn
@@ -45,6 +46,20 @@ def test_the_welcome_page_opens_examples_and_recent_files(user):
     user.open(dense_pair(), "mine.onnx")
     user.press("Ctrl+W")
     assert "mine.onnx" in user.text_of(user.window.feature(FilesFeature).welcome)
+
+
+def test_the_trained_example_comes_with_its_test_set(user):
+    user.click(user.button("Trained digit reader"))
+    user.press("F7")
+    assert "96.4" in user.text_of(user.window)
+
+
+def test_the_window_saves_the_examples_and_the_retrained_one_scores_as_stated(user, tmp_path):
+    user.window.documents.choose_folder = lambda _: tmp_path / "demo"
+    user.run_from_palette("save the examples")
+    retrained = stitchboard.open(tmp_path / "demo/digits_v2.onnx")
+    assert retrained.evaluate(tmp_path / "demo/digits_test.npz").top1 == 0.96
+    assert "LeCun" in (tmp_path / "demo/digits_credit.txt").read_text()
 
 
 def test_a_bad_file_gets_a_message_and_leaves_the_open_model(user, tmp_path):

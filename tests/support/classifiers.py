@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from support.builders import QONNX, ROOT, model, node
+from stitchboard.resources import examples
+from support.builders import QONNX, model, node
 
-DIGITS, DIGITS_TEST = (ROOT / "tests/data/digits" / name for name in ("res.onnx", "res_test.npz"))
+DIGITS, DIGITS_TEST = examples.DIGITS / "digits.onnx", examples.DIGITS / "digits_test.npz"
 
 
 def weights(features, classes):

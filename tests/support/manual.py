@@ -28,9 +28,13 @@ def blocks(page):
 
 
 def commands(script):
-    """Each as its words."""
+    """Each as its words, with the exit status that its comment gives."""
     lines = script.replace("\\\n", " ").splitlines()
-    return [words for line in lines if (words := shlex.split(line, comments=True))]
+    return [
+        (words, int(line.endswith("# exits with 1")))
+        for line in lines
+        if (words := shlex.split(line, comments=True))
+    ]
 
 
 def code_spans(page):

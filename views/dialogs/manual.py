@@ -12,7 +12,7 @@ from stitchboard.views.widgets.controls import configured, row
 from stitchboard.views.widgets.theme import RESOURCES, theme
 
 MANUAL = RESOURCES.resolve().parent / "docs"
-_FIRST = "tour.md"
+_FIRST = ("tutorial.md", "tutorial-onnx.md", "tour.md")  # the other pages follow by title
 _PICTURE, _PICTURE_WIDTH = "\ufffc", 720  # the character that stands for one in a document
 
 
@@ -67,7 +67,8 @@ class ManualDialog(Dialog):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent, "Stitchboard manual")
         texts = {path.name: read_text(path) for path in MANUAL.glob("*.md")}
-        self._texts = dict(sorted(texts.items(), key=lambda item: (item[0] != _FIRST, item[1])))
+        order = (*_FIRST, *sorted(texts, key=texts.__getitem__))
+        self._texts = {name: texts[name] for name in order}
         self.pages = configured(QListWidget(), accessibleName="Pages", wordWrap=True)
         self.pages.setFixedWidth(220)
         self.pages.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)

@@ -27,6 +27,7 @@ _MOST_RECENT = 6
 class Welcome(QWidget):
     open_requested = Signal()
     new_requested = Signal()
+    manual_requested = Signal()
     controls_requested = Signal()
     file_chosen = Signal(object)
     example_chosen = Signal(object)
@@ -40,13 +41,15 @@ class Welcome(QWidget):
         tagline = label("See, check and edit ONNX, QONNX and FINN models.", "muted")
         name = column(label("Stitchboard", "hero"), tagline, gap=0)
         keys = button("Shortcuts (F1)", self.controls_requested.emit, "link")
-        keys.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # Enter and Space are for opening a model
+        tutorial = button("Tutorial", self.manual_requested.emit, "link")
+        for link in (tutorial, keys):
+            link.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # Enter and Space are for opening a model
         opener = button("Open a model…", self.open_requested.emit, "primary")
         starter = button("New model", self.new_requested.emit)
         self._recent = column(gap=7)
         drop = label("or drop a file anywhere in this window", "muted")
         sections = (
-            row(logo, name, None, keys, gap=16),
+            row(logo, name, None, tutorial, keys, gap=16),
             row(opener, drop, None, starter, gap=12),
             column(label("Examples", "heading"), row(*map(self._tile, FEATURED), gap=12), gap=10),
             column(label("Recent files", "heading"), self._recent, gap=10),

@@ -63,5 +63,7 @@ def test_plug_ins_load_and_broken_ones_are_reported(tmp_path, monkeypatch):
 
 def test_the_pass_reference_is_up_to_date():
     script = runpy.run_path(str(ROOT / "scripts" / "pass_reference.py"))
-    written = script["PAGE"].read_text(encoding="utf-8")
-    assert written == script["page"](), "run scripts/pass_reference.py"
+    for path, text in script["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run scripts/pass_reference.py"
+        headings = [line for line in text.splitlines() if line.startswith("#")]
+        assert len(headings) == len(set(headings))
