@@ -7,6 +7,8 @@ from stitchboard.model.support.progress import paced
 from stitchboard.passes.analysis.results import Analysis, GraphAnalysis
 
 _NO_PARAMETERS = ("int64", "bool", "string")  # shapes, indices, masks and labels
+# Their inputs after the first are settings, such as scales and bounds, of whatever type.
+_WITH_SETTINGS = frozenset({"Resize", "Upsample", "Slice", "Pad", "OneHot"})
 
 # By name and stored values, since sibling graphs may use one name.
 ParameterTensors = dict[tuple[str, int], "Parameters"]
@@ -47,7 +49,7 @@ def _gather(
                 continue
             node = result.node
             seen.add(node.id)
-            for name in node.inputs:
+            for name in node.inputs[:1] if node.op_type in _WITH_SETTINGS else node.inputs:
                 facts, maker = found.tensor(name), found.index.producer.get(name)
                 is_filled = maker and maker.op_type == "ConstantOfShape" and facts.constant
                 if facts.data is None and not is_filled:
