@@ -95,7 +95,7 @@ class BlocksFeature(Feature):
                 also_known_as=("collapse group",),
             ),
             drawn(
-                "graph.collapse-all", "Close all blocks", lambda d: _navigation(d).close_all(),
+                "graph.collapse-all", "Close all blocks", lambda d: d.view.canvas.close_all(),
                 also_known_as=("collapse all groups",),
             ),
         ]  # fmt: skip

@@ -46,6 +46,15 @@ def _step_message(step: Step, lead: str) -> str:
     return " ".join((lead, *shown))
 
 
+def _run_reached(scene: Scene | None, edit: Request) -> str:
+    """The title of the run that an edit changes throughout, though only one block is drawn."""
+    ids = {*getattr(edit, "nodes", ()), *(item.node for item in getattr(edit, "assignments", ()))}
+    number = scene.card_of.get(min(ids)) if scene and len(ids) > 1 else None
+    if scene is None or number is None or not ids.issuperset(scene.cards[number].selects):
+        return ""
+    return frame.title if (frame := scene.sample_around(number)) else ""
+
+
 class Controller(QObject):
     """An open document. Its edits, undos and saves queue up, so each sees the one before."""
 
@@ -220,7 +229,7 @@ class Controller(QObject):
         self, edit: Request, previewed: tuple[Model, Step] | None, verify: bool | None
     ) -> None:
         workspace, base = self.workspace, self.workspace.model
-        is_pass = isinstance(edit, RunPass | Recipe)
+        is_pass, run = isinstance(edit, RunPass | Recipe), _run_reached(self.state.scene, edit)
 
         def make(progress: Progress) -> Step:
             if previewed is not None and previewed[0] is base:
@@ -231,8 +240,9 @@ class Controller(QObject):
             if workspace.model is not base:  # Python code changed the document meanwhile
                 self.said.emit(f"{step.title} was dropped, because the model changed while it ran.")
             elif workspace.history.push(step):
-                if is_pass or step.notes:
-                    self.said.emit(_step_message(step, f"Done: {step.title}."))
+                if is_pass or step.notes or run:
+                    where = f", in every block of {run}" if run else ""
+                    self.said.emit(_step_message(step, f"Done: {step.title}{where}."))
             elif is_pass:
                 self.said.emit(_step_message(step, f"{step.title}: nothing to change."))
 

@@ -1,7 +1,7 @@
 """Units, blocks and levels, without a window."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 import onnx
@@ -92,6 +92,59 @@ def test_the_dynamo_exporters_metadata_names_blocks():
 @pytest.mark.parametrize("make", [networks.densenet, networks.unet, networks.wide, networks.tangle])
 def test_any_graph_has_an_overview_that_fits(make, sideways):
     assert fits(drawn(make(), sideways=sideways))
+
+
+@pytest.mark.parametrize("sideways", [False, True])
+def test_no_two_wires_of_a_wrapped_chain_share_a_line(sideways):
+    scene = drawn(networks.unet(6), replace(OVERVIEW, level=Level()), sideways)
+    assert scene.overpasses > 1
+    lines = [(w.tensor, np.sort(ends, axis=0)) for w in scene.wires for ends in pairwise(w.route)]
+    straight = [(tensor, line) for tensor, line in lines if (line[0] == line[1]).any()]
+    for (one, a), (other, b) in combinations(straight, 2):
+        shared = np.minimum(a[1], b[1]) - np.maximum(a[0], b[0])
+        assert one == other or shared.min() < -4 or shared.max() <= 0
+
+
+def test_nested_skips_open_at_a_level_that_cuts_them_less():
+    assert drawn(networks.unet(5), replace(OVERVIEW, level=Level())).overpasses > 1
+    assert not drawn(networks.unet(5)).level.is_flat
+
+
+@pytest.mark.parametrize("sideways", [False, True])
+def test_the_wires_of_a_nudged_card_pass_behind_no_other(sideways):
+    scene = drawn(networks.unet(6), replace(OVERVIEW, level=Level()), sideways)
+    for number in range(len(scene.cards)):
+        moved = scene.moved({number: (-6, 5)})
+        for wire in (moved.wires[n] for n in moved.wires_of(number)):
+            for ends in pairwise(wire.route):
+                low, high = np.sort(ends, axis=0)
+                assert set(moved.cards_in((*(low + 0.01), *(high - 0.01)))) <= set(wire[:2])
+
+
+def test_what_follows_the_last_layer_does_not_make_it_another():
+    net, x = networks.Net(), "x"
+    for _ in range(4):
+        qkv = net.op("MatMul", x, net.weights(4, 4))
+        scores = net.op("Softmax", net.op("MatMul", qkv, net.op("Transpose", qkv)))
+        x = net.op("Add", x, net.op("MatMul", net.op("MatMul", scores, qkv), net.weights(4, 4)))
+        y = net.op("Relu", net.op("MatMul", x, net.weights(4, 8)))
+        x = net.op("Add", x, net.op("MatMul", y, net.weights(8, 4)))
+    scene = drawn(net.done(net.op("Tanh", x), x=[4, 4]), CLOSED)
+    assert names(scene) == ["Transformer layer ×4", "Tanh"]
+
+
+def test_a_scope_that_holds_a_run_exists_once_and_scales_are_no_parameters():
+    net = networks.Net()
+    net.scope = "/enc/"
+    x = net.conv(net.conv("x", 4, 4, 3), 4, 4, 3)
+    net.scope = "/up/"
+    x = net.op("Resize", x, "_", net.constant(np.float32([1, 1, 2, 2])))
+    x = net.op("Neg", net.conv(x, 4, 4, 1))
+    net.scope = ""
+    scene = drawn(net.done(net.op("Abs", net.op("Tanh", x))), CLOSED)
+    enc, up = scene.cards[1:3]
+    assert (enc.title, enc.tag, enc.subtitle) == ("enc", "", "Conv 3×3 ×2")
+    assert up.lines[1][0] == "16 parameters"
 
 
 @needs_reference

@@ -1,6 +1,7 @@
 """The overview in the real window: blocks, beads and focus, and editing among them."""
 
 import json
+from dataclasses import replace
 
 import onnx
 from PySide6.QtCore import QPoint, QPointF, Qt
@@ -14,6 +15,7 @@ from stitchboard.views.canvas.export import export_picture
 from stitchboard.views.canvas.geometry import as_rect, box_rect, frame_title_rect
 from stitchboard.views.diagram.arrangement import arrangement_path
 from stitchboard.views.diagram.cards import Form
+from stitchboard.views.diagram.overlay import Measure
 from stitchboard.views.widgets.theme import theme
 from support import block_networks as networks
 from support.builders import node
@@ -100,6 +102,71 @@ def test_wires_are_dragged_and_nodes_spliced_among_closed_blocks(user):
     user.drag(user.place("spare"), wire)
     assert user.node("spare").inputs == ("Relu43_out",)
     assert user.node("MaxPool44").inputs == ("spare",)
+
+
+def test_a_closed_block_is_wired_by_its_ports_from_half_size_on(user):
+    closed_resnet(user)
+    user.canvas.zoom_to(0.5)
+    user.drag(port(user, "Conv0", is_output=True), user.place("Conv45"))
+    assert user.node("Conv45").inputs[0] == user.node("Add50").inputs[0] == "Relu1_out"
+    assert user.card("Conv45").tag == "×9"
+    user.press("Ctrl+Z")
+    start = port(user, "Conv45", is_output=False)
+    user.drag(start, start + QPoint(-200, 0))
+    assert "MaxPool44_out" not in user.node("Conv45").inputs + user.node("Add50").inputs
+
+
+def test_a_wire_that_is_dropped_on_a_block_with_several_inputs_opens_it(user):
+    user.open(networks.transformer(3))
+    user.run_from_palette("close all blocks")
+    before = user.document.workspace.model
+    user.drag(port(user, "Neg0", is_output=True), user.place("MatMul1"))
+    assert frames(user) == ["Transformer layer ×3"] and user.document.workspace.model is before
+
+
+def test_the_overview_is_fitted_again_and_clear_of_the_legend(user):
+    user.open(networks.resnet((2, 3, 4, 5)))
+    user.window.resize(1280, 720)
+    canvas = user.canvas
+    canvas.zoom_to(2)
+    user.press("V")
+    assert is_whole(user)
+
+    def covered():
+        corners = (user.canvas.camera.to_view(QPointF(*box[:2])) for box in canvas.scene.boxes)
+        return any(canvas.legend.geometry().contains(corner.toPoint()) for corner in corners)
+
+    unmoved = replace(canvas.camera)
+    user.document.state.choose_measure(Measure.MACS)
+    assert canvas.legend.isVisible() and is_whole(user) and not covered()
+    canvas.camera = unmoved
+    assert covered()
+
+
+def test_an_edit_of_a_whole_run_says_so(user):
+    user.open(networks.transformer(4, "/layer.{}/"))
+    before, said = frames(user), []
+    user.document.said.connect(said.append)
+    user.click(user.canvas, user.place("/layer.0/Add9"))
+    user.press("Del")
+    assert "in every block of layer ×4" in said[-1]
+    user.press("Ctrl+Z")
+    assert frames(user) == before
+
+
+def test_open_blocks_stay_open_across_an_edit_and_its_undo(user):
+    user.open(networks.resnet())
+    before = frames(user), titles(user)
+    nodes = user.document.workspace.model.graph.nodes
+    user.document.state.select(node.id for node in nodes[3:44:7])  # a Relu of each bottleneck
+    user.press("B")
+    assert frames(user) == before[0] and user.canvas.scene.outline.frames[0].is_sample
+    user.press("Ctrl+Z")
+    user.document.state.select([nodes[3].id])  # the first one then differs from the rest
+    user.press("B")
+    assert frames(user) == ["Bottleneck", "Bottleneck ×5", "Bottleneck ×9"]
+    user.press("Ctrl+Z")
+    assert (frames(user), titles(user)) == before
 
 
 def test_a_dragged_block_stays_moved_at_other_levels_and_in_the_next_session(user):

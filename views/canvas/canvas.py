@@ -444,6 +444,7 @@ class Canvas(Viewport):
     def drop_wire(self) -> None:
         tool, scene = self.wire_tool, self.scene
         preview, verdict, is_over_nothing = tool.preview, tool.verdict, tool.is_over_nothing
+        block = tool.block_under
         tool.end()
         if preview is None or scene is None:
             return
@@ -452,13 +453,17 @@ class Canvas(Viewport):
             self.state.edit_refused.emit(verdict.edit, EditError(verdict.objection))
         elif verdict is not None:
             self.request(verdict.edit)
+        elif block is not None:
+            self.navigation.open_card(block)
         elif not is_over_nothing:
             return
         elif start.is_output:
             self.node_wanted.emit(WireEnds(start.tensor), self._pointer)
         elif start.is_open:
             if card.kind is not CardKind.OUTPUT:
-                self.constant_wanted.emit(start, card.item)
+                self.constant_wanted.emit(start, start.tensor if start.readers else card.item)
+        elif start.readers:
+            self.request(Disconnect(scene.graph_id, start.tensor, start.readers))
         elif isinstance(card.item, int):
             self.request(Connect(card.item, start.number, ""))
         else:

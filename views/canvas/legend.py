@@ -62,7 +62,7 @@ class Legend(QFrame):
             part.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.show()
         self._rows.invalidate()
-        width = _WIDTH + 30 if overlay else self._rows.sizeHint().width()
+        width = _WIDTH + 30 if overlay else self._rows.totalSizeHint().width() + 2
         self.resize(width, self._rows.totalHeightForWidth(width))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

@@ -69,9 +69,9 @@ class Navigation:
         self.still = (self._scene.graph.tree.items(still)[0], still.key) if still else None
         return self._ask(replace(self._view, level=level))
 
-    def show_overview(self) -> None:
+    def show_overview(self) -> bool:
         self.arrangement.plain.discard(self._scene.graph_id)
-        self._ask(View(self.aids, wrapping=self._view.wrapping + 1))
+        return self._ask(View(self.aids, wrapping=self._view.wrapping + 1))
 
     def show_every_node(self) -> None:
         self.arrangement.plain.add(self._scene.graph_id)
@@ -81,11 +81,11 @@ class Navigation:
         if Aid.WRAPS in self._view.aids:
             self._ask(replace(self._view, wrapping=self._view.wrapping + 1))
 
-    def close_all(self) -> None:
+    def close_all(self) -> bool:
         blocks = self._scene.graph.tree.blocks.values()
         is_framed = Aid.BLOCKS in self._view.aids
         level = Level(is_flat=False) if is_framed else Level().closing(blocks)
-        self._ask(View(self._view.aids, level, wrapping=self._view.wrapping + 1))
+        return self._ask(View(self._view.aids, level, wrapping=self._view.wrapping + 1))
 
     def open_block(self, block: Block) -> None:
         """Opens a block and those around it. A run shows each of its blocks."""

@@ -136,7 +136,17 @@ class Viewport(QWidget):
         cards = state.scene.cards if state.scene else ()
         present = {card.family for card in cards if card.kind is CardKind.NODE}
         is_stale = state.is_stale and state.measure in FROM_A_RUN
+        size = None if self.legend.isHidden() else self.legend.size()
         self.legend.describe(self._overlay, [item for item in Family if item in present], is_stale)
+        is_whole = self.visible_area.contains(self._bounds)
+        if size != self.legend.size() and is_whole and self._is_under_legend():
+            self.fit()
+
+    def _is_under_legend(self) -> bool:
+        if self.scene is None or self.legend.isHidden():
+            return False
+        corner = self.legend.geometry().bottomRight()
+        return len(self.scene.cards_in(self.camera.area(QSize(corner.x(), corner.y())))) > 0
 
     def _keep_block_still(self, old: Scene, new: Scene) -> bool:
         """Keeps the start of the block that was opened or closed where it is on screen."""
@@ -228,8 +238,16 @@ class Viewport(QWidget):
         self.moved()
 
     def fit(self) -> None:
-        self.camera.zoom = fitting_zoom(self._bounds, self.size())
-        self.centre_on(self._bounds.center())
+        """Shows all of the graph: beside or below the legend, if that would cover a card."""
+        whole, legend = self.rect(), self.legend.geometry()
+        beside = [whole.adjusted(legend.right(), 0, 0, 0), whole.adjusted(0, legend.bottom(), 0, 0)]
+        for rooms in ([whole], beside):
+            room = max(rooms, key=lambda room: fitting_zoom(self._bounds, room.size()))
+            self.camera.zoom = fitting_zoom(self._bounds, room.size())
+            self.camera.put(self._bounds.center(), QRectF(room).center())
+            if not self._is_under_legend():
+                break
+        self.moved()
         self._fitted = replace(self.camera)
 
     @property
@@ -437,8 +455,15 @@ class Viewport(QWidget):
             self.arranged.emit()
 
     def show_overview(self) -> None:
-        self.navigation.show_overview()
+        self._when_drawn(self.navigation.show_overview, self._frame_anew)
         self.arranged.emit()
+
+    def close_all(self) -> None:
+        self._when_drawn(self.navigation.close_all, self._frame_anew)
+
+    def _frame_anew(self) -> None:
+        self._is_framed = False
+        self._show_first_view()
 
     def show_every_node(self) -> None:
         self.navigation.show_every_node()

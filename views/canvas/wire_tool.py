@@ -7,16 +7,17 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
 from stitchboard.model.support.wording import printable
-from stitchboard.views.canvas.card_style import FULL_DETAIL
 from stitchboard.views.canvas.geometry import area_around, wire_path
 from stitchboard.views.canvas.viewport import Viewport
-from stitchboard.views.diagram.cards import CardKind, Form
+from stitchboard.views.diagram.cards import Card, CardKind, Form
 from stitchboard.views.diagram.ports import ConnectionPreview, ConnectionVerdict, Port, ports_of
 from stitchboard.views.diagram.scene import Scene, Wire
 from stitchboard.views.widgets.theme import font, theme
 
 _GRIP, _SNAP = 10.0, 16.0  # pixels: how near a press, and a drop, must come to a port
 _INSIDE = 2.0
+_LEAST_ZOOM = 0.495  # which is shown as 50%
+_SMALL = (Form.BEAD, Form.TAG)
 _RADIUS, _LIT_RADIUS = 4.0, 6.0
 _MOST_SELECTED = 4  # more selected cards than this show no ports
 _NOTE_WIDTH = 300
@@ -35,7 +36,7 @@ class WireTool:
     def _scene(self) -> Scene | None:
         """The scene, or None while no ports are shown."""
         view = self._view
-        return view.scene if view.is_editable and view.camera.zoom >= FULL_DETAIL else None
+        return view.scene if view.is_editable and view.camera.zoom >= _LEAST_ZOOM else None
 
     def ports(self, number: int) -> list[Port]:
         scene = self._view.scene
@@ -62,7 +63,7 @@ class WireTool:
         ports = [port for port in near if self._is_offered(port) and distance(port) <= reach]
         if self.preview is None and (scene := self._scene):  # or a bead would be all ports
             under = self._cards_near(position, -_INSIDE)
-            ports = [] if any(scene.cards[n].form is not Form.CARD for n in under) else ports
+            ports = [] if any(scene.cards[n].form in _SMALL for n in under) else ports
         return min(ports, key=distance, default=None)
 
     def _is_offered(self, port: Port) -> bool:
@@ -73,12 +74,25 @@ class WireTool:
         self.preview, self.hovered = ConnectionPreview(self._view.scene, start), None
 
     def move(self, position: QPointF) -> None:
-        """Moves the wire's end. Over a card, it snaps to the first open port, or else the first."""
+        """Moves the wire's end. Over a card, it snaps to the first open port, or else the first.
+
+        A block's ports have no order, so there it snaps only to an open port or the only one.
+        """
         self._pointer, self.hovered = position, self.port_at(position, _SNAP)
         if self.hovered is None and self.preview is not None:
             under = [n for n in self._cards_near(position, 0) if n != self.preview.start.card]
             ports = [p for number in under for p in self.ports(number) if self._is_offered(p)]
+            if len(ports) > 1 and self.block_under is not None:
+                ports = [port for port in ports if port.is_open]
             self.hovered = min(ports, key=lambda p: not (p.is_open and p.tensor), default=None)
+
+    @property
+    def block_under(self) -> Card | None:
+        """The closed block, or the card of a run, in which the wire ends on no port."""
+        if (scene := self._scene) is None or self.preview is None or self.hovered is not None:
+            return None
+        under = (n for n in self._cards_near(self._pointer, 0) if n != self.preview.start.card)
+        return next((scene.cards[n] for n in under if scene.cards[n].block), None)
 
     @property
     def verdict(self) -> ConnectionVerdict | None:
@@ -104,7 +118,7 @@ class WireTool:
             selection = view.state.selection[: _MOST_SELECTED + 1]
             chosen = [scene.card_of.get(i) for i in selection if len(selection) <= _MOST_SELECTED]
             # On a bead, ports would cover its text.
-            chosen = [n for n in chosen if n is not None and scene.cards[n].form is Form.CARD]
+            chosen = [n for n in chosen if n is not None and scene.cards[n].form not in _SMALL]
             pointed = [item.card for item in (view.hover, self.hovered) if item]
             cards = [number for number in (*chosen, *pointed) if number is not None]
         for port in (port for number in set(cards) for port in self.ports(number)):
@@ -155,6 +169,10 @@ class WireTool:
             summary = scene.analysis.graphs[scene.graph_id].tensor(port.tensor).summary
             state = "not connected" if port.is_open else summary
             return f"{port.name}: {state}" if state else port.name, "text"
+        if (card := self.block_under) is not None:
+            if scene.sample_around(scene.card_of[card.item]):
+                return "It stands for several. Release to open it, and connect one", "muted"
+            return "Drop it on a port, or release to open the block", "muted"
         if self.preview is None or not self.is_over_nothing:
             return "", "text"
         start = self.preview.start

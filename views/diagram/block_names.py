@@ -22,6 +22,7 @@ class Name(NamedTuple):
     holds: str
     family: Family
     gist: str  # for a list in the name of an outer block
+    times: str = ""  # such as ×6, if the title is that of each of a run's blocks
 
 
 class BlockNames:
@@ -36,8 +37,7 @@ class BlockNames:
         return self._known[block]
 
     def title(self, block: Block) -> str:
-        title = self(block).title
-        return f"{title} ×{len(block.copies):,}" if block.copies else title
+        return f"{self(block).title} {self(block).times}".rstrip()
 
     def _gist(self, block: Block) -> str:
         """A block's gist, without looking into one that its scope names."""
@@ -48,6 +48,8 @@ class BlockNames:
         type_name = "" if block.type_name in _SILENT_TYPES else block.type_name
         if block.copies and (block.copies[0].scopes or name.title in _IDIOMS):
             return name  # its blocks say more than the list that holds them
+        if block.copies and (title := word or type_name):  # it exists once, and holds the run
+            return Name(title, f"{name.title} {name.times}", name.family, title)
         if not word:
             return name._replace(title=type_name, gist=type_name) if type_name else name
         kind = type_name or name.title
@@ -71,7 +73,8 @@ class BlockNames:
             stem, *others = {name.title.rstrip("0123456789._-") for name in (first, last)}
             title = stem if stem and not others else self._by_contents(run.copies[0]).title
         gist = first.gist if title == first.title else title
-        return Name(title, first.holds, first.family, f"{gist} ×{len(run.copies):,}")
+        times = f"×{len(run.copies):,}"
+        return Name(title, first.holds, first.family, f"{gist} {times}", times)
 
     def _by_contents(self, block: Block) -> Name:
         every = [self._marks[unit] for unit in block.units]
@@ -99,6 +102,8 @@ class BlockNames:
             title = title or self._gist(max(telling, key=lambda child: child.weight)) + more
             return Name(title, holds, family, title)
         gists = [self(child).gist for child in telling]
+        if title in gists and title in _IDIOMS and not block.scopes:  # it is more than that child
+            title = f"{title} block"
         is_slight = products == 0 or (products == 1 and len(marks) < _LARGE)
         holds = _listed([mark.op for mark in marks] if is_slight else gists, " · ")
         if block.kind is Kind.REGION and products and not title:
@@ -164,7 +169,9 @@ def _idiom(marks: Sequence[Mark]) -> str:
     products = Counter([mark.has_weights for mark in marks if mark.role is Role.PRODUCT])
     is_small = not products and len(marks) <= 12
     if ops["softmax"] == 1 and products[False] >= 2:
-        return _IDIOMS[products[True] > 4]
+        after = marks[[mark.op.lower() for mark in marks].index("softmax") :]
+        has_feed_forward = sum(m.role is Role.PRODUCT and m.has_weights for m in after) > 2
+        return _IDIOMS[has_feed_forward or products[True] > 4]
     if is_small and ops["reducemean"] and ops["sqrt"] == 1:
         return _IDIOMS[2]
     return _IDIOMS[3] if is_small and ops["erf"] == 1 and ops["mul"] else ""

@@ -156,7 +156,9 @@ class Layout:
         self._tops = self._bottoms - depths
         self._ports: dict[tuple[int, bool], dict[int, float]] = {}
         self._shifts = np.zeros(len(depths))  # by row: across the flow
-        self._turns: dict[int, dict[int, tuple[float, float, float]]] = {}  # by row and trunk
+        self._turns: dict[int, Point] = {}  # by trunk: where it turns back, along and across
+        self._heights: dict[int, float] = {}  # by trunk: where it runs above the columns
+        self.overpasses = 0  # how many trunks pass over a whole column
         self.breaks: list[int] = []
         if wraps and len(depths) > 1:
             self.breaks = column_breaks(self._rows(), plan.sideways, kept)
@@ -217,7 +219,10 @@ class Layout:
     def _wrap(self) -> None:
         plan, edge, (_, _, near, far, _) = self.plan, 0.0, self._rows()
         upper, lower = (plan.graph.row_of[end] for end in (plan.ends.source, plan.ends.target))
-        for first, stop in pairwise([0, *self.breaks, len(near)]):
+        reached = np.zeros(len(lower), np.intp)  # by trunk: its last column
+        np.maximum.at(reached, plan.ends.trunk, np.searchsorted(self.breaks, lower, "right"))
+        gutters: list[tuple[int, int, int, int]] = []  # how many, the lane, the first, the trunk
+        for column, (first, stop) in enumerate(pairwise([0, *self.breaks, len(near)])):
             # The frames that go on from the column before start anew here.
             depth = plan.frames.depth.item(first - 1) if first else 0
             top = self._tops[first] - plan.frames.before[first] - depth * TITLE
@@ -225,21 +230,23 @@ class Layout:
             self._bottoms[first:stop] -= top
             self._shifts[first:stop] = edge - near[first:stop].min() if first else 0
             edge = far[first:stop].max() + self._shifts[first] + GUTTER / 2
-            links = np.flatnonzero((upper < stop) & (lower >= stop)).tolist()
+            links = np.flatnonzero((upper >= first) & (upper < stop) & (lower >= stop)).tolist()
             links.sort(key=lambda link: -self._across(link, stop - 1))
             trunks = dict.fromkeys(plan.ends.trunk[links].tolist())
             end = self._bottoms[stop - 1] + plan.frames.after[stop - 1] + _TURN
             end += plan.frames.depth[stop - 1] * INSET
             # The outermost wire turns first, runs nearest, and climbs highest: none cross.
-            self._turns[stop - 1] = {
-                trunk: (
-                    end + n * _LANE,
-                    edge + n * _LANE,
-                    (n + 1 - len(trunks)) * _LANE - _TURN - 6,
-                )
-                for n, trunk in enumerate(trunks)
-            }
-            edge += (len(trunks) - 1) * _LANE + GUTTER / 2
+            for n, trunk in enumerate(trunks):
+                self._turns[trunk] = (float(end + n * _LANE), float(edge + n * _LANE))
+                gutters.append((reached.item(trunk) - column, -n, column, trunk))
+            edge += max(len(trunks) - 1, 0) * _LANE + GUTTER / 2
+        # Each wire runs above all shorter ones that share a gutter with it, so that skips nest.
+        taken = [_LANE - _TURN - 6] * len(self.breaks)
+        for count, _, column, trunk in sorted(gutters):
+            height = min(taken[column : column + count]) - _LANE * min(count, 2)
+            taken[column : column + count] = [height] * count
+            self._heights[trunk] = height
+            self.overpasses += count > 1
 
     def _across(self, link: int, row: int) -> float:
         """Where a link leaves a row, before wrapping."""
@@ -288,8 +295,7 @@ class Layout:
                 continue  # it passes above the columns in between
             middle = place + self._shifts.item(crossed)
             if turns and crossed == turns[-1]:
-                end, lane, start = map(float, self._turns[turns[0] - 1][trunk])
-                start -= (len(turns) > 1) * _LANE * max(len(self._turns[at - 1]) for at in turns)
+                (end, lane), start = self._turns[trunk], self._heights[trunk]
                 route += (route[-1][0], end), (lane, end), (lane, start), (middle, start)
             if crossed - row < len(places):
                 route += (middle, self._tops.item(crossed)), (middle, self._bottoms.item(crossed))

@@ -9,7 +9,7 @@ import numpy as np
 from stitchboard.model.support.progress import Progress
 from stitchboard.views.diagram.block_tree import FEWEST_CHILDREN
 from stitchboard.views.diagram.blocks import Block, Kind
-from stitchboard.views.diagram.boxes import Area
+from stitchboard.views.diagram.boxes import Area, Numbers
 from stitchboard.views.diagram.levels import Level
 from stitchboard.views.diagram.reduced_graph import ReducedGraph
 
@@ -24,6 +24,9 @@ _MOST_MISSES = 4  # each costs a layout
 class _Drawn(Protocol):
     @property
     def bounds(self) -> Area: ...
+
+    @property
+    def overpasses(self) -> int: ...
 
 
 Drawn = TypeVar("Drawn", bound=_Drawn)
@@ -44,7 +47,7 @@ def _closed(blocks: Sequence[Block], level: Level) -> Iterator[Block]:
 
 
 def _inside(block: Block, as_sample: bool) -> Sequence[Block]:
-    return block.copies[0].children if as_sample else block.children
+    return (block.copies[0].children or block.copies[:1]) if as_sample else block.children
 
 
 def overview(graph: ReducedGraph, draw: Callable[[Level], Drawn], progress: Progress) -> Drawn:
@@ -55,7 +58,7 @@ def overview(graph: ReducedGraph, draw: Callable[[Level], Drawn], progress: Prog
     """
     if sum(block.weight for block in graph.tree.top) <= _MOST_CARDS:
         flat = draw(Level())
-        if _fits(flat, _READABLE_FLAT):
+        if _fits(flat, _READABLE_FLAT) and flat.overpasses < 2:  # or its skips are hard to follow
             return flat
     level = Level(is_flat=False)
     best = draw(level)
@@ -122,22 +125,48 @@ def carried_over(level: Level, old: ReducedGraph, new: ReducedGraph) -> Level:
     """A level of `old` for the blocks of `new`, which hides no node that had a card of its own."""
     if level.is_flat and not level.toggled:
         return level
-    # By place in the old tree: the start of its card's block, or -1 with a card of its own.
-    was_in = np.full(len(old.tree.order) + 1, -2)
-    for block in _closed(old.tree.top, replace(level, sampled=frozenset())):
-        was_in[block.start : block.stop] = block.start if block.children else -1
+    runs = (old.tree.blocks[key] for key in level.sampled if key in old.tree.blocks)
+    samples = sorted(filter(old.tree.can_sample, runs), key=lambda run: len(run.units))
+    was_in = _cards_by_place(old, level, samples)
     vertices = [old.wiring.vertex_of.get(new.wiring.items[head], -1) for head in new.tree.order]
-    was_in = was_in[np.append(old.tree.place, -1)[vertices]]
+    places = np.append(old.tree.place, -1)[vertices]
     opened, closed, sampled = list[Block](), list[Block](), list[Block]()
-    for block in dict.fromkeys(new.tree.blocks.values()):
-        earlier = old.tree.blocks.get(block.key)
-        if earlier is not None and (block.scopes or earlier.signature == block.signature):
+    pending = list(new.tree.top)
+    for block in (block for block in pending if block.children):
+        earlier, is_sample = old.tree.blocks.get(block.key), False
+        if (
+            earlier is not None
+            and (block.scopes or earlier.signature == block.signature)
+            and not any(run.start <= earlier.start < run.stop for run in samples)
+        ):
             is_open = level.is_open(earlier)
-            sampled += [block] * (block.key in level.sampled)
+        elif len(known := (own := places[block.start : block.stop])[own >= 0]):
+            cards, first, last = was_in[known], known.min(), known.max()
+            is_open = cards.min() != cards.max() or cards[0] < 0
+            is_sample = any(
+                run.start <= first <= last - len(run.copies[0].units) and last < run.stop
+                for run in samples
+            )
         else:
-            known = was_in[block.start : block.stop]
-            known = known[known > -2]
-            is_open = known.min() != known.max() or known[0] < 0 if len(known) else level.is_flat
-        (opened if is_open else closed).append(block)
+            is_open = level.is_flat
+        is_sample = is_sample and is_open and new.tree.can_sample(block)
+        (sampled if is_sample else opened if is_open else closed).append(block)
+        pending += _inside(block, is_sample)
     fresh = Level(level.is_flat, unfolded=level.unfolded)
     return fresh.closing(closed).opening(opened).opening(sampled, as_sample=True)
+
+
+def _cards_by_place(graph: ReducedGraph, level: Level, samples: Sequence[Block]) -> Numbers:
+    """For each unit: the start of its closed block, or -1 if it has a card of its own.
+
+    All blocks of a sampled run are as open as its first. Inner runs come first in `samples`.
+    """
+    starts = np.full(len(graph.tree.order), -2)
+    level = replace(level, sampled=frozenset(run.key for run in samples))
+    for block in _closed(graph.tree.top, level):
+        starts[block.start : block.stop] = block.start if block.children else -1
+    for run in (run for run in samples if starts[run.stop - 1] == -2):
+        first = starts[run.start : run.copies[0].stop]
+        for copy in run.copies[1:]:
+            starts[copy.start : copy.stop] = first + (first >= 0) * (copy.start - run.start)
+    return starts

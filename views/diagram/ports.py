@@ -28,6 +28,7 @@ class Port(NamedTuple):
     tensor: str  # empty for an input that is left out
     number: int = 0  # among a node's inputs
     is_open: bool = False  # an input that nothing feeds
+    readers: tuple[int, ...] = ()  # of a card of several nodes: those that read this input
 
 
 class WireEnds(NamedTuple):
@@ -54,6 +55,8 @@ def wire_ends(scene: Scene, number: int) -> WireEnds:
 def ports_of(scene: Scene, number: int) -> list[Port]:
     """A card's ports. A wired one lies where its wire ends, and the others in the room left."""
     card, scope = scene.cards[number], scene.scope
+    if card.kind is CardKind.NODE and len(card.selects) > 1:
+        return [] if scene.sample_around(number) else _outer_ports(scene, number)
     if card.kind is CardKind.STUB or len(card.selects) > 1:
         return []
     if isinstance(card.item, str):
@@ -79,6 +82,26 @@ def ports_of(scene: Scene, number: int) -> list[Port]:
         places[0] = end
     leaving = zip(outputs, places, strict=True)
     return ports + [Port(number, at, True, name, name) for name, at in leaving]
+
+
+def _outer_ports(scene: Scene, number: int) -> list[Port]:
+    """The ports of a closed block or a tag: one for each tensor that enters, or leaves by wire."""
+    card, scope = scene.cards[number], scene.scope
+    links = [scene.wires.links[wire] for wire in scene.wires_of(number)]
+    entering = [tensor for _, target, tensor in links if target == number]
+    if card.block:
+        entering += [tensor for _, tensor in scene.graph.tree.blocks[card.block].reads]
+    entering = list(dict.fromkeys(entering))[:_MOST_BESIDE]
+    leaving = list(dict.fromkeys(tensor for source, _, tensor in links if source == number))
+    ports = []
+    for name, at in zip(entering, _places(scene, number, False, entering), strict=True):
+        every = all_ends(scope.graph, name).readers
+        if readers := tuple(key for key in every if scene.card_of.get(key) == number):
+            ports.append(
+                Port(number, at, False, name, name, 0, not is_defined(scope, name), readers)
+            )
+    places = zip(leaving, _places(scene, number, True, leaving), strict=True)
+    return ports + [Port(number, at, True, name, name) for name, at in places]
 
 
 def _places(scene: Scene, number: int, is_output: bool, tensors: list[str]) -> list[Point]:
@@ -128,7 +151,7 @@ class ConnectionPreview:
     def _readers(self, sink: Port) -> list[Node]:
         item = self._scene.cards[sink.card].item
         if isinstance(item, int):
-            return [self._found.nodes[item].node]
+            return [self._found.nodes[key].node for key in sink.readers or (item,)]
         return self._scope.graph.index.consumers.get(item, []) if sink.is_open else []
 
     def verdict(self, end: Port) -> ConnectionVerdict:
@@ -141,10 +164,10 @@ class ConnectionPreview:
     def _judge(self, source: str, sink: Port) -> ConnectionVerdict:
         card, readers = self._scene.cards[sink.card], self._readers(sink)
         edit: Connect | Redirect
-        if card.kind is CardKind.NODE:
+        if card.kind is CardKind.NODE and not sink.readers:
             edit, port = Connect(readers[0].id, sink.number, source), sink.number
         else:
-            to_output = all_ends(self._scope.graph, sink.tensor).to_output
+            to_output = not sink.readers and all_ends(self._scope.graph, sink.tensor).to_output
             ids = tuple(dict.fromkeys(node.id for node in readers))
             edit = Redirect(self._scene.graph_id, sink.tensor, source, ids, to_output)
             readers = sorted(readers, key=lambda node: sink.tensor not in node.inputs)

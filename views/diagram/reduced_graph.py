@@ -120,11 +120,10 @@ class ReducedGraph:
         figure = f"{cycles:,} cycles" if cycles else _parameters_text(count)
         lines = [("", " → ".join(filter(None, shapes))), (figure, plural(len(items), "node"))]
         holds = "" if name.holds == name.title.replace(" + ", " · ") else name.holds
-        tag = f"×{len(block.copies):,}" if block.copies else ""
         return Card(
             ("group", block.key), CardKind.NODE, self.wiring.items[block.units[0]], name.title,
-            holds, tag, name.family, tuple(lines), cycles or None, opens=True, leads_to=items,
-            form=Form.BLOCK, block=block.key,
+            holds, name.times, name.family, tuple(lines), cycles or None, opens=True,
+            leads_to=items, form=Form.BLOCK, block=block.key,
         )  # fmt: skip
 
     def card_for_each(self, block: Block, shifts: Sequence[int], run: Block) -> Card:

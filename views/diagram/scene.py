@@ -9,12 +9,13 @@ from functools import partial
 from itertools import chain, compress
 from operator import is_not
 from typing import NamedTuple
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stitchboard.model.ir.diagnostics import Diagnostic
-from stitchboard.model.ir.records import Scope
+from stitchboard.model.ir.records import Model, Scope
 from stitchboard.model.support.cached_property import cached
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis, GraphAnalysis
@@ -43,6 +44,9 @@ from stitchboard.views.diagram.wiring import Link
 CardSizer = Callable[[Card], Point]
 _NEAR_ROWS = 60.0  # a card this far up or down the flow still counts as beside another
 _SIDEWAYS_BEAD = (76, 44)  # its text is above it
+_NUDGE = 260.0  # a card that is dragged further leaves the routes of its wires behind
+_BEND = 20.0  # the least room along the flow for a wire's curve
+_MOST_REMEMBERED = 50  # levels, for undo
 _MOST_FOLLOWED = 200  # of a block's nodes, to find its first row
 _LONGEST_LABEL = 26
 _LONGEST_STREAM_LABEL = 32  # its spaces and dots are narrow
@@ -65,7 +69,7 @@ class Wire(NamedTuple):
         return min(xs) + left, min(ys) + top, max(xs) + right, max(ys) + bottom
 
     def dragged(self, offsets: Mapping[int, Point], sideways: bool) -> Wire:
-        """The wire with its cards moved. Unless both move alike, it takes the direct way."""
+        """The wire with its cards moved. If one has moved far from the other, it goes direct."""
 
         def shifted(point: Point, card: int) -> Point:
             across, down = offsets.get(card, (0, 0))
@@ -75,6 +79,12 @@ class Wire(NamedTuple):
         if offsets.get(self.source) == offsets.get(self.target):
             route = [shifted(point, self.source) for point in self.route]
             return self._replace(route=route, label_at=label_at)
+        moves = [offsets.get(card, (0, 0)) for card in (self.source, self.target)]
+        if len(self.route) > 3 and np.abs(moves).max() <= _NUDGE:
+            points = np.array(self.route)
+            _move_end(points, moves[0], int(not sideways), 1)
+            _move_end(points[::-1], moves[1], int(not sideways), -1)
+            return self._replace(route=[(x, y) for x, y in points.tolist()], label_at=label_at)
         start = shifted(self.route[0], self.source)
         past_label = []
         if label_at is not None:
@@ -82,6 +92,19 @@ class Wire(NamedTuple):
             past_label = [(x + LABEL_WIDTH / 2, y) if sideways else (x, y + LABEL_HEIGHT / 2)]
         route = [start, *past_label, shifted(self.route[-1], self.target)]
         return self._replace(route=route, label_at=label_at)
+
+
+def _move_end(points: Floats, by: Point, along: int, way: int) -> None:
+    """Moves a route's first point with its card. `way` is 1 if the route follows the flow."""
+    count = 1 + int(points[0, 1 - along] == points[1, 1 - along])
+    is_turn = points[1, along] == points[2, along]
+    points[:count] += by
+    if is_turn:  # round the end of a column, to which it must come no nearer
+        points[1:3, along] = way * (way * points[1:3, along]).max()
+    elif count < len(points) - 1:
+        least = way * points[count - 1, along] + _BEND
+        if way * points[count, along] < least < way * points[count + 1, along]:
+            points[count, along] = way * least
 
 
 class Wires:
@@ -140,6 +163,8 @@ class Scene:
     card_of: Mapping[Item, int]  # where each node and tensor is shown; a focus leaves some out
     outline: Outline = field(repr=False)
     is_remade: bool = False  # so much changed since the scene before that this one starts afresh
+    # The levels that edits have left since the user last chose one, to which undo returns.
+    left: tuple[tuple[ref[Model], Level], ...] = field(default=(), repr=False)
 
     @property
     def analysis(self) -> Analysis:
@@ -152,6 +177,10 @@ class Scene:
     @property
     def level(self) -> Level:
         return self.view.level or Level()
+
+    @property
+    def overpasses(self) -> int:
+        return self.wires.layout.overpasses
 
     @cached
     def frame_boxes(self) -> list[FrameBox]:
@@ -178,6 +207,11 @@ class Scene:
             if is_as_many and self.held_by(frame) == items:
                 return frame.block
         return self.graph.tree.block_of(items)
+
+    def sample_around(self, card: int) -> Frame | None:
+        """The outermost run for each of whose blocks this card stands."""
+        frames = (self.outline.frames[n] for n in self.outline.frames_around(card)[::-1])
+        return next((frame for frame in frames if frame.is_sample), None)
 
     def held_by(self, frame: Frame) -> tuple[Item, ...]:
         return tuple(chain(*(self.graph.tree.items(frame.block, shift) for shift in frame.shifts)))
@@ -286,7 +320,13 @@ def build_scene(
     level = view.level
     if Aid.BLOCKS in view.aids or (level and level.toggled):
         graph.find_blocks(progress)
-    if is_new and Aid.BLOCKS in view.aids:
+    left = previous.left if previous and is_alike else ()
+    known = [was for model, was in left if model() is analysis.model]
+    if previous and changed is None and is_alike:
+        left = (*left[-_MOST_REMEMBERED:], (ref(previous.analysis.model), previous.level))
+    if known and changed is None:
+        level = known[-1]
+    elif is_new and Aid.BLOCKS in view.aids:
         level = None
     elif level and previous and changed is None:
         level = carried_over(level, previous.graph, graph)
@@ -300,7 +340,7 @@ def build_scene(
         scene = draw(replace(view, level=scene.view.level)) if view.focus else scene
     else:
         scene = draw(replace(view, level=level or Level()), None if is_new else previous)
-    return replace(scene, is_remade=is_new) if is_new else scene
+    return replace(scene, is_remade=is_new, left=left) if is_new or left else scene
 
 
 def _reduced(

@@ -92,6 +92,8 @@ class Shown:
         is_sample, number = block.key in self._level.sampled, len(self.frames)
         is_sample = is_sample and self._graph.tree.can_sample(block)
         first, title = len(self.cards), self._graph.title(block)
+        if is_sample and not (name := self._graph.names(block)).times:
+            title = f"{title}: {name.holds}"
         self.frames.append(Frame(block, title, parent, range(0), shifts, is_sample))
         if is_sample:
             self._samples.append(block)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from math import isqrt
 
@@ -60,7 +60,7 @@ class Structure:
                 chain = chains.pop(maker)
             chain.append(part)
             chains[part.units[-1]] = chain
-        return [Block.of(Kind.LAYER, chain) for chain in chains.values()]
+        return [Block.of(Kind.LAYER, chain) for chain in _without_odd_tails(chains.values())]
 
     def _between_scopes(self, parts: Parts) -> Parts:
         """Gathers connected parts that have no name scope, and those numbered as one list."""
@@ -189,6 +189,28 @@ def _continues(chain: Parts, part: Block) -> bool:
         return mark.family is Family.QUANTISE
     is_concatenation = len(first.reads) > 1 and first.mark and first.mark.role is Role.MOVER
     return not is_concatenation or mark.family in (Family.ACTIVATION, Family.QUANTISE)
+
+
+def _without_odd_tails(chains: Collection[Parts]) -> Iterator[Parts]:
+    """The chains, but one that goes on from a join further than its likes do is cut there.
+
+    So the norm after the last of some residual blocks does not make that block another.
+    """
+    joins = {
+        chain[0]: tuple([part.signature for part in chain if part.weight])
+        for chain in chains
+        if len(chain[0].reads) > 1
+    }
+    counts = Counter(joins.values())
+    for chain in chains:
+        own = joins.get(chain[0])
+        if own and counts[own] == 1 and _core(filter(None, (p.mark for p in chain))) is None:
+            solid = [at for at, part in enumerate(chain) if part.weight]
+            if cuts := [solid[n] for n in range(1, len(own)) if counts[own[:n]] > 1]:
+                yield chain[: cuts[-1]]
+                yield chain[cuts[-1] :]
+                continue
+        yield chain
 
 
 def _core(marks: Iterable[Mark]) -> Mark | None:
