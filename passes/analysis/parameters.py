@@ -42,6 +42,7 @@ def _gather(
     tensors: ParameterTensors,
     seen: set[int],
 ) -> None:
+    functions = analysis.model.functions_by_key
     for key in paced(ids):
         waiting = [key]
         while waiting:
@@ -50,20 +51,25 @@ def _gather(
             node = result.node
             seen.add(node.id)
             for name in node.inputs[:1] if node.op_type in _WITH_SETTINGS else node.inputs:
-                facts, maker = found.tensor(name), found.index.producer.get(name)
-                is_filled = maker and maker.op_type == "ConstantOfShape" and facts.constant
-                if facts.data is None and not is_filled:
-                    if maker and facts.constant:  # such as weights behind a quantiser
+                facts = found.tensor(name)
+                if facts.data is None:
+                    maker = found.index.producer.get(name) if facts.constant else None
+                    if maker is None:
+                        continue
+                    if maker.op_type != "ConstantOfShape":  # such as weights behind a quantiser
                         waiting.append(maker.id)
-                elif facts.shape and facts.size and facts.type.element_text not in _NO_PARAMETERS:
-                    is_converted = name == node.inputs[0] and result.outputs
-                    after = [t.bits for t in result.outputs if is_converted and t.constant]
-                    bits = facts.size * min([facts.bits, *after])
-                    tensors[name, id(facts.data)] = Parameters(facts.size, bits)
-            bodies = [graph for _, graph in node.subgraphs]
-            if function := analysis.model.functions_by_key.get(node.function_key):
+                        continue
+                size = facts.shape and facts.size
+                if size and facts.type.element_text not in _NO_PARAMETERS:
+                    bits = facts.bits
+                    if name == node.inputs[0]:  # it may be converted
+                        bits = min([bits, *(t.bits for t in result.outputs if t.constant)])
+                    tensors[name, id(facts.data)] = Parameters(size, size * bits)
+            bodies = [graph for _, graph in node.subgraphs] if node.attributes else []
+            if functions and (function := functions.get(node.function_key)):
                 bodies.append(function.body)
-            for body in (analysis.graphs[graph.id] for graph in bodies):
+            for graph in bodies:
+                body = analysis.graphs[graph.id]
                 _gather(analysis, body, body.nodes, tensors, seen)
             if (child := result.evaluation.inner) is not None:
                 _gather(child, child.main, child.main.nodes, tensors, seen)

@@ -158,11 +158,12 @@ class ReducedGraph:
 
     def _count_parameters(self, units: Sequence[int]) -> int:
         found, tensors = self.analysis.graphs[self.graph_id], ParameterTensors()
+        items, members = self.wiring.items, self.reduction.members
         for unit in paced(units):
             if unit not in self._parameters:
-                ids = map(int, self.unit_items(unit))
+                ids = [int(items[vertex]) for vertex in members.get(unit, (unit,))]
                 self._parameters[unit] = parameter_tensors(self.analysis, found, ids)
-            tensors.update(self._parameters[unit])
+            tensors |= self._parameters[unit]
         return sum([tensor.values for tensor in tensors.values()])
 
 
