@@ -50,9 +50,10 @@ def _run_reached(scene: Scene | None, edit: Request) -> str:
     """The title of the run that an edit changes throughout, though only one block is drawn."""
     ids = {*getattr(edit, "nodes", ()), *(item.node for item in getattr(edit, "assignments", ()))}
     number = scene.card_of.get(min(ids)) if scene and len(ids) > 1 else None
-    if scene is None or number is None or not ids.issuperset(scene.cards[number].selects):
+    if scene is None or number is None or (run := scene.sample_around(number)) is None:
         return ""
-    return frame.title if (frame := scene.sample_around(number)) else ""
+    each = map(scene.graph.tree.items, run.block.copies)
+    return "" if any(map(ids.isdisjoint, each)) else run.title
 
 
 class Controller(QObject):

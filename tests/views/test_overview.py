@@ -143,24 +143,15 @@ def test_the_overview_is_fitted_again_and_clear_of_the_legend(user):
     assert covered()
 
 
-def test_an_edit_of_a_whole_run_says_so(user):
-    user.open(networks.transformer(4, "/layer.{}/"))
-    before, said = frames(user), []
-    user.document.said.connect(said.append)
-    user.click(user.canvas, user.place("/layer.0/Add9"))
-    user.press("Del")
-    assert "in every block of layer ×4" in said[-1]
-    user.press("Ctrl+Z")
-    assert frames(user) == before
-
-
 def test_open_blocks_stay_open_across_an_edit_and_its_undo(user):
     user.open(networks.resnet())
-    before = frames(user), titles(user)
+    before, said = (frames(user), titles(user)), []
+    user.document.said.connect(said.append)
     nodes = user.document.workspace.model.graph.nodes
     user.document.state.select(node.id for node in nodes[3:44:7])  # a Relu of each bottleneck
     user.press("B")
     assert frames(user) == before[0] and user.canvas.scene.outline.frames[0].is_sample
+    assert said == ["Done: Bypass 6 nodes, in every block of Bottleneck ×6."]
     user.press("Ctrl+Z")
     user.document.state.select([nodes[3].id])  # the first one then differs from the rest
     user.press("B")

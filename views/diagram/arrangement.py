@@ -106,7 +106,7 @@ class Arrangement:
         elif old is not None and is_same and old.view.aids == new.view.aids and self.pins_of(new):
             self._follow_renames(old, new)
             self._follow_neighbours(old, new)
-            self._place_new_cards(new)
+            self._place_new_cards(old, new)
         self._seen.update([card.key for card in new.cards])
 
     def _pin_by_moves(self, new: Scene) -> None:
@@ -152,12 +152,14 @@ class Arrangement:
             )
             pins.update({key: (x + across, y + down) for key, (x, y) in pins.items()})
 
-    def _place_new_cards(self, new: Scene) -> None:
+    def _place_new_cards(self, old: Scene, new: Scene) -> None:
         """Pins each new card that is wired to a pinned one next to it."""
         pins, offsets = self.pins_of(new), self._offsets(new)
         for number, card in enumerate(new.cards):
             if card.key in self._seen or card.key in pins or card.kind in _ATTACHED:
                 continue
+            if isinstance(card.item, int) and card.item in old.card_of:
+                continue  # it has only come out of a block
             if anchors := sorted(offsets.keys() & new.neighbours(number)):
                 moves = [*offsets.values(), offsets[anchors[0]]]
                 boxes = new.boxes[[*offsets, number]] + np.tile(moves, 2)
