@@ -9,15 +9,17 @@ from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.resources.examples import EXAMPLES
 
+_TURN_SECONDS = 0.01
+
 
 def settle(window: MainWindow, seconds: float = 0.3) -> None:
-    quiet_since = time.monotonic()
-    while time.monotonic() - quiet_since < seconds:
+    """Waits for quiet turns of the event loop. On a busy machine, one turn may take seconds."""
+    quiet_turns = 0
+    while quiet_turns * _TURN_SECONDS < seconds:
         QApplication.processEvents()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)  # else old tab bars linger
-        time.sleep(0.005)
-        if window.tasks.running:
-            quiet_since = time.monotonic()
+        time.sleep(_TURN_SECONDS)
+        quiet_turns = 0 if window.tasks.running else quiet_turns + 1
 
 
 def open_example(window: MainWindow, name: str, node: str = "") -> Controller:

@@ -3,7 +3,15 @@
 import re
 
 from PySide6.QtCore import Qt, QUrl
-from PySide6.QtGui import QDesktopServices, QImage, QTextCursor, QTextDocument, QTextTable
+from PySide6.QtGui import (
+    QDesktopServices,
+    QImage,
+    QTextBlock,
+    QTextCursor,
+    QTextDocument,
+    QTextFormat,
+    QTextTable,
+)
 from PySide6.QtWidgets import QListWidget, QTextBrowser, QWidget
 
 from stitchboard.model.storage.text_files import read_text
@@ -18,6 +26,11 @@ _PICTURE, _PICTURE_WIDTH = "\ufffc", 720  # the character that stands for one in
 
 def _slug(heading: str) -> str:
     return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
+
+
+def _is_paragraph(block: QTextBlock) -> bool:
+    is_code = block.blockFormat().hasProperty(QTextFormat.Property.BlockCodeFence)
+    return not (is_code or block.textList() or QTextCursor(block).currentTable())
 
 
 class _Page(QTextBrowser):
@@ -50,6 +63,9 @@ class _Page(QTextBrowser):
             elif block.text() == _PICTURE:
                 look_of_block.setTopMargin(10)
                 look_of_block.setBottomMargin(12)
+            elif _is_paragraph(block):
+                look_of_block.setTopMargin(8)
+                look_of_block.setBottomMargin(8)
             look_of_block.setNonBreakableLines(False)
             QTextCursor(block).setBlockFormat(look_of_block)
             block = block.next()
