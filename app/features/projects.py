@@ -161,7 +161,7 @@ class ProjectsFeature(Feature):
             lines = [*projects.update_summary(update)]
             lines += (("Warning", text) for text in projects.update_warnings(update))
             lines += (("Error", text) for text in update.faults)
-            title = f"Updated {design.name} from {path.name}"
+            title = f"Updated from {path.name}"
             self._summarise(fresh, title, lines, None if update.faults else update.after)
 
         self._start(document, "Update", data, work, done)

@@ -102,11 +102,12 @@ def with_stored_options(
         return dict(options)
     target = stored_target(model) if "part" in missing else readable_target(model)
     stored: dict[str, Any] = {
-        "part": (device := target.device) and device.title,
         "clock_ns": target.clock_ns,
         "target_fps": target.fps if given.isdisjoint(_AIMS) else None,
         "layers": target.layers,
     }
+    if "part" in missing and (device := target.device):
+        stored["part"] = device.title
     if "lock" in missing:
         stored["lock"] = lock_list(hardware_of(analyser.analyse(model)).model) or None
     return {**options, **{k: v for k, v in stored.items() if k in missing and v is not None}}

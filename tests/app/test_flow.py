@@ -31,7 +31,7 @@ def context_menu(user, label):
 
 
 def test_the_example_goes_to_a_folded_design_with_the_strip_alone(user):
-    user.click(user.button("Quantised export"))
+    user.open(quantised_cnn())
     strip = user.document.view.flow
     for title, stage in [
         ("Import", FlowStage.EXPORT),

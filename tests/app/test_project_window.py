@@ -29,6 +29,13 @@ def do(user, name, **options):
     user.settle()
 
 
+def finish(user, action):
+    """Starts the dialog's work, and waits for as long as a busy machine's compiler may take."""
+    user.button(action, user.dialog).click()
+    user.qtbot.waitUntil(lambda: not user.window.tasks.running, timeout=300_000)
+    user.settle()
+
+
 def test_a_choice_is_an_undo_step_of_a_design_and_each_tab_shows_its_own(user):
     path, usual = user.open(dense_pair()), shown(user)
     user.window.target.choose_part("KV260")
@@ -112,7 +119,7 @@ def test_compile_and_then_update_when_the_export_changes(user):
     user.click(user.button("Compile", dialog))
     assert "as a number" in user.text_of(dialog)
     dialog.speed.setText("1,000,000")
-    user.click(user.button("Compile", dialog))
+    finish(user, "Compile")
     assert "compiled 100.00%" in user.text_of(user.dialog)
     user.click(user.button("Close", user.dialog))
     assert titles(user)[0].startswith("Target Pynq-Z2, 10 ns, 1,000,000 frames/s")
@@ -127,7 +134,7 @@ def test_compile_and_then_update_when_the_export_changes(user):
         user.window.feature(ReloadFeature).look()
     assert "export.onnx has changed" in user.text_of(old.view)
     user.click(user.button("Update the design…"))
-    user.click(user.button("Update", user.dialog))
+    finish(user, "Update")
     assert "a fall of" in user.text_of(user.dialog)
     user.dialog.accept()
     fresh = user.document
