@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.history import Step
-from stitchboard.model.ir.records import Model, Node
+from stitchboard.model.ir.records import AttributeKind, Model, Node
+from stitchboard.model.ops.attribute_text import coerce
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.support.errors import Error, PassError, RecipeError, VerificationError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import capitalised, listing
 from stitchboard.passes.analysis.analyser import Analyser, IncludesItself
-from stitchboard.passes.core.contract import run_pass
+from stitchboard.passes.core.contract import PassContext, run_pass
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.edits.perform import perform
 from stitchboard.passes.edits.recipes import trust
@@ -22,6 +24,7 @@ from stitchboard.passes.edits.recipes.entries import require_one_verb, to_edit
 from stitchboard.passes.edits.recipes.memory import KeptStep
 from stitchboard.passes.edits.recipes.stored_steps import NOT_KNOWN, StoredStep, relabelled
 from stitchboard.passes.folding.manual_settings import SetFolding
+from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.partitioning.children import in_partition
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.registry import PASSES
@@ -128,9 +131,19 @@ def _inside(
 
 
 class _KeepSettings(SetFolding):
-    """A folding for the built-in layers may pass the limits of FINN's own."""
+    def change(self, context: PassContext) -> None:
+        """Also writes the least depth, which is the default, since it marks a stream as sized."""
+        labels, graph = Labels(context.model), context.editor.graph(context.model.graph)
+        for label, name, text in self._entries():
+            node = labels.find(label)
+            is_new = name in (IN_DEPTHS, OUT_DEPTHS) and node.attribute(name) is None
+            if is_new and set(depths := coerce(name, text, AttributeKind.INTS)) == {SHALLOW}:
+                graph.set_attribute(node.id, name, AttributeKind.INTS, depths)
+        context.advance()
+        super().change(context)
 
     def may_cause(self, fault: Diagnostic) -> bool:
+        """A folding for the built-in layers may pass the limits of FINN's own."""
         return fault.is_for_finn or is_finn_only(fault)
 
 

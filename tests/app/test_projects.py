@@ -285,7 +285,7 @@ def test_compile_meets_the_target_in_simulation_and_update_keeps_it(cli):
     assert cli(*report["next"].split()[1:], "--script-only", "--no-proof")[0] == 0
     result = design.update("export.onnx")
     assert result.exact and result.meets_target and result.same_folding and not result.widths
-    assert not result.document.diff(design)
+    assert not result.document.diff(design) and result.total == result.before.total
 
 
 @needs_verilator

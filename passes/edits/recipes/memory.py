@@ -15,6 +15,7 @@ from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.history import MAX_STEPS, History, RecoveredStep, Step
 from stitchboard.model.ir.records import Model, Node
 from stitchboard.model.ops.attribute_text import EDITABLE_KINDS
+from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.registry import family_name
 from stitchboard.model.support.errors import Error, RecipeError
 from stitchboard.passes.analysis.analyser import Analyser
@@ -43,7 +44,8 @@ _STARTS_A_DESIGN = frozenset({
 # What these chose is stored in their place: on other weights they might choose otherwise.
 _CHOOSING = ("auto-fold", "set-folding", "apply-config", "size-fifos")
 _ADAPTERS = ("StreamingFIFO", "StreamingDataWidthConverter")
-_CHOSEN_OF_ADAPTERS = ("depth", "ram_style", "impl_style")  # the rest follows from the layers
+# The rest of an adapter follows from the layers around it.
+_CHOSEN_OF_ADAPTERS = ("depth", "ram_style", "impl_style", IN_DEPTHS, OUT_DEPTHS)
 _AHEAD = 25  # more steps than one operation adds
 _OLDEST = StoredStep("the oldest steps", withheld=NOT_KNOWN)
 
