@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stitchboard.model.ir.edits import Bypass
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.comparison.structure import compare_structure
 from stitchboard.views.canvas.card_style import CardStyle
@@ -131,6 +132,18 @@ def test_what_follows_the_last_layer_does_not_make_it_another():
         x = net.op("Add", x, net.op("MatMul", y, net.weights(8, 4)))
     scene = drawn(net.done(net.op("Tanh", x), x=[4, 4]), CLOSED)
     assert names(scene) == ["Transformer layer ×4", "Tanh"]
+
+
+def test_an_edit_in_a_long_run_leaves_its_other_stretches_closed():
+    space = workspace(networks.resnet((300,)))
+    old = build_scene(
+        space.analyse(), space.model.graph.id, False, CardStyle.measure, Progress(), None, CLOSED
+    )
+    relu = space.find_node("Relu1053").id
+    old = redrawn(old, level=old.level.opening(old.graph.tree.path(relu)))
+    space.history.push(space.attempt(Bypass(old.graph_id, (relu,)), space.model, Progress(), None))
+    arguments = (old.graph_id, False, CardStyle.measure, Progress(), old, old.view)
+    assert len(build_scene(space.analyse(), *arguments).cards) < 100  # of 300 blocks
 
 
 def test_a_scope_that_holds_a_run_exists_once_and_scales_are_no_parameters():

@@ -128,6 +128,7 @@ def carried_over(level: Level, old: ReducedGraph, new: ReducedGraph) -> Level:
     runs = (old.tree.blocks[key] for key in level.sampled if key in old.tree.blocks)
     samples = sorted(filter(old.tree.can_sample, runs), key=lambda run: len(run.units))
     was_in = _cards_by_place(old, level, samples)
+    closed_runs = {block.start for block in _closed(old.tree.top, level) if block.copies}
     vertices = [old.wiring.vertex_of.get(new.wiring.items[head], -1) for head in new.tree.order]
     places = np.append(old.tree.place, -1)[vertices]
     opened, closed, sampled = list[Block](), list[Block](), list[Block]()
@@ -141,8 +142,10 @@ def carried_over(level: Level, old: ReducedGraph, new: ReducedGraph) -> Level:
         ):
             is_open = level.is_open(earlier)
         elif len(known := (own := places[block.start : block.stop])[own >= 0]):
-            cards, first, last = was_in[known], known.min(), known.max()
-            is_open = cards.min() != cards.max() or cards[0] < 0
+            cards, first, last = set(was_in[known].tolist()), known.min(), known.max()
+            # A long run is cut into shorter ones, and an edit shifts the cuts.
+            is_shifted = len(cards) == 2 and bool(block.copies) and cards <= closed_runs
+            is_open = (len(cards) > 1 and not is_shifted) or min(cards) < 0
             is_sample = any(
                 run.start <= first <= last - len(run.copies[0].units) and last < run.stop
                 for run in samples
