@@ -77,11 +77,14 @@ def run_quietly(context: PassContext, *steps: Pass) -> None:
     context.notes = notes
 
 
-def _is_quantised(analysis: Analysis) -> bool:
-    """Whether it has a quantiser, or an input that holds integers."""
-    graph, kinds = analysis.model.graph, (*ALL_QUANTISERS, "MultiThreshold", "Sign")
-    has_integers = any(analysis.main.tensor(n).datatype.is_integer for n in graph.index.fed_inputs)
-    return has_integers or any(node.op_type in kinds for node in graph.nodes)
+def _is_float_network(analysis: Analysis) -> bool:
+    """Whether it has products, and nothing that is a quantiser or could hide one."""
+    graph, kinds = analysis.model.graph, (*ALL_QUANTISERS, "DynamicQuantizeLinear", "Sign")
+    if any(analysis.main.tensor(name).datatype.is_integer for name in graph.index.fed_inputs):
+        return False
+    if any(node.domain or node.subgraphs or node.op_type in kinds for node in graph.nodes):
+        return False
+    return any(node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") for node in graph.nodes)
 
 
 def _has_open_batch(model: Model) -> bool:
@@ -131,7 +134,7 @@ class RewritingPass(Pass):
             settle_pool_sizes(context)  # tidying turns shapes into constants
             run_quietly(context, Tidy())
         before, earlier = len(context.model.graph.nodes), dialect_so_far(context.analysis)
-        is_float = not _is_quantised(context.analysis)
+        is_float = _is_float_network(context.analysis)
         asked = getattr(self, "dialect", None)
         driver = Driver(open_network(context), self.choices, context.progress)
         for rules in (rules for item in self.schedules for rules in item):
