@@ -7,7 +7,7 @@ from stitchboard.views.panels.hardware.fold_dialog import FoldDialog
 
 
 def draw(window: MainWindow) -> None:
-    window.resize(1360, 820)
+    window.resize(1560, 1040)
     window.settings.theme = "light"
     window.target.choose_part("Pynq-Z1")
     document = open_example(window, "hardware_cnn", "MVAU_hls_1")
