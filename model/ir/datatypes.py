@@ -17,6 +17,8 @@ FORMS = (
     "or FLOAT<e,m,bias>"
 )
 MAX_BITS = 512
+EXACT_LIMIT = 2**24  # float32 holds every integer up to here
+LARGEST_INT32 = 2**31 - 128  # that float32 holds
 
 
 class Kind(Enum):
@@ -93,8 +95,8 @@ def _minifloat(exponent: int, mantissa: int, bias: int | None) -> DataType:
     return DataType(name, Kind.FLOAT, 1 + exponent + mantissa, -largest, largest, step, mantissa)
 
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
-FLOAT32 = DataType("FLOAT32", Kind.FLOAT, 32, -_FLOAT32_MAX, _FLOAT32_MAX, 2.0**-149, 23)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+FLOAT32 = DataType("FLOAT32", Kind.FLOAT, 32, -FLOAT32_MAX, FLOAT32_MAX, 2.0**-149, 23)
 FLOAT16 = DataType("FLOAT16", Kind.FLOAT, 16, -65504, 65504, 2.0**-24, 10)
 BIPOLAR = DataType("BIPOLAR", Kind.BIPOLAR, 1, -1, 1)
 TERNARY = DataType("TERNARY", Kind.INTEGER, 2, -1, 1)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import EXACT_LIMIT
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.support import wording
 from stitchboard.model.support.errors import ToolError
@@ -29,7 +30,6 @@ from stitchboard.resources.driver.driver import Accelerator
 STALL_PERCENT = 30
 _STALLED_FRAMES = 2
 _TOLERANCE = 1e-5  # of the host's floating point, relative to an output's largest value
-_EXACT_IN_FLOAT32 = 2**24
 _WAY_OUT = "Nothing was written. Simulate the model, which names a wrong layer or a full FIFO."
 
 
@@ -146,7 +146,7 @@ def _compare(accelerator: Accelerator, run: Run, frames: int) -> None:
     for entry, got in zip(outputs, made if len(outputs) > 1 else [made], strict=True):
         expected = samples(entry).astype(np.float64)
         largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        is_whole = largest < _EXACT_IN_FLOAT32 and np.array_equal(expected, np.rint(expected))
+        is_whole = largest < EXACT_LIMIT and np.array_equal(expected, np.rint(expected))
         allowed = min(_TOLERANCE * largest, 0.25) if is_whole else _TOLERANCE * largest
         wrong = ~np.isclose(got.reshape(expected.shape), expected, 0, allowed, equal_nan=True)
         if wrong.any():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stitchboard.model.formats.onnx.tensors import numpy_type
-from stitchboard.model.ir.datatypes import FLOAT32, Kind
+from stitchboard.model.ir.datatypes import EXACT_LIMIT, FLOAT32, Kind
 from stitchboard.model.ir.facts import TensorFacts
 from stitchboard.model.ir.tensor_data import Array, computable, is_real
 from stitchboard.model.ir.value_types import (
@@ -25,7 +25,6 @@ from stitchboard.model.support.wording import listing, nearest
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.execution.program import Value
 
-_EXACT_IN_FLOAT32 = 2**24
 MOST_RANDOM_BYTES = 512 << 20  # of all inputs together
 _BLOCK = 1 << 20  # values drawn at a time, since they are drawn as 64 bits
 
@@ -171,8 +170,8 @@ def _random(generator: np.random.Generator, facts: TensorFacts, count: int) -> A
     if datatype.kind is Kind.BIPOLAR:
         return 2 * generator.integers(0, 2, count) - 1
     if datatype.kind in (Kind.INTEGER, Kind.FIXED):
-        low = max(int(datatype.minimum / datatype.step), -_EXACT_IN_FLOAT32)
-        high = min(int(datatype.maximum / datatype.step), _EXACT_IN_FLOAT32)
+        low = max(int(datatype.minimum / datatype.step), -EXACT_LIMIT)
+        high = min(int(datatype.maximum / datatype.step), EXACT_LIMIT)
         return generator.integers(low, high + 1, count) * datatype.step
     if element == BOOL or is_integer_element(element):
         # Wide integers are mostly indices or masks, for which only 0 and 1 are always safe.

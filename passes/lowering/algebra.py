@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stitchboard.model.ir.datatypes import FLOAT32, DataType
+from stitchboard.model.ir.datatypes import EXACT_LIMIT, FLOAT32, DataType
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.ranges import narrowest
 from stitchboard.model.ops.windows import Window
@@ -20,7 +20,6 @@ from stitchboard.passes.lowering.rule import Blocked, Site
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 VIEWS = ("Transpose", *RESHAPES)
 TO_LAST, TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
-EXACT_LIMIT = 2**24  # float32 holds every integer up to here
 
 
 def aligned(values: Array, rank: int) -> Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import FLOAT32_MAX
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.passes.lowering.rule import Blocked
 from stitchboard.passes.lowering.threshold_steps import ABOVE_ZERO, JUST
@@ -18,7 +19,6 @@ from stitchboard.passes.lowering.write_back import NOISE
 # Given a row and an input for each sample: the results of each stage, the function's own last.
 Function = Callable[[Array, Array], list[Array]]
 Signal = Callable[[Array, Array], Array]
-LARGEST = float(np.finfo(np.float32).max)
 _NEAR_ZERO = 2.0**-50  # a crossing nearer to 0 than this stands for 0
 _DENSE_OCTAVES = 20  # on either side of 1
 _SAMPLES = 2**19  # of all rows together
@@ -47,8 +47,8 @@ def samples_between(low: float, high: float, rows: int = 1) -> Array:
     """Inputs that are as dense at every magnitude as an activation needs."""
     per_octave = np.clip(_SAMPLES // (4 * _DENSE_OCTAVES * rows), 8, 128)
     dense = np.arange(-_DENSE_OCTAVES, _DENSE_OCTAVES, 1 / per_octave)
-    sizes = np.exp2(np.append(dense, np.arange(log2(_NEAR_ZERO), log2(LARGEST) + 2, 2)))
-    even = np.linspace(low, high, 16 * per_octave if high < LARGEST else 2)
+    sizes = np.exp2(np.append(dense, np.arange(log2(_NEAR_ZERO), log2(FLOAT32_MAX) + 2, 2)))
+    even = np.linspace(low, high, 16 * per_octave if high < FLOAT32_MAX else 2)
     return np.unique(np.concatenate((-sizes, [0], sizes, even)).clip(low, high))
 
 

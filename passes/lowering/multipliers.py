@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import EXACT_LIMIT, LARGEST_INT32
 from stitchboard.model.ir.facts import Bounds
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.passes.lowering.algebra import EXACT_LIMIT
-from stitchboard.passes.lowering.threshold_steps import ABOVE_ZERO, HIGHEST
+from stitchboard.passes.lowering.threshold_steps import ABOVE_ZERO
 from stitchboard.passes.lowering.write_back import NOISE
 
 _MOST_POINTS = 2**21
@@ -50,7 +50,9 @@ def whole_sum(scales: Array, ranges: Sequence[Bounds], thresholds: Array) -> Who
     # Rounding keeps the order, so only the terms and sums near a threshold need all their digits.
     near = np.maximum(np.abs(least), np.abs(cut @ points + least))[reaches & misses]
     span = np.abs(cut) @ sizes
-    largest = min(EXACT_LIMIT / (near.max(initial=span) + 2), HIGHEST / (span + max(-low, high, 1)))
+    largest = min(
+        EXACT_LIMIT / (near.max(initial=span) + 2), LARGEST_INT32 / (span + max(-low, high, 1))
+    )
     for multiplier, others in _ever_closer(cut, sizes, int(largest)):
         sums = others @ points + multiplier * least
         above = np.where(reaches, sums, np.inf).min(1)

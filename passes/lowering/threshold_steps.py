@@ -16,7 +16,6 @@ from stitchboard.passes.lowering.rule import Blocked, Site
 
 _LAYOUTS = {(3, 1): "NCW", (3, 2): "NWC", (4, 1): "NCHW", (4, 3): "NHWC"}
 ABOVE_ZERO = float(np.finfo(np.float32).tiny)  # the threshold that stands for "more than 0"
-HIGHEST = 2**31 - 128  # the largest INT32 that float32 holds
 JUST = 2.0**-32  # relative: well above float64's errors, and well below float32's spacing
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stitchboard.model.formats.onnx.tensors import tensor_from_array
-from stitchboard.model.ir.datatypes import FLOAT32
+from stitchboard.model.ir.datatypes import FLOAT32, FLOAT32_MAX
 from stitchboard.model.ir.editor import ModelEditor
 from stitchboard.model.ir.facts import UNKNOWN
 from stitchboard.model.ir.names import fresh_name, node_names
@@ -14,7 +14,6 @@ from stitchboard.model.ir.records import DATATYPE_KEY, Node
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.passes.lowering.network import UNROUNDED_KEY, Constant, Network
 
-_LARGEST = float(np.finfo(np.float32).max)
 NOISE = 1e-12  # relative; what float64 arithmetic may have added to an exact value
 
 
@@ -70,7 +69,7 @@ def _stored(constant: Constant) -> Array:
     values = constant.values
     if values.dtype != np.float64:
         return values
-    exact = values.clip(-_LARGEST, _LARGEST)
+    exact = values.clip(-FLOAT32_MAX, FLOAT32_MAX)
     stored = exact.astype(np.float32)
     if constant.rounds_up:
         sunk = stored < exact - NOISE * np.abs(exact)
@@ -82,6 +81,6 @@ def _unrounded_text(values: Array) -> str | None:
     """The annotation for float64 values; None if float32 holds them."""
     if values.dtype != np.float64:
         return None
-    values = values.clip(-_LARGEST, _LARGEST)
+    values = values.clip(-FLOAT32_MAX, FLOAT32_MAX)
     is_held = np.array_equal(values.astype(np.float32), values)
     return None if is_held else b64encode(values.astype("<f8").tobytes()).decode()

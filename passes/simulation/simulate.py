@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stitchboard.model.ir.datatypes import BIPOLAR
+from stitchboard.model.ir.datatypes import BIPOLAR, EXACT_LIMIT
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ir.value_types import shape_text
 from stitchboard.model.storage.atomic import atomic_write
@@ -92,7 +92,10 @@ def _random_samples(
     for tensor, stream, _ in (netlist.wires[number] for number in netlist.inputs):
         name, datatype = names.get(tensor, tensor), stream.datatype
         if name in made and not datatype.holds(made[name]).all():  # it has no annotation
-            low, high = max(int(datatype.minimum), -(2**24)), min(int(datatype.maximum), 2**24)
+            low, high = (
+                max(int(datatype.minimum), -EXACT_LIMIT),
+                min(int(datatype.maximum), EXACT_LIMIT),
+            )
             values = generator.integers(low, high + 1, made[name].shape)
             values = np.where(values < 0, -1, 1) if datatype == BIPOLAR else values
             made[name] = values.astype(made[name].dtype)
@@ -224,7 +227,7 @@ def _unrounded(
     software gave it values too wide for float32, which it has therefore rounded."""
     wires = [netlist.wires[number] for number in block.inputs]
     result = hardware_of(reference.run.analysis).main.nodes[block.node]
-    if result.layer is None or all(abs(reference.frames(w)).max() < 2**24 for w in wires):
+    if result.layer is None or all(abs(reference.frames(w)).max() < EXACT_LIMIT for w in wires):
         return []
     makers = {number: other for other in netlist.blocks for number in other.outputs}
     inputs = [facts.numbers() for facts in result.inputs]

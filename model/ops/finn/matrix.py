@@ -8,7 +8,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stitchboard.model.ir.datatypes import BINARY, BIPOLAR, DataType, integer_type
+from stitchboard.model.ir.datatypes import (
+    BINARY,
+    BIPOLAR,
+    EXACT_LIMIT,
+    LARGEST_INT32,
+    DataType,
+    integer_type,
+)
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.facts import Bounds, TensorFacts
@@ -58,8 +65,6 @@ _NARROWEST_FOR_DSPS, _WIDEST_FOR_DSPS = 4, 8
 # The bits of a DSP slice's input, weight and sum, which finn-plus's RTL may fill.
 _DSP48E1, _DSP48E2, _DSP58 = (18, 25, 48), (18, 27, 48), (24, 27, 58)
 _STREAMED, _FETCHED = "dynamic", "external_mem"  # finn-plus's further memory modes
-_LARGEST_INT32 = 2**31 - 128  # that float32 holds
-_EXACT_IN_FLOAT32 = 2**24
 _UNROUNDED = "The thresholds are not whole numbers yet. FINN's bit minimising rounds them up."
 _FIT_TYPES = Fix("Fit the bit widths", RunPass("minimize-bits"))
 
@@ -455,7 +460,7 @@ class Accumulator(Layer):
             return _bipolar(values), kernels.derived(_bipolar, weights)
         largest = max(float(values.max(initial=1)), -float(values.min(initial=0)))
         reach = largest * kernels.derived(self._gain, weights) + self.depth
-        dtype = np.float32 if reach < _EXACT_IN_FLOAT32 and kernels.is_whole(values) else np.float64
+        dtype = np.float32 if reach < EXACT_LIMIT and kernels.is_whole(values) else np.float64
         if weights.dtype != dtype:
             weights = kernels.derived(np.ndarray.astype, weights, dtype)
         return values.astype(dtype, copy=False), weights
@@ -632,7 +637,7 @@ class VectorVector(Accumulator):
             return None
         weight_type, old = ranges.narrowest(0, 2, self.weight_type.signed), self.accumulator_type
         held = old if ranges.is_nominal(old) else ranges.narrowest(2 * old.minimum, 2 * old.maximum)
-        doubled = (2 * table.astype(np.float32)).clip(-_LARGEST_INT32, _LARGEST_INT32)
+        doubled = (2 * table.astype(np.float32)).clip(-LARGEST_INT32, LARGEST_INT32)
         return LayerEdit(
             {"weightDataType": weight_type, "accDataType": held},
             {1: weight_type, 2: held},

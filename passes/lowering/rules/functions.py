@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import FLOAT32_MAX
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ir.value_types import INT64
 from stitchboard.passes.lowering.algebra import read_affine, type_of, view_before
 from stitchboard.passes.lowering.crossings import (
-    LARGEST,
     TOO_WAVY,
     find_pieces,
     samples_between,
@@ -31,7 +31,7 @@ def absorb_activation(site: Site) -> Outcome:
         return None
     function = ChainFunction(site, chains[0])
     steps, rows = steps.column(function.rows, "the function before it")
-    inputs = samples_between(-LARGEST, LARGEST, len(rows))
+    inputs = samples_between(-FLOAT32_MAX, FLOAT32_MAX, len(rows))
     pieces = find_pieces(function, len(rows), steps.table, inputs, must_rise=True)
     return pieces and _emit_rising(site, steps._replace(table=pieces.starts), chains[0])
 
@@ -71,7 +71,7 @@ def _inputs(site: Site, tensor: str, rows: int) -> tuple[Array, bool]:
     """The values at which to evaluate a function of the tensor, and whether it has no others."""
     source, scale, bias = linear_form(site, tensor)
     if not site.is_integer(source):
-        return samples_between(-LARGEST, LARGEST, rows), False
+        return samples_between(-FLOAT32_MAX, FLOAT32_MAX, rows), False
     low, high = value_range(site, source)
     if scale.size == bias.size == 1 and (high - low) * rows < _FEW_INPUTS:
         return np.unique(np.arange(low, high + 1) * scale.item() + bias.item()), True

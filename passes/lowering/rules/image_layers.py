@@ -3,7 +3,7 @@
 from math import prod
 from typing import Any
 
-from stitchboard.model.ir.datatypes import BIPOLAR
+from stitchboard.model.ir.datatypes import BIPOLAR, EXACT_LIMIT
 from stitchboard.model.ops.kernels import sum_bits
 from stitchboard.model.ops.qonnx.spatial import Im2Col, MaxPool, QuantAvgPool
 from stitchboard.model.ops.ranges import narrowest
@@ -156,7 +156,7 @@ def make_max_pool(site: Site) -> Outcome:
         return _pool(site, image, window, "MaxPool", OutputDataType=site.datatype(image))
     # The padding is 0, which must not beat any value: the values are lifted above it meanwhile.
     low, high = value_range(site, image := decoded(site, site.input))
-    if high - low > 2**24:
+    if high - low > EXACT_LIMIT:
         raise Blocked("it pads signed values that are too wide to lift above the padding's 0")
     lifted = channelwise(site, image, "add", -low, narrowest(0, high - low))
     pooled = _pool(site, lifted, window, "MaxPool", OutputDataType=site.datatype(lifted))

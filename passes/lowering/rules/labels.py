@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import EXACT_LIMIT
 from stitchboard.model.ops.ranges import narrowest, with_constants
-from stitchboard.passes.lowering.algebra import EXACT_LIMIT, affine_before, scaled, shifted
+from stitchboard.passes.lowering.algebra import affine_before, scaled, shifted
 from stitchboard.passes.lowering.layers import channelwise, refuse_used_scores
 from stitchboard.passes.lowering.linear_form import linear_form
 from stitchboard.passes.lowering.ranges import value_range

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stitchboard.model.ir.datatypes import BINARY, BIPOLAR, INT32, DataType
+from stitchboard.model.ir.datatypes import BINARY, BIPOLAR, INT32, LARGEST_INT32, DataType
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.model.ops.ranges import dot_product_bounds, narrowest, padded
@@ -13,7 +13,7 @@ from stitchboard.passes.lowering.layers import layer, stream_type, vector_attrib
 from stitchboard.passes.lowering.network import NetworkNode, is_layer
 from stitchboard.passes.lowering.ranges import value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
-from stitchboard.passes.lowering.threshold_steps import HIGHEST, ThresholdSteps, read_steps
+from stitchboard.passes.lowering.threshold_steps import ThresholdSteps, read_steps
 
 PRODUCTS = ("MatMul", "XnorPopcountMatMul")
 UNQUANTISED = "its weights are not quantised. Train and export them with a quantiser"
@@ -121,8 +121,8 @@ def make_thresholding(site: Site) -> Outcome:
     steps = steps._replace(table=steps.table.clip(datatype.minimum, datatype.maximum + 1))
     if steps.length < 2**steps.datatype.bits - 2:  # FINN's RTL makes up for one missing step only
         beyond = datatype.maximum + 1
-        is_within = value_range(site, site.input)[1] < HIGHEST
-        steps = steps.filling(datatype.minimum, min(beyond, HIGHEST) if is_within else beyond)
+        is_within = value_range(site, site.input)[1] < LARGEST_INT32
+        steps = steps.filling(datatype.minimum, min(beyond, LARGEST_INT32) if is_within else beyond)
     held_in = type_of(np.append(steps.table, (datatype.minimum, datatype.maximum)))
     return layer(
         site,

@@ -4,10 +4,10 @@ from math import prod
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import EXACT_LIMIT
 from stitchboard.model.ir.value_types import broadcast
 from stitchboard.model.ops.ranges import magnitude_of, narrowest, product_of
 from stitchboard.passes.lowering.algebra import (
-    EXACT_LIMIT,
     View,
     aligned,
     reshaped,

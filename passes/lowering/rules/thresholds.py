@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stitchboard.model.ir.datatypes import INT32
+from stitchboard.model.ir.datatypes import INT32, LARGEST_INT32
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.ranges import narrowest
 from stitchboard.passes.lowering.algebra import (
@@ -21,7 +21,6 @@ from stitchboard.passes.lowering.rule import Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.moves import MAX_POOLS
 from stitchboard.passes.lowering.threshold_steps import (
     ABOVE_ZERO,
-    HIGHEST,
     ThresholdSteps,
     read_steps,
 )
@@ -126,7 +125,7 @@ def absorb_sign_into_weights(site: Site) -> Outcome:
 
 def least_integers(table: Array) -> Array:
     """The least integers that reach the thresholds."""
-    noise = NOISE * np.abs(table).clip(1, HIGHEST)
+    noise = NOISE * np.abs(table).clip(1, LARGEST_INT32)
     return np.where(table == ABOVE_ZERO, 1, np.ceil(table - noise) + 0.0)  # no -0
 
 
@@ -138,7 +137,7 @@ def drop_unreachable_zero(site: Site) -> Outcome:
         return None
     (low, high), table = value_range(site, site.input), np.sort(steps.table)
     # Nor may float32 round an input to 0, so none may lie near the thresholds either.
-    margin = _FLOAT32_ERROR * np.abs(table).clip(1, HIGHEST)
+    margin = _FLOAT32_ERROR * np.abs(table).clip(1, LARGEST_INT32)
     first, last = np.ceil(table - margin)[:, 0], np.floor(table + margin)[:, 1]
     if (np.maximum(first, low) <= np.minimum(last, high)).any():
         return None
@@ -196,10 +195,10 @@ def round_thresholds(site: Site) -> Outcome:
     if steps is None or not site.is_integer(site.input):
         return None
     low, high = value_range(site, site.input)
-    if (low < INT32.minimum or high >= HIGHEST) and np.abs(steps.table).max() > HIGHEST:
+    if (low < INT32.minimum or high >= LARGEST_INT32) and np.abs(steps.table).max() > LARGEST_INT32:
         return None
     datatype = site.datatype(site.input)
-    table = np.sort(least_integers(steps.table.clip(INT32.minimum, HIGHEST)))
+    table = np.sort(least_integers(steps.table.clip(INT32.minimum, LARGEST_INT32)))
     if np.array_equal(table, steps.table) and site.is_integer(site.operand(1)):
         return None
     nominal = narrowest(datatype.minimum, datatype.maximum)
