@@ -11,6 +11,7 @@ from math import inf, isfinite
 import numpy as np
 
 from stitchboard.model.formats.onnx.tensors import numpy_type
+from stitchboard.model.ir.records import canonical_domain
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops import ranges
 from stitchboard.model.ops.qonnx.general import MultiThreshold
@@ -60,8 +61,7 @@ class _Prover:
     def _maker(self, name: str) -> NodeAnalysis | None:
         node = self._found.index.producer.get(name)
         result = self._found.nodes.get(node.id) if node else None
-        is_sound = result and not any(item.is_error for item in result.evaluation.diagnostics)
-        return result if is_sound else None
+        return result if result and not result.evaluation.has_error else None
 
     def _interval(self, name: str, depth: int) -> Interval:
         facts, maker = self._found.tensor(name), self._maker(name)
@@ -110,7 +110,7 @@ class _Prover:
             return _hull(*(op.run([end, *known])[0] for end in ends))
         if isinstance(op, MultiThreshold) and has_constants:
             return _hull(*_ends(op.bias, op.bias + op.scale * known[0].shape[1]))
-        if op is not None or node.domain not in ("", "ai.onnx"):
+        if op is not None or canonical_domain(node.domain):
             return _ANY
         match node.op_type:
             case kind if kind in _FIXED:

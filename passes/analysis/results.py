@@ -38,6 +38,10 @@ class Evaluation(NamedTuple):
     inner: Analysis | None = None  # and what is in it
 
     @property
+    def has_error(self) -> bool:
+        return any(item.is_error for item in self.diagnostics)
+
+    @property
     def has_shape_fault(self) -> bool:
         return any(item.code.startswith("shape.") for item in self.diagnostics)
 

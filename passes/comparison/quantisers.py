@@ -14,6 +14,7 @@ from stitchboard.model.ir.records import Attribute, AttributeKind, Model, Node, 
 from stitchboard.model.ir.tensor_data import Array, TensorData, computable
 from stitchboard.model.ir.value_types import FLOAT, is_integer_element
 from stitchboard.model.ops.qonnx.quantisers import IntQuant, Quantiser
+from stitchboard.model.ops.standard.linear_quantisers import as_operand
 from stitchboard.passes.analysis.results import Analysis, GraphAnalysis, NodeAnalysis
 from stitchboard.passes.comparison.folded_activations import FoldedActivations, Limits
 
@@ -60,7 +61,7 @@ class _Finder:
         self._taken = tensor_names(analysis.model)
 
     def read(self, result: NodeAnalysis) -> FoundQuantiser | None:
-        if any(item.is_error for item in result.evaluation.diagnostics):
+        if result.evaluation.has_error:
             return None
         if isinstance(op := result.evaluation.op, Quantiser):
             return self._qonnx(result, op)
@@ -194,15 +195,7 @@ def _linear_clips(
     node: Node, ends: tuple[float, float], is_whole: bool, inputs: Sequence[Array]
 ) -> Array:
     values, *parameters = map(computable, inputs)
-    axis, block = node.get("axis", 1), node.get("block_size", 0)
-
-    def spread(parameter: Array) -> Array:
-        if parameter.size == 1:
-            return parameter.reshape(())
-        if block:
-            return parameter.repeat(block, axis).take(range(values.shape[axis]), axis)
-        return parameter.reshape(-1, *(1,) * (values.ndim - 1 - axis % values.ndim))
-
-    levels = values / spread(parameters[0])
-    levels = (np.rint(levels) if is_whole else levels) + sum(map(spread, parameters[1:]))
+    scale, *zero_point = (as_operand(node, item, values.shape) for item in parameters)
+    levels = values / scale
+    levels = (np.rint(levels) if is_whole else levels) + sum(zero_point)
     return np.asarray((levels < ends[0]) | (levels > ends[1]))

@@ -14,6 +14,7 @@ from stitchboard.model.ir.records import DATATYPE_KEY, LAYOUT_KEY, Node
 from stitchboard.model.ir.value_types import FLOAT, ValueType
 from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.dialects import (
+    OLD_LABEL,
     Dialect,
     dialect_of,
     is_finn_layer,
@@ -63,7 +64,7 @@ class ConvertDialect(Pass):
         if context.model is before:
             context.notes.append(f"The model is for {target.label} already.")
         else:
-            source = "FINN v0.9 or older" if _is_old(analysis) else analysis.dialect.label
+            source = OLD_LABEL if _is_old(analysis) else analysis.dialect.label
             context.notes.insert(0, f"Converted from {source} to {target.label}.")
 
     def explain(self, analysis: Analysis) -> str:

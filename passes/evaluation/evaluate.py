@@ -17,11 +17,12 @@ from stitchboard.model.support.wording import listing, nearest, plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.noise import Noise
 from stitchboard.passes.comparison.sensitivity import Harm, activation_notes, rank_quantisers
-from stitchboard.passes.evaluation.heads import Head, Kind, Sizes, head_of
+from stitchboard.passes.evaluation.heads import Head, Kind, head_of
 from stitchboard.passes.evaluation.input_ranges import range_doubts
 from stitchboard.passes.evaluation.labels import Labels, class_labels, labels_for
 from stitchboard.passes.evaluation.scores import Score
 from stitchboard.passes.execution.run import Runner, Span
+from stitchboard.passes.samples.axes import Sizes
 from stitchboard.passes.samples.feed import Feed, open_feed
 from stitchboard.passes.samples.reading import ALPHABETICAL, Question, Reading
 from stitchboard.passes.samples.sources import Data

@@ -10,9 +10,9 @@ from stitchboard.model.ir.layouts import channel_axis
 from stitchboard.model.ir.tensor_data import Array, computable, is_real
 from stitchboard.model.ir.value_types import element_bits, is_integer_element
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.samples.axes import Sizes, without_ones
 from stitchboard.passes.samples.outputs import ranking_of
 
-Sizes = tuple[int, ...]
 TOP = 5
 NO_CLASS = -1  # what scores that hold NaN amount to
 
@@ -69,10 +69,6 @@ class Head:
         return replace(self, threshold=0.5 * is_probability)
 
 
-def _squeezed(shape: Sizes) -> Sizes:
-    return tuple(size for size in shape if size != 1)
-
-
 def head_of(
     analysis: Analysis, output: str, values: object, batch: int, label_shape: Sizes | None
 ) -> Head | None:
@@ -99,14 +95,14 @@ def head_of(
         heads += [(Kind.SCORES, axis, shape[axis]) for axis in axes if shape[axis] > 1]
         # One score in each place. A flat output of several is a classifier's.
         single = (Kind.RANKED, None, None) if is_numbers else (Kind.SINGLE, None, 2)
-        if shape[axes[0]] == 1 and len(_squeezed(shape)) != 1:
+        if shape[axes[0]] == 1 and len(without_ones(shape)) != 1:
             heads.insert(0, single)
         elif rank > 1 or is_numbers:
             heads.append(single)
     for kind, axis, classes in heads:
         at = rank if axis is None else rank + axis
         before, along, after = shape[:at], shape[at : at + 1], shape[at + 1 :]
-        places = _squeezed((*before, *after))
-        if label_shape is None or _squeezed(label_shape) in (places, (prod(places),)):
+        places = without_ones((*before, *after))
+        if label_shape is None or without_ones(label_shape) in (places, (prod(places),)):
             return Head(output, kind, (prod(before), prod(along), prod(after)), classes)
     return None

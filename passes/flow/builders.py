@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from stitchboard.model.ir.records import Node
-from stitchboard.model.ops.finn.dialects import Dialect, is_finn_layer
+from stitchboard.model.ops.finn.dialects import OLD_LABEL, Dialect, is_finn_layer
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import capitalised, listing, plural
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
@@ -155,7 +155,7 @@ def _line(row: HardwareOp, report: BuilderReport) -> VersionRow:
 
 
 def _summary(report: BuilderReport) -> str:
-    written = "FINN v0.9 or older" if report.is_old else report.dialect.label
+    written = OLD_LABEL if report.is_old else report.dialect.label
     parts = [f"Written for {written}", plural(len(report.ops), "hardware op")]
     unable = [name for name in BUILDERS if report.ability_of(name) is Ability.NO]
     return " · ".join([*parts, f"not for {listing(unable)}"] if unable else parts)

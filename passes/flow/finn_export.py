@@ -27,7 +27,7 @@ from stitchboard.passes.dialects.conversion import convert, has_hardware
 from stitchboard.passes.dialects.spelling import DEEPEST_SHIFT_REGISTER
 from stitchboard.passes.flow.finn_order import FifoPlace, fifo_places, in_finn_order
 from stitchboard.passes.folding.adapter_edits import InsertFifos, remove_adapters
-from stitchboard.passes.folding.config import config_of, depths_at_ports
+from stitchboard.passes.folding.config import DEFAULTS, config_of, depths_at_ports
 from stitchboard.passes.folding.hardware_pass import assign
 from stitchboard.passes.folding.mend_for_finn import MendForFinn
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
@@ -281,7 +281,7 @@ def _fifo_config(design: Design, dialect: Dialect, memories: Memories) -> dict[s
         for number, place in enumerate(fifo_places(design))
     }
     if dialect is not Dialect.PLUS:
-        return {"Defaults": {}, **entries}
+        return {DEFAULTS: {}, **entries}
     keys = {"fifo_depths": "depth", "impl_style": "impl_style", "ram_style": "ram_style"}
     return {key: {name: own[item] for name, own in entries.items()} for key, item in keys.items()}
 

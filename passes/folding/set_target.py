@@ -92,11 +92,15 @@ def lock_list(hardware: Model) -> str:
     return " ".join(f"#{at}" for at, node in enumerate(hardware.graph.nodes) if is_locked(node))
 
 
+def _given(options: Mapping[str, object]) -> set[str]:
+    return {key.replace("-", "_") for key, value in options.items() if value is not None}
+
+
 def with_stored_options(
     kind: type[Pass], options: Mapping[str, object], model: Model, analyser: Analyser
 ) -> dict[str, object]:
     """A pass's options, with the design's target in the place of those that are left out."""
-    given = {key.replace("-", "_") for key, value in options.items() if value is not None}
+    given = _given(options)
     missing = {item.name for item in kind.options()} - given
     if kind is SetTarget or "part" not in given | missing:
         return dict(options)
@@ -115,7 +119,7 @@ def with_stored_options(
 
 def remembering_options(chosen: Pass, options: Mapping[str, object], model: Model) -> Model:
     """The model with the target that a pass was given to specialise or to fold for."""
-    given = {key.replace("-", "_") for key, value in options.items() if value is not None}
+    given = _given(options)
     if not isinstance(chosen, AutoFold | Specialize):
         return model
     target = was = readable_target(model)

@@ -36,7 +36,7 @@ def _other(order: Order) -> Order:
     return Order.LAST if order is Order.FIRST else Order.FIRST
 
 
-def _without_ones(shape: Sizes) -> Sizes:
+def without_ones(shape: Sizes) -> Sizes:
     return tuple(size for size in shape if size != 1)
 
 
@@ -44,7 +44,7 @@ def _as(sizes: Sizes, shape: Sequence[Dim]) -> Sizes | None:
     """The sizes as `shape`, if axes of size 1 are all that differs."""
     if not shapes_conflict(sizes, shape):
         return sizes
-    core = _without_ones(sizes)
+    core = without_ones(sizes)
     if shapes_conflict(core, [dim for dim in shape if dim != 1]):
         return None
     rest = iter(core)
@@ -57,12 +57,12 @@ def _order_of(shape: Sizes) -> Order:
 
 def _has_channels(shape: Sizes) -> bool:
     """Whether a sample of this shape can be flattened in two ways that people use."""
-    core = _without_ones(shape)
+    core = without_ones(shape)
     return len(core) > 2 or (len(core) == 2 and min(core) <= _MOST_CHANNELS)
 
 
 def _ways(sample: Sizes, port: Port, layout: Order | None) -> Iterator[Arrangement]:
-    shape, core = port.sample_shape, _without_ones(sample)
+    shape, core = port.sample_shape, without_ones(sample)
     if shape is None:
         yield Arrangement(sample, None, sample)
         return
@@ -79,8 +79,8 @@ def _ways(sample: Sizes, port: Port, layout: Order | None) -> Iterator[Arrangeme
     if prod(sample) != port.sample_size:
         return
     wanted = tuple(dim for dim in shape if isinstance(dim, int))
-    is_flat, takes_flat = len(core) < 2, len(_without_ones(wanted)) < 2
-    shaped = _without_ones(wanted) if is_flat else core
+    is_flat, takes_flat = len(core) < 2, len(without_ones(wanted)) < 2
+    shaped = without_ones(wanted) if is_flat else core
     if not (is_flat or takes_flat):
         return
     if not _has_channels(shaped):

@@ -131,7 +131,7 @@ class _BatchSweep(Sweep):
         bindings: Bindings,
     ) -> NodeAnalysis:
         was = self._before.graphs[scope.graph.id].nodes[node.id]
-        if any(item.is_error for item in was.evaluation.diagnostics):
+        if was.evaluation.has_error:
             return super()._node(scope, node, inputs, noted, tensors, bindings)
         keys = [(scope.defining(name).graph.id, name) for name in node.inputs]
         batches = [

@@ -117,7 +117,7 @@ class ConvertOpset(Pass):
             context.progress.report("Converting")
             result = context.analysis.graphs[scope.graph.id].nodes[node.id]
             site = Site(scope.graph, result, old, self.version, taken)
-            if not _has_error(result) and (nodes := respell(site)):
+            if not result.evaluation.has_error and (nodes := respell(site)):
                 origin = origins.setdefault(node.id, _described(scope, node))
                 origins.update((item.id, origin) for item in nodes)
                 found.setdefault(scope.graph.id, {})[node.id] = nodes
@@ -155,10 +155,6 @@ def _described(scope: Scope, node: Node) -> str:
     return f"{scope.label(node)} ({node.op_type})"
 
 
-def _has_error(result: NodeAnalysis) -> bool:
-    return any(item.is_error for item in result.evaluation.diagnostics)
-
-
 def _lower_ir_version(context: PassContext) -> None:
     """Lowers the IR version too, since an old runtime refuses a newer one unread."""
     old, (needed, reason) = context.model.ir_version, needed_ir_version(context.analysis)
@@ -179,7 +175,7 @@ class _GraphConversion:
 
     def convert(self, result: NodeAnalysis, old: int, new: int) -> None:
         node = result.node
-        if _has_error(result):
+        if result.evaluation.has_error:
             raise NotConvertible("it has an error, which Problems and `check` show")
         if (data := constant_value(node)) is not None:
             if new < old and (new < 9 or not node.attribute("value")):

@@ -14,6 +14,7 @@ from stitchboard.model.ir.editor import ModelEditor
 from stitchboard.model.ir.records import Model, Node
 
 MARK = "finn_dialect"
+OLD_LABEL = "FINN v0.9 or older"
 _DOMAIN = "finn.custom_op.fpgadataflow"
 
 

@@ -18,6 +18,7 @@ from stitchboard.model.ir.edits import (
 from stitchboard.model.ir.reach import is_branch, is_function_body
 from stitchboard.model.ir.records import canonical_domain
 from stitchboard.model.ops.definition import Family
+from stitchboard.model.ops.finn.dialects import OLD_LABEL
 from stitchboard.model.support.progress import paced
 from stitchboard.model.support.wording import byte_size, listing, plural
 from stitchboard.passes.analysis.results import GraphAnalysis
@@ -96,7 +97,7 @@ def _fill_hardware(section: Section) -> None:
     if unknown:
         note = f"Not counting {plural(unknown, 'layer')} with an illegal folding."
         section.add_wide(label(note, "warning", wrap=True))
-    dialect = "FINN v0.9 or older" if state.analysis.old_dialect else state.analysis.dialect.label
+    dialect = OLD_LABEL if state.analysis.old_dialect else state.analysis.dialect.label
     section.add("Dialect", dialect, "The FINN that its layers are for. See the Versions panel.")
 
 
