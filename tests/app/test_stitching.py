@@ -52,7 +52,7 @@ def ask(user):
 
 def start(user):
     """Returns while the task runs."""
-    QTest.mouseClick(ask(user).stitch_button, LEFT)
+    QTest.mouseClick(ask(user).start_button, LEFT)
     panel = user.window.feature(TaskListFeature).panel
     assert panel.is_in_front
     return panel, panel.chosen
@@ -205,7 +205,7 @@ def test_the_preflight_follows_edits_and_export_works_without_vivado(user, build
     checked(user)
     assert (
         dialog.verdict.text().startswith("The script is ready")
-        and not dialog.stitch_button.isEnabled()
+        and not dialog.start_button.isEnabled()
     )
     assert "Vivado was not found" in dialog.vivado.text()
     user.click(dialog.export_button)
@@ -230,7 +230,7 @@ def test_a_part_of_the_users_own_and_a_vitis_run_with_reports(user, build):
     user.type_into(dialog.clock, "200 MHz")
     assert user.window.target.clock_ns == 5
     dialog.vitis.click()
-    user.click(checked(user).stitch_button)
+    user.click(checked(user).start_button)
     assert recorded(build.output)["project"]["part"] == "xc7a35tcpg236-1"
     assert (
         "Timing fails at 7 endpoints" in user.window.feature(TaskListFeature).panel.outcome.text()
@@ -254,16 +254,16 @@ def test_a_click_starts_nothing_while_a_field_shows_another_value(user, build, f
     box.setFocus()
     box.lineEdit().selectAll()
     QTest.keyClicks(box, text)
-    dialog.stitch_button.click()  # as on macOS, this moves no focus
+    dialog.start_button.click()  # as on macOS, this moves no focus
     assert dialog.isVisible() and not build.output.exists()
     checked(user)
-    assert dialog.stitch_button.isEnabled() == (text != "0.01")
+    assert dialog.start_button.isEnabled() == (text != "0.01")
     if text == "nonsense":
         assert "nonsense" in dialog.verdict.text() and "is still" in dialog.verdict.text()
     elif text == "4":
-        dialog.stitch_button.click()  # which commits the clock, and checks again
+        dialog.start_button.click()  # which commits the clock, and checks again
         assert user.window.target.clock_ns == 4 and not build.output.exists()
-        user.click(checked(user).stitch_button)
+        user.click(checked(user).start_button)
         assert recorded(build.output)["properties"]["ap_clk"] == {"FREQ_HZ": "250000000"}
 
 

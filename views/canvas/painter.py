@@ -27,9 +27,7 @@ from stitchboard.views.canvas.geometry import (
     wire_path,
 )
 from stitchboard.views.diagram.boxes import Area
-from stitchboard.views.diagram.cards import Card, CardKind, Form
-
-_SMALL = (Form.BEAD, Form.TAG)
+from stitchboard.views.diagram.cards import SMALL_FORMS, Card, CardKind, Form
 
 
 class ScenePainter(BlockPainter):
@@ -87,7 +85,7 @@ class ScenePainter(BlockPainter):
         wires = [self._scene.wires[number] for number in numbers]
         painter.setPen(QPen(colour, width, line))
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        is_pointed = [self._scene.cards[wire.target].form not in _SMALL for wire in wires]
+        is_pointed = [self._scene.cards[wire.target].form not in SMALL_FORMS for wire in wires]
         for wire, has_arrow in zip(wires, is_pointed, strict=True):
             painter.drawPath(wire_path(wire, sideways, has_arrow))
         painter.setPen(Qt.PenStyle.NoPen)
@@ -114,7 +112,7 @@ class ScenePainter(BlockPainter):
             self._paint_port(card, area, zoom)
         elif card.form is Form.BLOCK:
             self.paint_block(card, area, zoom)
-        elif card.form in _SMALL:
+        elif card.form in SMALL_FORMS:
             self.paint_small(card, area, zoom)
         elif zoom >= self._detail:
             self._paint_unused_end(number, area)
@@ -249,7 +247,7 @@ class ScenePainter(BlockPainter):
         if problem:
             is_bead = card.form is Form.BEAD  # its text is on its right
             corner = area.topLeft() + QPointF(-10 * scale, 5) if is_bead else area.topRight()
-            self._paint_badge(problem, corner, scale * (0.8 if card.form in _SMALL else 1))
+            self._paint_badge(problem, corner, scale * (0.8 if card.form in SMALL_FORMS else 1))
 
     def _paint_badge(self, worst: Diagnostic, centre: QPointF, scale: float) -> None:
         """Paints a disc for an error or a triangle for a warning: colour is not the only sign."""

@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 from stitchboard.model.support.wording import printable
 from stitchboard.views.canvas.geometry import area_around, wire_path
 from stitchboard.views.canvas.viewport import Viewport
-from stitchboard.views.diagram.cards import Card, CardKind, Form
+from stitchboard.views.diagram.cards import SMALL_FORMS, Card, CardKind
 from stitchboard.views.diagram.ports import ConnectionPreview, ConnectionVerdict, Port, ports_of
 from stitchboard.views.diagram.scene import Scene, Wire
 from stitchboard.views.widgets.theme import font, theme
@@ -17,7 +17,6 @@ from stitchboard.views.widgets.theme import font, theme
 _GRIP, _SNAP = 10.0, 16.0  # pixels: how near a press, and a drop, must come to a port
 _INSIDE = 2.0
 _LEAST_ZOOM = 0.495  # which is shown as 50%
-_SMALL = (Form.BEAD, Form.TAG)
 _RADIUS, _LIT_RADIUS = 4.0, 6.0
 _MOST_SELECTED = 4  # more selected cards than this show no ports
 _NOTE_WIDTH = 300
@@ -63,7 +62,7 @@ class WireTool:
         ports = [port for port in near if self._is_offered(port) and distance(port) <= reach]
         if self.preview is None and (scene := self._scene):  # or a bead would be all ports
             under = self._cards_near(position, -_INSIDE)
-            ports = [] if any(scene.cards[n].form in _SMALL for n in under) else ports
+            ports = [] if any(scene.cards[n].form in SMALL_FORMS for n in under) else ports
         return min(ports, key=distance, default=None)
 
     def _is_offered(self, port: Port) -> bool:
@@ -118,7 +117,7 @@ class WireTool:
             selection = view.state.selection[: _MOST_SELECTED + 1]
             chosen = [scene.card_of.get(i) for i in selection if len(selection) <= _MOST_SELECTED]
             # On a bead, ports would cover its text.
-            chosen = [n for n in chosen if n is not None and scene.cards[n].form not in _SMALL]
+            chosen = [n for n in chosen if n is not None and scene.cards[n].form not in SMALL_FORMS]
             pointed = [item.card for item in (view.hover, self.hovered) if item]
             cards = [number for number in (*chosen, *pointed) if number is not None]
         for port in (port for number in set(cards) for port in self.ports(number)):

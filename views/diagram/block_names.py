@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from stitchboard.model.ops.definition import Family
 from stitchboard.views.diagram.blocks import Block, Kind
-from stitchboard.views.diagram.marks import Mark, Role
+from stitchboard.views.diagram.marks import Mark, Role, core_of
 
 _MOST_LISTED, _MOST_NAMED = 8, 4
 _LARGE = 16  # units
@@ -178,7 +178,7 @@ def _idiom(marks: Sequence[Mark]) -> str:
 
 
 def _layer_title(marks: Sequence[Mark]) -> str:
-    core = next((mark for mark in marks if mark.role in (Role.PRODUCT, Role.POOL)), None)
+    core = core_of(marks)
     if core is None:
         return " + ".join(list(dict.fromkeys(mark.op for mark in marks))[:2])
     window = next((mark for mark in marks if mark.kernel), core)

@@ -34,7 +34,6 @@ class BlockTree:
         progress: Progress,
         most_children: int = MOST_CHILDREN,
     ) -> None:
-        self.most_children = most_children
         self._wiring = wiring
         scope, results = analysis.model.scopes[graph_id], analysis.graphs[graph_id].nodes
         progress.report("Finding blocks")

@@ -48,6 +48,9 @@ class Form(Enum):
     BLOCK = auto()
 
 
+SMALL_FORMS = (Form.BEAD, Form.TAG)
+
+
 class Card(NamedTuple):
     key: Hashable  # stays the same from one snapshot to the next
     kind: CardKind

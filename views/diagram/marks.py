@@ -1,5 +1,6 @@
 """What a node is to the layers and blocks around it, and its short name."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -49,6 +50,11 @@ _SHORT = {
     "DataflowPartition": "Partition",
 }
 _ROLES = {Family.COMPUTE: Role.PRODUCT, Family.POOL: Role.POOL, Family.SHAPE: Role.MOVER}
+
+
+def core_of(marks: Iterable[Mark]) -> Mark | None:
+    """The first product or pool."""
+    return next((mark for mark in marks if mark.role in (Role.PRODUCT, Role.POOL)), None)
 
 
 def short_op(op_type: str) -> str:

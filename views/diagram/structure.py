@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate, pairwise
 from math import isqrt
 
 from stitchboard.model.ops.definition import Family
 from stitchboard.model.support.progress import paced
 from stitchboard.views.diagram.blocks import Block, Kind, Signal, feeders_of, gathered, owners
-from stitchboard.views.diagram.marks import Mark, Role
+from stitchboard.views.diagram.marks import Role, core_of
 
 Parts = list[Block]  # producers first
 
@@ -181,7 +181,7 @@ def _continues(chain: Parts, part: Block) -> bool:
     if len(marks) >= _LONGEST_LAYER or (marks[-1] == mark and mark.role is not Role.MOVER):
         return False
     first = next(unit for unit in chain if unit.weight)
-    core = _core(filter(None, marks))
+    core = core_of(filter(None, marks))
     if mark.role in (Role.PRODUCT, Role.POOL, Role.OPENER, Role.MOVER):
         is_join = len(first.reads) > 1 or len(chain[0].reads) > 1
         return core is None and not is_join
@@ -204,17 +204,13 @@ def _without_odd_tails(chains: Collection[Parts]) -> Iterator[Parts]:
     counts = Counter(joins.values())
     for chain in chains:
         own = joins.get(chain[0])
-        if own and counts[own] == 1 and _core(filter(None, (p.mark for p in chain))) is None:
+        if own and counts[own] == 1 and core_of(filter(None, (p.mark for p in chain))) is None:
             solid = [at for at, part in enumerate(chain) if part.weight]
             if cuts := [solid[n] for n in range(1, len(own)) if counts[own[:n]] > 1]:
                 yield chain[: cuts[-1]]
                 yield chain[cuts[-1] :]
                 continue
         yield chain
-
-
-def _core(marks: Iterable[Mark]) -> Mark | None:
-    return next((mark for mark in marks if mark.role in (Role.PRODUCT, Role.POOL)), None)
 
 
 def _repeats(parts: Parts) -> Parts:

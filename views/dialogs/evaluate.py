@@ -11,12 +11,11 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from stitchboard.model.formats.arrays import array_names
 from stitchboard.model.ir.history import History, Step
 from stitchboard.passes.samples.reading import Reading
-from stitchboard.views.dialogs.form import FormDialog, PathField
+from stitchboard.views.dialogs.form import MODEL_FILES, FormDialog, PathField
 from stitchboard.views.dialogs.samples import DataField, PixelOptions
 from stitchboard.views.widgets.controls import Field, configured, container, dropdown
 
-_MODELS = "Models (*.onnx);;All files (*)"
-_NONE, _FILE = range(2)  # the first choices of a reference; the steps follow
+_FILE = 1  # among the choices of a reference: after None, and before the steps
 
 
 class EvaluateRequest(NamedTuple):
@@ -51,7 +50,7 @@ class EvaluateDialog(FormDialog):
         self.options = PixelOptions()
         titles = (f"The step “{step.title}”" for step in self._steps)
         self.reference = dropdown("Reference", ("None", "Another model", *titles))
-        self.model = PathField("Reference model", "Such as the float model", _MODELS, folder)
+        self.model = PathField("Reference model", "Such as the float model", MODEL_FILES, folder)
         self._model_row = container(self.model.with_button())
         self.every_step = QCheckBox("Evaluate every History step")
         self.every_step.setEnabled(len(self._steps) > 1)

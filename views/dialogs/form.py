@@ -35,6 +35,7 @@ from stitchboard.views.widgets.controls import (
 
 T = TypeVar("T")
 MARGINS = (16, 14, 16, 14)  # around a dialog's contents
+MODEL_FILES = "Models (*.onnx);;All files (*)"
 
 
 class Dialog(QDialog):

@@ -11,7 +11,7 @@ from stitchboard.model.design_target import FPS_RANGE
 from stitchboard.model.support.wording import printable
 from stitchboard.passes.flow.compilation import SHARE
 from stitchboard.passes.flow.stages import NextStep
-from stitchboard.views.dialogs.form import MARGINS, Dialog, FormDialog, PathField
+from stitchboard.views.dialogs.form import MARGINS, MODEL_FILES, Dialog, FormDialog, PathField
 from stitchboard.views.dialogs.samples import DataField
 from stitchboard.views.widgets.controls import (
     Field,
@@ -26,7 +26,6 @@ from stitchboard.views.widgets.controls import (
 from stitchboard.views.widgets.target import ClockBox, PartBox, Target
 
 Folder = Callable[[], Path]
-_MODELS = "Models (*.onnx);;All files (*)"
 _SUMMARY_WIDTH, _TALLEST = 680, 440
 
 
@@ -134,7 +133,7 @@ class UpdateDialog(FormDialog):
             "Repeats this design's steps on retrained weights, with the same folding and edits. "
             "The result opens in a new tab."
         )
-        self.export = PathField("New export", "The retrained model", _MODELS, folder)
+        self.export = PathField("New export", "The retrained model", MODEL_FILES, folder)
         self.export.setText(str(export or ""))
         self.form.addRow(label(purpose, "muted", wrap=True))
         self.form.addRow("New export", self.export.with_button())

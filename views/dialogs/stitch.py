@@ -18,10 +18,6 @@ class StitchDialog(VivadoDialog):
         "The script is ready to export.",
     )
 
-    @property
-    def stitch_button(self) -> QWidget:
-        return self.start_button
-
     def offers_without_vivado(self) -> list[QWidget]:
         return [
             button("Export Verilog…", self.command("hardware.export-verilog"), "small"),
