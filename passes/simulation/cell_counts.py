@@ -1,7 +1,6 @@
 """Counts the cells of modules with Yosys: each distinct one once, on all cores, with a cache."""
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from typing import NamedTuple
 from stitchboard.model.parts import RESOURCES
 from stitchboard.model.storage.atomic import atomic_write
 from stitchboard.model.storage.user_folders import cache_folder
+from stitchboard.model.support.cores import usable_cores
 from stitchboard.model.support.errors import SaveError
 from stitchboard.model.support.log import Level
 from stitchboard.model.support.progress import Progress
@@ -144,7 +144,7 @@ def _shared_out(jobs: Sequence[_Job], workers: int) -> list[list[_Job]]:
 
 
 def _run_all(jobs: list[_Job], yosys: str, family: str, progress: Progress) -> dict[Path, Counts]:
-    workers, stage = min(os.cpu_count() or 1, _MOST_RUNS), progress.stage
+    workers, stage = min(usable_cores(), _MOST_RUNS), progress.stage
     runs = [(run, Progress()) for run in _shared_out(jobs, workers)]
     found, announced = dict[Path, Counts](), 0
     with cancelled_by_signals(progress), ThreadPoolExecutor(workers) as pool:

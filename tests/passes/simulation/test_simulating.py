@@ -13,6 +13,7 @@ from stitchboard.model.support.errors import InputError, ToolError
 from stitchboard.model.support.progress import Cancelled, Progress
 from stitchboard.passes.rtl.preflight import NotBuildable
 from stitchboard.passes.rtl.sources import generate_design
+from stitchboard.passes.simulation import cell_counts
 from stitchboard.passes.simulation.cell_counts import count_cells
 from stitchboard.passes.simulation.simulate import SimulationSettings, simulate
 from stitchboard.passes.simulation.synthesis import synthesise
@@ -215,6 +216,16 @@ def test_yosys_puts_deep_memories_in_block_ram():
     assert [block.counts["BRAM_18K"] for block in result.blocks] == [0, 1, 1]  # 16 kbit each
     assert all(0 < block.counts["LUT"] < 200 for block in result.blocks)
     assert "7 series" in result.caption
+
+
+def test_yosys_runs_are_shared_among_the_cores_that_may_be_used(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    sizes = []
+    monkeypatch.setattr(cell_counts, "_run", lambda jobs, *_: sizes.append(len(jobs)) or {})
+    jobs = [cell_counts._Job(None, {}, None, 1000)] * 8
+    cell_counts._run_all(jobs, "yosys", cell_counts.SERIES_7, Progress())
+    assert sizes == [4, 4]
 
 
 def test_a_carry_chain_takes_a_lut_for_each_signal_that_comes_from_none():
