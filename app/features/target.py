@@ -81,17 +81,15 @@ class TargetFeature(Feature):
             self.store(root, self.target, now.layers if now.layers != was.layers else None)
 
     def store(self, document: Controller, target: Target, layers: str | None = None) -> None:
-        options = {"part": target.part.title, "clock_ns": target.clock_ns, "layers": layers}
-        self.documents.partitions.root_of(document).edit(
-            RunPass(SetTarget.name, options), None, False
-        )
+        self._set(document, part=target.part.title, clock_ns=target.clock_ns, layers=layers)
 
     def adopt(self, target: Target) -> None:
         """Makes a dialog's choices the usual ones."""
         self._show(self.usual, replace(_choices(target), layers=None))
 
     def _take_fps(self, document: Controller, fps: float) -> None:
-        options = {"clock_ns": self.target.clock_ns, "target_fps": fps}
-        self.documents.partitions.root_of(document).edit(
-            RunPass(SetTarget.name, options), None, False
-        )
+        self._set(document, clock_ns=self.target.clock_ns, target_fps=fps)
+
+    def _set(self, document: Controller, **options: object) -> None:
+        root = self.documents.partitions.root_of(document)
+        root.edit(RunPass(SetTarget.name, options), None, False)

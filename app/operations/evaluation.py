@@ -13,6 +13,12 @@ from stitchboard.passes.comparison.sensitivity import sensitivity_json
 from stitchboard.passes.evaluation.evaluate import Accuracy, Reference, Trial, evaluate
 
 
+def required_trial(samples: Samples, rtl: bool = False, sensitivity: bool = False) -> Trial:
+    if not isinstance(samples.data, Path | Mapping):
+        raise ArgumentError("give a test set: a file, a folder, or arrays by name.", "data")
+    return Trial(samples.data, samples.reading, samples.typed, rtl, sensitivity)
+
+
 def evaluate_on(
     analysis: Analysis,
     samples: Samples,
@@ -21,10 +27,7 @@ def evaluate_on(
     sensitivity: bool,
     progress: Progress,
 ) -> Accuracy:
-    if not isinstance(samples.data, Path | Mapping):
-        raise ArgumentError("give a test set: a file, a folder, or arrays by name.", "data")
-    trial = Trial(samples.data, samples.reading, samples.typed, rtl, sensitivity)
-    return evaluate(analysis, trial, reference, progress)
+    return evaluate(analysis, required_trial(samples, rtl, sensitivity), reference, progress)
 
 
 def _parts(result: Accuracy) -> Iterator[dict[str, Any]]:

@@ -1,11 +1,12 @@
 """Compiles an export and updates a design, and reports on both."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from stitchboard.app.operations.arguments import ArgumentError
+from stitchboard.app.operations.evaluation import required_trial
 from stitchboard.app.operations.samples import Samples
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.ir.history import Step
@@ -27,11 +28,7 @@ _MOST_LISTED = 6
 
 
 def trial_of(samples: Samples) -> Trial | None:
-    if samples.data is None:
-        return None
-    if not isinstance(samples.data, Path | Mapping):
-        raise ArgumentError("give a test set: a file, a folder, or arrays by name.", "data")
-    return Trial(samples.data, samples.reading, samples.typed)
+    return None if samples.data is None else required_trial(samples)
 
 
 def _is_same_file(one: Path | None, other: Path | None) -> bool:
