@@ -85,15 +85,16 @@ class FoldingFeature(Feature):
                 checked=lambda: self.panel.table.shows_adapters,
             ),
         ]
+        on_files = partial(on_layers, submenu="Import and export")
         yield [
-            on_layers("hardware.import_config", "Import a folding config…", self._choose_config),
-            on_layers("hardware.export_config", "Export the folding config…", self._export_config),
-            on_layers("hardware.export_table", "Export the layers as CSV…", self._export_table),
-            on_layers("hardware.export_report", "Export an HTML report…", self._export_report),
-            on_layers(
+            on_files("hardware.import_config", "Import a folding config…", self._choose_config),
+            on_files("hardware.export_config", "Export the folding config…", self._export_config),
+            on_files("hardware.export_table", "Export the layers as CSV…", self._export_table),
+            on_files("hardware.export_report", "Export an HTML report…", self._export_report),
+            on_files(
                 "hardware.export_finn_reports", "Export FINN's reports…", self._export_finn_reports
             ),
-            on_layers("hardware.export_finn", f"{_BUILD}…", self._ask_finn, alias="export-finn"),
+            on_files("hardware.export_finn", f"{_BUILD}…", self._ask_finn, alias="export-finn"),
         ]
 
     def start(self) -> None:

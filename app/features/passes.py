@@ -81,10 +81,15 @@ class PassesFeature(Feature):
             )
             for name, item in PASSES.items()
         ]  # fmt: skip
-        preview = partial(Command, when=is_editable, submenu="Preview")
         yield [
             *(
-                preview(f"passes.preview-{name}", f"{item.title}…", partial(self.ask, name=name))
+                Command(
+                    f"passes.preview-{name}",
+                    f"{item.title}…",
+                    partial(self.ask, name=name),
+                    when=is_editable,
+                    submenu=f"Preview/{item.group}",
+                )
                 for name, item in PASSES.items()
             ),
             switch(self.settings, "passes.verify", "Verify outputs", "--verify"),

@@ -26,14 +26,15 @@ class ViewFeature(Feature):
 
     def command_groups(self) -> Iterable[Group]:
         drawn = partial(Command, when=is_drawn)
+        zoom = partial(drawn, submenu="Zoom")
         panels = partial(Command, when=is_open, submenu="Panels")
         palette = partial(Command, icon="console-line", toolbar="Commands")
         yield [palette("view.palette", "Command palette", self._open_palette, ("Ctrl+K",))]
         yield [
-            drawn("view.fit", "Fit the graph", lambda d: d.view.canvas.fit(), ("F",)),
-            drawn("view.zoom-in", "Zoom in", partial(_zoom, ZOOM_STEP), ("Ctrl++", "Ctrl+=")),
-            drawn("view.zoom-out", "Zoom out", partial(_zoom, 1 / ZOOM_STEP), ("Ctrl+-",)),
-            drawn(
+            zoom("view.fit", "Fit the graph", lambda d: d.view.canvas.fit(), ("F",)),
+            zoom("view.zoom-in", "Zoom in", partial(_zoom, ZOOM_STEP), ("Ctrl++", "Ctrl+=")),
+            zoom("view.zoom-out", "Zoom out", partial(_zoom, 1 / ZOOM_STEP), ("Ctrl+-",)),
+            zoom(
                 "view.actual-size", "Zoom to 100%", lambda d: d.view.canvas.zoom_to(1), ("Ctrl+0",)
             ),
             Command("view.slowest", "Go to the slowest layer", self._go_to_slowest, when=_slowest),

@@ -40,6 +40,11 @@ class Command:
     def menu(self) -> str:
         return self.id.partition(".")[0].capitalize()
 
+    @property
+    def heading(self) -> str:
+        """What the palette lists it under: its outermost submenu, or else its menu."""
+        return self.submenu.partition("/")[0] or self.menu
+
 
 Group = list[Command]
 
@@ -143,11 +148,11 @@ class Commands(QObject):
     def entries(self) -> list[PaletteEntry]:
         """The palette's entries for what can run now, passes first."""
         usable = [c for c in self.listed if self._is_enabled(c) and c.id != "view.palette"]
-        usable.sort(key=lambda command: (command.submenu == "Preview", command.menu != "Passes"))
+        usable.sort(key=lambda command: (command.heading == "Preview", command.menu != "Passes"))
         return [
             PaletteEntry(
                 c.title,
-                c.submenu or c.menu,
+                c.heading,
                 c.alias or _keys(self.actions[c.id]),
                 partial(self._run, c),
                 c.also_known_as,
