@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from stitchboard.app.features.accuracy import AccuracyFeature
+from stitchboard.app.features.simulation import SimulationFeature
 from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.operations import projects
 from stitchboard.app.shell.commands import Command, Group, is_editable
@@ -31,10 +32,14 @@ T = TypeVar("T")
 
 class ProjectsFeature(Feature):
     def __init__(
-        self, context: FeatureContext, targets: TargetFeature, accuracy: AccuracyFeature
+        self,
+        context: FeatureContext,
+        targets: TargetFeature,
+        accuracy: AccuracyFeature,
+        simulation: SimulationFeature,
     ) -> None:
         super().__init__(context)
-        self._targets, self._accuracy = targets, accuracy
+        self._targets, self._accuracy, self._simulation = targets, accuracy, simulation
 
     def command_groups(self) -> Iterable[Group]:
         yield [
@@ -173,7 +178,7 @@ class ProjectsFeature(Feature):
         scores: Iterable[Accuracy | None],
         figures: Figures,
     ) -> None:
-        """Hands the scores to the Accuracy panel, and the simulated speed to the strip."""
+        """Hands the scores to the Accuracy panel, and the simulation to its panel and the strip."""
         if data is not None:
             board = self._accuracy.panel.board_of(document.state)
             board.use(data)
@@ -182,6 +187,8 @@ class ProjectsFeature(Feature):
             self._accuracy.panel.refresh()
         if figures.simulation is not None:
             document.view.flow.note_simulated(figures.analysis.model, figures.cycles)
+            inputs = "random values" if figures.accuracy is None else "samples of the test set"
+            self._simulation.keep(document, figures.simulation, inputs)
 
     def _summarise(
         self,

@@ -41,7 +41,8 @@ def build_features(context: FeatureContext) -> list[Feature]:
     run, task_list = RunFeature(context), TaskListFeature(context)
     model_diff = ModelDiffFeature(context, run)
     targets, accuracy = TargetFeature(context), AccuracyFeature(context, run)
-    projects = ProjectsFeature(context, targets, accuracy)
+    simulation = SimulationFeature(context)
+    projects = ProjectsFeature(context, targets, accuracy, simulation)
     stitching = StitchingFeature(context, passes, task_list)
     deployment = DeploymentFeature(context, passes, task_list)
     return [
@@ -64,7 +65,7 @@ def build_features(context: FeatureContext) -> list[Feature]:
         projects,
         LoweringFeature(context, targets),
         FoldingFeature(context),
-        SimulationFeature(context),
+        simulation,
         stitching,
         deployment,
         ToolsFeature(context, passes, stitching, task_list, deployment),

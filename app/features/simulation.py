@@ -129,6 +129,14 @@ class SimulationFeature(Feature):
                 self.panel.pages.setCurrentIndex(page)
             self.panel.refresh()
 
+    def keep(self, document: Controller, result: Simulation, inputs: str) -> None:
+        """Makes `result` the simulation that the panel lists and that colours the layers."""
+        found = self.panel.state_of(document.state)
+        found.simulation, found.inputs, found.fault = result, inputs, None
+        self.panel.refresh()
+        for other in self.documents.controllers:
+            self.watch(other)
+
     def simulate(self, document: Controller, waveform: Path | None = None) -> None:
         found, request = self.panel.state_of(document.state), document.run_request
         settings = replace(found.settings, seed=request.seed, waveform=waveform)
@@ -139,15 +147,13 @@ class SimulationFeature(Feature):
 
         def done(result: Simulation) -> None:
             stalls = f", with {settings.stall_percent}% stalls" if settings.stall_percent else ""
-            found.simulation, found.inputs = result, request.text + stalls
+            self.keep(document, result, request.text + stalls)
             if not settings.stall_percent:
                 document.view.flow.note_simulated(result.model, result.cycles_per_frame)
             page = None if self.panel.pages.currentIndex() == FIFOS else LAYERS
             if result.ending is Ending.DEADLOCK:
                 page = FIFOS
             self._show(document, LAYERS if result.mismatch else page)
-            for other in self.documents.controllers:
-                self.watch(other)
             if result.mismatch and document is self.documents.front:
                 self.panel.reveal([result.mismatch.node])
             if waveform is not None:

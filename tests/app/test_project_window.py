@@ -125,6 +125,9 @@ def test_compile_and_then_update_when_the_export_changes(user):
     assert titles(user)[0].startswith("Target Pynq-Z2, 10 ns, 1,000,000 frames/s")
     assert {"Lower to hardware", "Fold automatically"} <= set(titles(user))
     assert user.button("Deploy…", user.document.view.flow)
+    user.window.docks.bring_forward("Simulation")
+    user.settle()
+    assert "fed samples of the test set" in user.text_of(user.window.docks.panels["Simulation"])
 
     old = user.document
     old.save(user.folder / "design.onnx")
