@@ -5,12 +5,13 @@ from pathlib import Path
 from threading import Event
 
 from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QDockWidget
+from PySide6.QtWidgets import QDockWidget, QMenu
 
 from stitchboard.app import launch
 from stitchboard.app.shell.commands import Command, is_open
 from stitchboard.app.shell.feature import Feature
 from stitchboard.app.shell.tasks import Tasks
+from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.support.errors import Error
 from stitchboard.model.support.progress import Cancelled
 from stitchboard.resources.examples import EXAMPLES
@@ -106,3 +107,22 @@ def test_the_edge_of_the_hardware_table_cuts_no_column(user):
         user.settle()
         edges = [table.columnViewportPosition(number) for number in range(len(COLUMNS))]
         assert table.viewport().width() in edges
+
+
+def test_every_menu_fits_below_the_menu_bar_of_a_low_screen(user):
+    heights = {menu.title(): menu.sizeHint().height() for menu in user.window.findChildren(QMenu)}
+    assert "&Hardware" in heights
+    assert {title: height for title, height in heights.items() if height > 640} == {}
+
+
+def test_history_comes_forward_with_the_current_step_in_view(user):
+    user.window.resize(1280, 680)
+    user.open(dense_pair())
+    for period in range(2, 18):
+        user.document.edit(RunPass("set-target", {"clock_ns": period}))
+        user.settle()
+    user.window.docks.bring_forward("History")
+    user.settle()
+    steps = user.window.docks.panels["History"].steps
+    assert steps.count() == 17
+    assert steps.viewport().rect().contains(steps.visualItemRect(steps.currentItem()).center())

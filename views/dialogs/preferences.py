@@ -61,6 +61,7 @@ class PreferencesDialog(Dialog):
         )
         self.setLayout(column(self._form, self._note, None, end, gap=10, margins=(18, 6, 18, 14)))
         self.setMinimumWidth(600)
+        self.resize(600, self.heightForWidth(600))  # Qt's own choice stops at 2/3 of the screen
 
     def _heading(self, title: str) -> None:
         heading = label(title, "strong")
@@ -90,7 +91,9 @@ class PreferencesDialog(Dialog):
     def _add_running(self, now: PreferenceValues) -> None:
         self._heading("Passes and runs")
         self._switch("Verify", "Check that each pass keeps the model's outputs", "verify", now)
-        self._form.addRow("", label(always_verified(), "help", wrap=True))
+        always = label(always_verified(), "help", wrap=True)
+        always.setMinimumWidth(420)  # the form finds the row's height at this width
+        self._form.addRow("", always)
         self.budget = QSpinBox(maximum=10**9, value=now.budget_mb, suffix=" MB", singleStep=256)
         configured(self.budget, accessibleName="Memory budget", showGroupSeparator=True)
         self.budget.valueChanged.connect(self.budget_chosen)

@@ -14,12 +14,16 @@ from stitchboard.views.widgets.controls import (
     configured,
     icon,
     label,
+    next_turn,
     row,
     scrolling,
     tooltip,
 )
 from stitchboard.views.widgets.panel import LEFT, Panel, hint
 from stitchboard.views.widgets.theme import theme
+
+_MOST_NOTES_HEIGHT = 110
+_BREAKS = re.compile(r"(?<=[_/:=])|(?<=[.,])(?!\d)")  # names may wrap, and numbers may not
 
 
 class HistoryPanel(Panel):
@@ -34,7 +38,7 @@ class HistoryPanel(Panel):
         self.steps.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.steps.setResizeMode(QListWidget.ResizeMode.Adjust)
         self._notes = label(style="help", wrap=True)
-        self._notes_area = configured(scrolling(self._notes), maximumHeight=110)
+        self._notes_area = configured(scrolling(self._notes), maximumHeight=_MOST_NOTES_HEIGHT)
         self._notes.setAlignment(Qt.AlignmentFlag.AlignTop)
         self._notes.setMargin(10)
         self._hint = hint("Each edit and pass appears here. Click a step to return to it.")
@@ -46,6 +50,7 @@ class HistoryPanel(Panel):
         parts = (self.steps, self._notes_area, self._hint, buttons)
         self.setLayout(column(*parts, gap=0, margins=(0, 6, 0, 0)))
         self.steps.currentRowChanged.connect(self._jump)
+        self._fitting = next_turn(self, self._fit)  # a panel just brought forward has no size yet
 
     def set_recipe_actions(self, actions: list[QAction]) -> None:
         menu = QMenu(self)
@@ -66,9 +71,7 @@ class HistoryPanel(Panel):
         for position, step in enumerate(history.steps):
             item = self.steps.item(position) or QListWidgetItem(self.steps)
             is_saved = step.model is saved
-            item.setText(
-                re.sub(r"(?<=[_/.:,=])", "\u200b", printable(step.title))
-            )  # to wrap in names
+            item.setText(_BREAKS.sub("\u200b", printable(step.title)))
             item.setIcon(marks[is_saved])
             item.setToolTip(tooltip(step.title, *step.notes, "As saved." if is_saved else ""))
             item.setForeground(theme()["text" if position <= history.position else "muted"])
@@ -83,6 +86,15 @@ class HistoryPanel(Panel):
         self._notes.setText("\n".join(map(printable, notes[:100])))
         self._notes_area.setVisible(bool(notes))
         self._hint.setVisible(len(history.steps) == 1)
+        self._fitting.start()
+
+    def _fit(self) -> None:
+        """Gives the notes only the height that they need, and shows the current step."""
+        needed = self._notes.heightForWidth(self.width())
+        self._notes_area.setMaximumHeight(max(0, min(needed, _MOST_NOTES_HEIGHT)))
+        if layout := self.layout():
+            layout.activate()
+        self.steps.scrollTo(self.steps.currentIndex())
 
     def _jump(self, position: int) -> None:
         if self.state is not None and position >= 0:

@@ -97,7 +97,7 @@ class LayerCharts(QWidget):
             )
             self.cycles.addItem(self.target_line)
             slow = sum((row.cycles or 0) > target for row in self._rows)
-            remarks = [f"Target: {target:,} cycles.", f"{slow:,} too slow." if slow else "Met."]
+            remarks = [f"Target {target:,}:", f"{slow:,} too slow." if slow else "met."]
         if sheet.baseline:
             remarks.append("Outlines: baseline.")
         self._idle_text = " ".join([f"{LAYER_TITLES[sheet.estimate.LAYERS]}.", *remarks])

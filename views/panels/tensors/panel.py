@@ -173,7 +173,7 @@ class TensorsPanel(Panel):
             return measure_tensor(offer, load, gap, steps, graph, seen, progress)
 
         state.work_requested.emit(
-            Work(self, offer.name, work, partial(self._take, state), self._refuse)
+            Work(self, f"Measure {offer.name}", work, partial(self._take, state), self._refuse)
         )
 
     def _load_pairs(self, state: DocumentState) -> None:
