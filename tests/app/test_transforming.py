@@ -19,6 +19,7 @@ def foldable(opset=13):
 def previewed(user):
     changes = user.dialog.changes
     user.qtbot.waitUntil(lambda: changes.graph.currentWidget() is changes.view, timeout=60_000)
+    user.settle()  # it goes to the first change a turn later
     state = changes.view.state
     return {card.subtitle: state.overlay.texts.get(card.item) for card in state.scene.cards}
 
