@@ -113,7 +113,8 @@ class DocumentState(QObject):
         self.colour_by(self.measure)
 
     def choose_measure(self, measure: Measure) -> None:
-        self.colour_by(measure)
+        awaits_file = measure is Measure.FILE and measure not in self._figure_sources
+        self.colour_by(self.measure if awaits_file else measure)
         self.measure_chosen.emit(measure)
 
     def colour_by(self, measure: Measure) -> None:

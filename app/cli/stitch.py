@@ -151,6 +151,7 @@ def deploy(
         with stitching.naming_layers(prepared):
             result = runner.deploy(prepared, settings, progress)
     if as_json:
+        warn([result.missed_target] if result.missed_target else [])
         print_json(deployment.deployment_json(result))
         return
     _print_report(prepared, result.report)

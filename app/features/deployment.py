@@ -88,7 +88,7 @@ class DeploymentFeature(VivadoFeature):
         verdict = "Not proven."
         if result.proof is not None:
             speed = speed_text(result.proof.cycles_per_frame, prepared.request.clock_ns)
-            verdict = f"Proven, with {speed}."
+            verdict = f"Proven, with {speed}. {result.missed_target}".rstrip()
         board = prepared.request.part.title
         made = f"The {'folder is written' if report is None else 'bitfile is built'} for {board}."
         task.outcome = " ".join(filter(None, (verdict, result.no_vivado, made, result.caution)))
@@ -96,7 +96,8 @@ class DeploymentFeature(VivadoFeature):
         timing = describe_timing(report.timing) if report and report.timing else ""
         for line in filter(None, (timing, result.outcome, *result.left_to_do)):
             task.progress.log.add(line)
-        task.has_warning = result.proof is None or bool(result.no_vivado or result.caution)
+        cautions = (result.missed_target, result.no_vivado, result.caution)
+        task.has_warning = result.proof is None or any(cautions)
         if report is not None and report.files:
             names = names_in(prepared.hardware.model)
             task.offers["Reports"] = partial(self.show_report, report, names)

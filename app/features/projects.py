@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from stitchboard.app.features.accuracy import AccuracyFeature
 from stitchboard.app.features.simulation import SimulationFeature
@@ -14,13 +15,15 @@ from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
 from stitchboard.app.workspace import Workspace
+from stitchboard.model.design_target import DesignTarget
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.deployment.request import processor_of
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
 from stitchboard.passes.flow.compilation import Compilation, CompileRequest, compile_design
-from stitchboard.passes.flow.figures import Figures, shortfall
+from stitchboard.passes.flow.figures import Figures
 from stitchboard.passes.flow.stages import host_savings
 from stitchboard.passes.flow.updating import Update
+from stitchboard.passes.folding.auto_fold import shortfall
 from stitchboard.passes.samples.reading import Question
 from stitchboard.views.dialogs.evaluate import EvaluateRequest
 from stitchboard.views.dialogs.project import CompileDialog, SummaryDialog, UpdateDialog
@@ -28,6 +31,14 @@ from stitchboard.views.dialogs.samples import QuestionDialog
 from stitchboard.views.state import Work
 
 T = TypeVar("T")
+
+
+class _Attempt(NamedTuple):
+    """What was entered for a Compile that gave no design."""
+
+    request: CompileRequest
+    data: EvaluateRequest | None
+    stored: DesignTarget  # at the time: a later choice counts for more
 
 
 class ProjectsFeature(Feature):
@@ -40,6 +51,7 @@ class ProjectsFeature(Feature):
     ) -> None:
         super().__init__(context)
         self._targets, self._accuracy, self._simulation = targets, accuracy, simulation
+        self._attempts = WeakKeyDictionary[Controller, _Attempt]()
 
     def command_groups(self) -> Iterable[Group]:
         yield [
@@ -97,10 +109,16 @@ class ProjectsFeature(Feature):
     def _ask_to_compile(self, document: Controller) -> None:
         document = self._root(document)
         analysis, last = document.state.analysis, self._test_set(document)
+        stored, attempt = self._targets.stored(document), self._attempts.get(document)
+        last = (attempt and attempt.data) or last
         dialog = CompileDialog(
-            self.parent, self.target, self._targets.stored(document).fps,
+            self.parent, self.target, stored.fps,
             host_savings(analysis) if analysis else (), last and last.data, self.documents.folder,
         )  # fmt: skip
+        if attempt is not None and attempt.stored == stored:
+            dialog.restore(attempt.request)
+        elif not stored.part:
+            dialog.part.ask()
 
         def accepted() -> None:
             target, top_k = dialog.target, 1 if dialog.top_1.isChecked() else None
@@ -110,6 +128,7 @@ class ProjectsFeature(Feature):
                 top_k,
             )  # fmt: skip
             data = self._chosen(document, dialog.data.path)
+            self._attempts[document] = _Attempt(request, data, stored)
             document.after_pending(partial(self._compile, document, request, data))
 
         dialog.accepted.connect(accepted)
@@ -128,6 +147,7 @@ class ProjectsFeature(Feature):
             if workspace.model is not model:
                 self.messages.say("The model changed while it was compiled. Compile it again.")
                 return
+            self._attempts.pop(document, None)
             projects.take_steps(workspace, result.steps)
             self._note(document, data, [score for _, score in result.scores], result.figures)
             lines = [*projects.compile_summary(result)]

@@ -60,6 +60,7 @@ def deployment_json(result: Deployed) -> dict[str, Any]:
         "limited_by_bus": bus.word_cycles > bus.layer_cycles,
         "cycles_per_frame": cycles,
         "fps": frame_rate(max(cycles, 1), prepared.request.clock_ns),
+        "missed_target": result.missed_target or None,
         "host_nodes": host.nodes,
         "left_to_do": result.left_to_do,
         **stitching.report_json(prepared, result.report),

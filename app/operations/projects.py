@@ -19,8 +19,9 @@ from stitchboard.passes.deployment.request import processor_of
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
 from stitchboard.passes.evaluation.wording import percent
 from stitchboard.passes.flow.compilation import Compilation
-from stitchboard.passes.flow.figures import Figures, shortfall
+from stitchboard.passes.flow.figures import Figures
 from stitchboard.passes.flow.updating import Update, update_design
+from stitchboard.passes.folding.auto_fold import shortfall
 from stitchboard.passes.folding.estimates import figure
 from stitchboard.passes.partitioning.hardware import hardware_of
 
@@ -153,7 +154,7 @@ def compile_summary(result: Compilation) -> Iterator[tuple[str, str]]:
         stages = listing(f"{stage} {percent(_top1(score))}" for stage, score in result.scores)
         yield "Accuracy", f"{stages}, on {plural(result.scores[0][1].score.samples, 'sample')}"
     yield "Speed", _speed(figures)
-    yield figures.estimate.design.part.title, f"{listing(figures.use_texts)}, as estimated"
+    yield figures.estimate.design.part.title, f"Estimated use: {listing(figures.use_texts)}"
     yield "Simulation", figures.simulation.verdict
     yield from (("Note", note) for note in result.notes)
 
@@ -210,7 +211,7 @@ def update_summary(update: Update) -> Iterator[tuple[str, str]]:
             else f"{kind} {new.use_text(kind)}"
             for kind in used
         )
-        yield "Resources", listing(changed)
+        yield "Resources", "Estimated use: " + listing(changed)
         yield "Speed", _speed(after)
     if after.simulation is not None and after.simulation.exact:
         yield "Simulation", after.simulation.verdict

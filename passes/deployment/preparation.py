@@ -149,7 +149,7 @@ def _planned(prepared: Deployment, design: Design, progress: Progress) -> Deploy
         found.append(_about_stand_ins(obstacles))
     elif f"{TOP}.v" in builtin.files:
         found.append(error("deploy.layer", f"A plug-in's Verilog is called {TOP}.v. Rename it."))
-    summary = f"{prepared.summary} About {speed_text(bus.cycles, request.clock_ns)}."
+    summary = f"{prepared.summary} Estimated: {speed_text(bus.cycles, request.clock_ns)}."
     return replace(
         prepared, summary=summary, plan=plan, builtin=builtin, bus=bus, host=host,
         finn_files=finn_files,

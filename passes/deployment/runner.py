@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from stitchboard.model.design_target import readable_target
 from stitchboard.model.ir.records import Model
 from stitchboard.model.storage.output_folder import OutputFolder, digests_under, locked_folder
 from stitchboard.model.storage.tool_settings import ToolSettings
@@ -22,6 +23,7 @@ from stitchboard.passes.deployment.request import (
     SCRIPT,
     Products,
 )
+from stitchboard.passes.folding.auto_fold import shortfall
 from stitchboard.passes.folding.estimates import speed_text
 from stitchboard.passes.simulation.toolchain import find_compiler, find_verilator
 from stitchboard.passes.stitching.messages import NodeNames
@@ -71,6 +73,22 @@ class Deployed:
         return text
 
     @property
+    def missed_target(self) -> str:
+        """How the proof falls short of the design's frame rate, and the way out; else empty."""
+        prepared, bus = self.prepared, self.prepared.bus
+        if self.proof is None or bus is None:
+            return ""
+        stored = readable_target(prepared.analysis.model)
+        target = replace(stored, clock_ns=prepared.request.clock_ns)
+        way_out = "Run Size FIFOs (the pass size-fifos), or Compile the design again."
+        if shortfall(bus.word_cycles, target):
+            way_out = "The bus is too slow for it. Shorten the clock period, or lower the target."
+        elif shortfall(bus.layer_cycles, target):
+            way_out = "Compile the design again."
+        text = shortfall(self.proof.cycles_per_frame, target)
+        return text and f"{text} {way_out}"
+
+    @property
     def outcome(self) -> str:
         request = self.prepared.request
         said = [self.no_vivado, f"Wrote {request.folder} for {request.part.title}."]
@@ -113,6 +131,8 @@ def deploy(prepared: Deployment, settings: ToolSettings, progress: Progress) -> 
     proof = None if unproven else prove(prepared, files, progress)
     result = Deployed(prepared, products, proof, unproven, no_vivado)
     progress.log.add(result.proof_text, Level.WARNING if unproven else Level.PLAIN)
+    if result.missed_target:
+        progress.log.add(result.missed_target, Level.WARNING)
     if vivado is None:
         _write(prepared, files, products, progress)
     else:

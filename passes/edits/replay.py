@@ -75,8 +75,8 @@ def replay(
             if step.model is not model:
                 found.steps.append(step)
             model, text = step.model, "applies only in part."
-            if item.settings is not None and (reason := trust.pass_obstacle(item.name)):
-                outcome = f"was skipped, since {reason}, but the settings that it made were kept."
+            if item.settings is not None and trust.pass_obstacle(item.name):
+                outcome = "keeps the settings that it made, and was not run again."
                 found.kept.append(Remark(number, item.title, outcome))
         if faults:
             said = " ".join(fault[:_LONGEST_REASON] for fault in faults)

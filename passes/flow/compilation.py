@@ -21,8 +21,8 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.edits.perform import perform
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
-from stitchboard.passes.flow.figures import Figures, estimate_for, scored, shortfall, simulated
-from stitchboard.passes.folding.auto_fold import cycles_for, usual_weight_cap
+from stitchboard.passes.flow.figures import Figures, estimate_for, scored, simulated
+from stitchboard.passes.folding.auto_fold import cycles_for, shortfall, usual_weight_cap
 from stitchboard.passes.folding.problem import WEIGHTED
 from stitchboard.passes.lowering.reasons import needs_lowering, software_reasons, software_warnings
 from stitchboard.passes.partitioning.hardware import hardware_of

@@ -11,12 +11,10 @@ from stitchboard.model.parts import DEFAULT_BOARD, find_part
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial, evaluate
-from stitchboard.passes.folding.auto_fold import cycles_for
 from stitchboard.passes.folding.estimates import (
     Estimate,
     estimate_of,
     frame_rate,
-    rate_text,
     speed_text,
 )
 from stitchboard.passes.simulation.results import Simulation
@@ -54,14 +52,6 @@ class Figures:
         for kind in KINDS if self.estimate else ():
             if self.estimate and self.estimate.built_total[kind]:
                 yield f"{kind} {self.estimate.use_text(kind)}"
-
-
-def shortfall(cycles: int | None, target: DesignTarget) -> str:
-    """A sentence if a frame of so many cycles misses the target; else empty."""
-    if not (cycles and target.fps and cycles > cycles_for(target.fps, target.clock)):
-        return ""
-    reached = rate_text(frame_rate(cycles, target.clock))
-    return f"The target of {target.fps:,.10g} frames/s is missed: the design reaches {reached}."
 
 
 def estimate_for(analysis: Analysis, target: DesignTarget) -> Estimate | None:

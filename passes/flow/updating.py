@@ -19,7 +19,8 @@ from stitchboard.passes.edits.recipes.anchors import Anchors
 from stitchboard.passes.edits.recipes.stored_steps import steps_text, stored_steps
 from stitchboard.passes.edits.replay import Remark, replay
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
-from stitchboard.passes.flow.figures import Figures, estimate_for, scored, shortfall, simulated
+from stitchboard.passes.flow.figures import Figures, estimate_for, scored, simulated
+from stitchboard.passes.folding.auto_fold import shortfall
 from stitchboard.passes.folding.set_target import SetTarget
 from stitchboard.passes.hardware.streams import Design, Stage
 from stitchboard.passes.partitioning.hardware import hardware_of

@@ -36,6 +36,8 @@ from stitchboard.passes.hardware.fifos_and_converters import (
 from stitchboard.passes.hardware.join_depths import safe_depths
 from stitchboard.passes.hardware.streams import Design, Link
 
+SIZE_AGAIN = "The FIFOs' depths are for the earlier folding. Run Size FIFOs again."
+
 
 class AdapterEditor(NodeInserter):
     """Collects changes to the adapters of links, and commits them together."""
@@ -221,6 +223,13 @@ def missing_fifos(analysis: Analysis) -> dict[str, int]:
         for name, depth in depths
         if not isinstance(found.layers[found.index.producer[name].id], Fifo)
     }
+
+
+def note_stale_depths(context: PassContext, design: Design) -> None:
+    """Tells that a design which had FIFOs, or depths for them, has been refolded."""
+    asked = (s.values.get(name, ()) for s in design.layers for name in (IN_DEPTHS, OUT_DEPTHS))
+    if design.has_fifos or any(depth > SHALLOW for depths in asked for depth in depths):
+        context.notes.append(SIZE_AGAIN)
 
 
 def deepen_fifos(context: PassContext, kept: Container[int] = ()) -> None:

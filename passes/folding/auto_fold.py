@@ -6,7 +6,7 @@ from math import isfinite
 
 import numpy as np
 
-from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS, LAYERS
+from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS, LAYERS, DesignTarget
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, warning
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ops.finn.resources import KINDS
@@ -19,10 +19,10 @@ from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.core.contract import PassContext, option
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.folding import search
-from stitchboard.passes.folding.adapter_edits import deepen_fifos, fit_converters
+from stitchboard.passes.folding.adapter_edits import deepen_fifos, fit_converters, note_stale_depths
 from stitchboard.passes.folding.builtin_problem import BuiltinProblem
 from stitchboard.passes.folding.choices import choices
-from stitchboard.passes.folding.estimates import figure, speed_text
+from stitchboard.passes.folding.estimates import figure, frame_rate, rate_text, speed_text
 from stitchboard.passes.folding.hardware_pass import HardwarePass, part_option
 from stitchboard.passes.folding.loop_problem import LoopProblem, assign_choice
 from stitchboard.passes.folding.problem import (
@@ -72,6 +72,14 @@ def usual_weight_cap(layers: str) -> int:
 def cycles_for(fps: float, clock_ns: float) -> int:
     """The most cycles for a frame that still give that rate."""
     return int(10**9 / (Fraction(str(fps)) * Fraction(str(clock_ns))))
+
+
+def shortfall(cycles: int | None, target: DesignTarget) -> str:
+    """A sentence if a frame of so many cycles misses the target; else empty."""
+    if not (cycles and target.fps and cycles > cycles_for(target.fps, target.clock)):
+        return ""
+    reached = rate_text(frame_rate(cycles, target.clock))
+    return f"The target of {target.fps:,.10g} frames/s is missed: the design reaches {reached}."
 
 
 @dataclass(frozen=True)
@@ -283,6 +291,8 @@ class AutoFold(HardwarePass):
             f"Refolded {plural(len(changed), 'layer')} for {speed}: {use_text(found)}, {counted}."
         )
         context.notes[place:place] = filter(None, (done, self.remark(problem, found)))
+        if changed:
+            note_stale_depths(context, design)
         if split := split_text(splitting_nodes(design.analysis)):
             context.diagnostics.append(warning("fold.split", split))
         if excess := excess_text(found, design.part):

@@ -148,8 +148,11 @@ def apply_settings(context: PassContext, design: Design, settings: Settings) -> 
     sets_depths = any(IN_DEPTHS in values or OUT_DEPTHS in values for values in settings.values())
     if sets_depths and design.has_fifos:
         _follow_depths(context, {stage.node.id: values for stage, values in settings.items()})
-    if design.has_fifos and any(_refolds(stage, settings[stage]) for stage in changed):
+    is_refolded = any(_refolds(stage, settings[stage]) for stage in changed)
+    if design.has_fifos and is_refolded:
         adapter_edits.deepen_fifos(context, _given_depths(settings))
+    if is_refolded and not sets_depths:
+        adapter_edits.note_stale_depths(context, design)
     return len(changed)
 
 

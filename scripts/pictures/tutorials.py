@@ -17,7 +17,8 @@ def compile_digits(window: MainWindow) -> None:
     window.commands.run("hardware.compile")
     dialog = window.findChild(CompileDialog)
     assert dialog is not None
-    dialog.target.choose_part("Pynq-Z2")
+    dialog.part.setCurrentText("Pynq-Z2")
+    dialog.part.textActivated.emit("Pynq-Z2")
     dialog.speed.setText("20000")
     dialog.accept()
     settle(window, 0.6)

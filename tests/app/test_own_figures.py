@@ -80,6 +80,14 @@ def test_the_window_asks_which_column_and_names_rows_without_a_node(user, monkey
     assert "ghost" in user.window.toast.text()
 
 
+def test_choosing_no_file_leaves_the_colouring_as_it_was(user, monkeypatch):
+    user.open(network())
+    monkeypatch.setattr(Documents, "choose_source", lambda *_: None)
+    before = user.document.state.measure
+    user.run_from_palette("colour by your figures")
+    assert user.document.state.measure is before
+
+
 def test_run_time_is_measured_for_standard_nodes_and_dropped_after_a_change(user):
     user.open(network(node("Quant", "y s z b", "q", "quant", domain=QONNX, signed=1, narrow=0)))
     user.run_from_palette("colour by run time")

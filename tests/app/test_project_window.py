@@ -107,13 +107,47 @@ def test_fifos_are_to_be_sized_where_branches_meet():
     assert (found.move, found.offers) == (NextStep.SIZE, ())
 
 
+def test_refolding_says_that_the_fifos_need_sizing_and_the_strip_offers_it(user):
+    user.open(trained(0))
+    for name in ("lower", "specialize", "minimize-bits"):
+        do(user, name)
+    do(user, "auto-fold", target_cycles=100)
+    do(user, "insert-converters")
+    do(user, "insert-fifos", shallow=True)
+    link, steps = user.document.view.flow._links[NextStep.SIZE], user.document.state.history.steps
+    assert link.isHidden() and "Size FIFOs" not in str([step.notes for step in steps])
+    do(user, "auto-fold", target_cycles=20)
+    assert "Size FIFOs again" in user.window.toast.text() and not link.isHidden()
+    user.press("Ctrl+Z")
+    assert link.isHidden()
+
+
+def test_compile_asks_for_the_board_and_keeps_the_entries_of_a_refused_attempt(user):
+    user.open(trained(0))
+    user.click(user.button("Compile…"))
+    user.click(user.button("Compile", user.dialog))
+    assert not user.dialog.part.currentText() and "Choose the board" in user.text_of(user.dialog)
+    QTest.keyClicks(user.dialog.part, "Pynq-Z2\r")
+    user.dialog.target.choose_clock(8)
+    user.dialog.speed.setText("900,000,000")
+    user.dialog.top_1.setChecked(True)
+    finish(user, "Compile")
+    assert not titles(user)
+    user.dialog.reject()
+    user.click(user.button("Compile…"))
+    dialog = user.dialog
+    assert (dialog.part.currentText(), dialog.clock.value(), dialog.fps) == ("Pynq-Z2", 8, 9e8)
+    assert dialog.top_1.isChecked()
+    dialog.reject()
+
+
 @needs_verilator
 def test_compile_and_then_update_when_the_export_changes(user):
     export = user.open(trained(0), "export.onnx")
     write_test_set(export, data := user.folder / "test.npz")
     user.click(user.button("Compile…"))
     dialog = user.dialog
-    dialog.target.choose_part("Pynq-Z2")
+    QTest.keyClicks(dialog.part, "Pynq-Z2\r")
     dialog.data.setText(str(data))
     QTest.keyClicks(dialog.speed, "1,5")
     user.click(user.button("Compile", dialog))
@@ -125,6 +159,7 @@ def test_compile_and_then_update_when_the_export_changes(user):
     assert titles(user)[0].startswith("Target Pynq-Z2, 10 ns, 1,000,000 frames/s")
     assert {"Lower to hardware", "Fold automatically"} <= set(titles(user))
     assert user.button("Deploy…", user.document.view.flow)
+    assert user.document.view.flow._simulate.isHidden()
     user.window.docks.bring_forward("Simulation")
     user.settle()
     assert "fed samples of the test set" in user.text_of(user.window.docks.panels["Simulation"])

@@ -71,7 +71,7 @@ class DeployDialog(VivadoDialog):
             return super().all_clear(prepared)
         bus, nodes = prepared.bus, prepared.host.nodes
         lines = (
-            super().all_clear(prepared),
+            "The preflight finds no fault. The speed is an estimate until the proof measures it.",
             f"On the {bus.bits}-bit bus, a frame is {plural(bus.request_words, 'word')} in "
             f"and {plural(bus.reply_words, 'word')} out.",
             f"The driver computes {listing(nodes, 6)}." if nodes else "The host has no nodes.",

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QWidget
 
 from stitchboard.model.design_target import FPS_RANGE
 from stitchboard.model.support.wording import printable
-from stitchboard.passes.flow.compilation import SHARE
+from stitchboard.passes.flow.compilation import SHARE, CompileRequest
 from stitchboard.passes.flow.stages import NextStep
 from stitchboard.views.dialogs.form import MARGINS, MODEL_FILES, Dialog, FormDialog, PathField
 from stitchboard.views.dialogs.samples import DataField
@@ -55,6 +55,7 @@ class BoardDialog(FormDialog):
         self.form.addRow("Clock period", row(configured(self.clock, minimumWidth=200), None))
         self.target.refused.connect(self._refuse_part)
         self.target.changed.connect(partial(self._refuse_part, ""))
+        self.part.answered.connect(partial(self._refuse_part, ""))
         self.part.setFocus()
 
     def _refuse_part(self, reason: str) -> None:
@@ -69,7 +70,7 @@ class BoardDialog(FormDialog):
             typing.clearFocus()  # which takes what was typed
         if self._is_part_refused:  # the box has gone back to another part, unnoticed so far
             self._is_part_refused = False
-        elif fault := self.fault():
+        elif fault := "Choose the board." * self.part.is_asking or self.fault():
             self.refuse(fault)
         else:
             super().accept()
@@ -101,6 +102,15 @@ class CompileDialog(BoardDialog):
         ):
             if offer in offers:
                 self.form.addRow(title, box)
+
+    def restore(self, request: CompileRequest) -> None:
+        """Shows what was entered for an earlier attempt."""
+        self.target.choose_part(request.part or self.target.part.title)
+        self.target.choose_clock(request.clock_ns or self.target.clock_ns)
+        self.speed.setText(f"{request.target_fps:.10g}" if request.target_fps else "")
+        # A box that is not on offer has no place in the form.
+        self.pixels.setChecked(request.pixels and self.isAncestorOf(self.pixels))
+        self.top_1.setChecked(request.top_k is not None and self.isAncestorOf(self.top_1))
 
     @property
     def fps(self) -> float:

@@ -9,13 +9,14 @@ from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen, QRes
 from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
 from stitchboard.model.design_target import DesignTarget
-from stitchboard.model.ir.edits import Edit
+from stitchboard.model.ir.edits import Edit, RunPass
 from stitchboard.model.ir.records import Model
 from stitchboard.model.support.wording import capitalised, printable
 from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.flow.advice import advice_in
-from stitchboard.passes.flow.figures import shortfall
 from stitchboard.passes.flow.stages import FlowStage, FlowStatus, NextStep
+from stitchboard.passes.folding.adapter_edits import SIZE_AGAIN
+from stitchboard.passes.folding.auto_fold import shortfall
 from stitchboard.passes.lowering.reasons import Reason
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.views.state import DocumentState
@@ -51,6 +52,7 @@ _MOVES = {
     NextStep.DEPLOY: ("Deploy…", "Makes a bitfile and a driver for a Zynq board."),
 }
 _LINKS = {
+    NextStep.SIZE: ("Size FIFOs", "Their depths are for an earlier folding"),
     NextStep.SCALE: ("Scale input…", "Let the hardware take raw pixels, and scale them itself"),
     NextStep.TOP_K: ("Add TopK…", "Let the hardware give the best labels, and not the scores"),
     NextStep.COMPILE: ("Compile…", "Take all the steps at once, for a board and a speed"),
@@ -199,6 +201,18 @@ class FlowStrip(QWidget):
         text = shortfall(simulated if model is self._model else None, self.target)
         return text and f"{text} That is in simulation. Click to size and fold it by Compile."
 
+    def _has_stale_depths(self) -> bool:
+        """Whether it was refolded since its FIFOs were sized, and not found fast enough since."""
+        history, (simulated, cycles) = self._state.history, self._simulated
+        is_fast = bool(cycles) and not shortfall(cycles, self.target)
+        for step in reversed(history.steps[: history.position + 1]):
+            is_sizing = isinstance(step.edit, RunPass) and step.edit.name == NextStep.SIZE.value
+            if is_sizing or (is_fast and step.model is simulated):
+                return False
+            if SIZE_AGAIN in step.notes:
+                return True
+        return False
+
     def _fit(self) -> None:
         """Shows the links that apply, as many as there is room for, the most needed first."""
         if (standing := self.standing) is None:
@@ -209,9 +223,10 @@ class FlowStrip(QWidget):
         applies = {
             self._missed: bool(missed),
             self._software: bool(standing.reasons),
+            links[NextStep.SIZE]: is_ready and self._has_stale_depths(),
             links[NextStep.COMPILE]: standing.stage < FlowStage.STITCHED and not is_ready,
             links[NextStep.DEPLOY]: is_ready,
-            self._simulate: is_ready,
+            self._simulate: is_ready and self._simulated[0] is not self._model,
             **{links[step]: step in standing.offers for step in (NextStep.SCALE, NextStep.TOP_K)},
         }
         room = self.width() - 20 - self._stages.minimumSizeHint().width()

@@ -116,7 +116,13 @@ def test_the_proof_comes_before_vivado_and_figures_by_layer_after(deploy, tmp_pa
 def test_without_vivado_it_proves_writes_and_says_what_is_left(deploy, tmp_path):
     status, output, _ = deploy(proto=dense_chain()[0], proves=True)
     assert status == 0 and "Proven:" in output and "vivado -mode batch -source build.tcl" in output
-    found = json.loads(deploy("--json", proto=dense_chain()[0], proves=True)[1])
+    assert "is missed" not in output
+    aimed = dense_chain()[0]
+    aimed.metadata_props.add(key="stitchboard_target", value='{"version": 1, "fps": 9000000}')
+    _, output, errors = deploy("--json", proto=aimed, proves=True)
+    found = json.loads(output)
+    assert "is missed: the design reaches 8,333,333" in errors and "Compile" in errors
+    assert found["missed_target"] in errors
     assert (found["proven"], found["bitfile"], found["cycles_per_frame"]) == (True, None, 12)
     assert deploy("--vivado", tmp_path / "typo")[0] == 1
 

@@ -97,7 +97,8 @@ class LayerCharts(QWidget):
             )
             self.cycles.addItem(self.target_line)
             slow = sum((row.cycles or 0) > target for row in self._rows)
-            remarks = [f"Target {target:,}:", f"{slow:,} too slow." if slow else "met."]
+            missed = f"Target {target:,}: {slow:,} too slow."
+            remarks = [missed if slow else "Estimate meets target."]
         if sheet.baseline:
             remarks.append("Outlines: baseline.")
         self._idle_text = " ".join([f"{LAYER_TITLES[sheet.estimate.LAYERS]}.", *remarks])
