@@ -5,6 +5,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ops.finn.common import PARALLEL
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.passes.analysis.streams import window_faults
@@ -24,9 +25,13 @@ class Choice(NamedTuple):
         return lanes * window.taps_per_beat if window else lanes
 
 
+def folding_faults(layer: Layer) -> Iterator[Diagnostic]:
+    """What is wrong with its folding. Warnings count, since IP generation fails on them."""
+    return (fault for fault in layer.check_attributes() if fault.code.startswith("fold."))
+
+
 def is_buildable(layer: Layer) -> bool:
-    """Whether its folding has no fault. Warnings count, since IP generation fails on them."""
-    return not any(fault.code.startswith("fold.") for fault in layer.check_attributes())
+    return next(folding_faults(layer), None) is None
 
 
 def choices(

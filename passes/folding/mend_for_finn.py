@@ -81,7 +81,9 @@ def widen_for_finn(context: PassContext) -> None:
 
 
 def _faulty(analysis: Analysis) -> list[str]:
-    found = (analysis.label(item) for item in analysis.diagnostics if item.is_for_finn)
+    # A window's size is not a matter of datatypes or constants, and its warning gives the way out.
+    faults = (item for item in analysis.diagnostics if item.code != "finn.few-beats")
+    found = (analysis.label(item) for item in faults if item.is_for_finn)
     return list(dict.fromkeys(filter(None, found)))
 
 

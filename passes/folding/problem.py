@@ -1,7 +1,7 @@
 """Folding as a search: each layer's choices with their costs, and the cost of each pair of ends."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from itertools import product
+from itertools import islice, product
 from math import lcm
 from operator import add
 from typing import NamedTuple
@@ -17,7 +17,13 @@ from stitchboard.model.support.cached_property import cached
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
-from stitchboard.passes.folding.choices import Choice, can_feed, choices, is_needlessly_parallel
+from stitchboard.passes.folding.choices import (
+    Choice,
+    can_feed,
+    choices,
+    folding_faults,
+    is_needlessly_parallel,
+)
 from stitchboard.passes.folding.elimination import CostTable, minimise
 from stitchboard.passes.hardware.fifos_and_converters import (
     can_be_built,
@@ -116,14 +122,20 @@ class FoldingProblem:
         """What the cost of the link into a layer depends on, beside the width."""
         return None
 
+    def _why(self, stage: Stage) -> str:
+        """The end of a refusal: the cap on weights, or the fault of the least parallel folding."""
+        if any(choices(stage)):
+            return f" with max_weight_bits={self.max_weight_bits}. Raise that, or set it to 0."
+        least = islice(choices(stage, accepts=lambda _: True), 1)
+        faults = [fault for choice in least for fault in folding_faults(choice.layer)]
+        return f". At its least parallel: {faults[0].message}" if faults else "."
+
     def _layer_costs(self, stage: Stage) -> LayerCosts:
         self.progress.report("Listing foldings", self._numbers[stage] / len(self._numbers))
         costed = self._costed(stage)
         found, costs = [choice for choice, _ in costed], [use for _, use in costed]
         if not found:
-            cap = f" with max_weight_bits={self.max_weight_bits}. Raise that, or set it to 0"
-            reason = cap if any(choices(stage)) else ": its streams are too wide for HLS"
-            raise PassError(f"{stage.label} has no folding that FINN can build{reason}.")
+            raise PassError(f"{stage.label} has no folding that FINN can build{self._why(stage)}")
         if not found[0].layer.is_folded_legally:
             raise PassError(f"{stage.label} is locked at an illegal folding. Unlock or mend it.")
         return LayerCosts(

@@ -278,17 +278,28 @@ class SlidingWindow(Layer):
                 attribute="SIMD",
                 suggestion=self.channels,
             )
-        # FINN takes the logarithm of its longest loop, less the first turn of the innermost.
-        loops = [n for n in (*self.output_image, self.channels // max(self.simd, 1)) if n > 1]
-        if self.is_parallel and self.is_folded_legally and loops in ([], [2]):
-            message = (
-                "FINN cannot generate a parallel window that gives only one or two beats in a "
-                "frame. Lower its SIMD. The built-in layer can."
-            )
-            yield warning("fold.few-beats", message, attribute="SIMD")
+        if self.is_parallel and self.is_folded_legally and self._has_few_beats(self.simd):
+            yield self._few_beats_warning()
         if any(step > side for step, side in zip(self.window.strides, self.image, strict=True)):
             message = f"The stride is larger than the {shape_text(self.image)} image."
             yield error("layer.stride", message, attribute="Stride")
+
+    def _has_few_beats(self, simd: int) -> bool:
+        # FINN takes the logarithm of its longest loop, less the first turn of the innermost.
+        loops = [n for n in (*self.output_image, self.channels // simd) if n > 1]
+        return loops in ([], [2])
+
+    def _few_beats_warning(self) -> Diagnostic:
+        """The warning, which blames the folding only if another folding avoids it."""
+        fault = "FINN cannot generate a parallel window that gives only one or two beats a frame."
+        if self.taps > 1:
+            message = f"{fault} Set {PARALLEL}=0, or use the built-in layers."
+            return warning("fold.few-beats", message, attribute=PARALLEL)
+        if not self._has_few_beats(1):
+            message = f"{fault} Lower its SIMD, or use the built-in layers."
+            return warning("fold.few-beats", message, attribute="SIMD")
+        message = f"{fault} This 1x1 window does at every folding, so use the built-in layers."
+        return warning("finn.few-beats", message)
 
     def details(self) -> Sequence[str]:
         return [self.window.text + ("  depthwise" if self.depthwise else ""), *super().details()]

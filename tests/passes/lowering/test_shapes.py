@@ -12,7 +12,16 @@ from stitchboard.app.workspace import Workspace
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ops.registry import family_name
 from stitchboard.passes.partitioning.hardware import hardware_of
-from support.builders import REFERENCE, ROOT, ints, needs_reference, problems, workspace
+from support.builders import (
+    REFERENCE,
+    ROOT,
+    ints,
+    layer,
+    model,
+    needs_reference,
+    problems,
+    workspace,
+)
 from support.finn_plus import ask, needs_finn_plus
 from support.quantised_networks import Net, agree, feeds_for, is_one_piece, outputs_of, software
 from support.shaped_networks import ShapedNet
@@ -102,6 +111,19 @@ def test_a_random_network_is_one_piece_and_keeps_its_outputs_when_folded(seed):
     document.apply("minimize-bits")
     document.apply("insert-converters")
     assert agree(document.run(feeds), expected) and problems(document.to_onnx(), "error") == []
+
+
+@pytest.mark.parametrize(("channels", "warned"), [(1, ["finn.few-beats"]), (4, [])])
+def test_a_window_of_two_places_folds_and_warns_only_if_no_folding_suits_finn(channels, warned):
+    window = layer(
+        "ConvolutionInputGenerator_rtl", "x", "y", "window", ConvKernelDim=[1, 1], Stride=[2, 1],
+        Dilation=[1, 1], IFMDim=[3, 1], OFMDim=[2, 1], IFMChannels=channels, SIMD=channels,
+        inputDataType="INT2", outputDataType="INT2",
+    )  # fmt: skip
+    proto = model([window], {"x": [1, 3, 1, channels]}, {"y": None}, {}, {"x": "INT2"})
+    document = stitchboard.open(proto)
+    document.apply("auto-fold", part=PART, target_cycles=5000)
+    assert [item.code for item in document.check() if item.code.endswith("few-beats")] == warned
 
 
 def generated_by_finn_plus(source):

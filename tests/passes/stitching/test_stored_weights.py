@@ -8,7 +8,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.passes.stitching.preparation import prepare
 from stitchboard.passes.stitching.request import StitchRequest
 from support.builders import model, workspace
-from support.stitching import Build, verilog, write
+from support.stitching import STREAMER_PINS, Build, verilog, write
 
 NAME = "layer_0"
 PRODUCT = {
@@ -87,6 +87,11 @@ def obstacles(folder, op_type, attributes, constants, files):
         made = build.hls(op_type, *wires, {}, **attributes)
     for name, text in files.items():
         write(build.code(NAME) / name, text)
+    if "pumpedMemory" in attributes:  # only FINN after v0.10 has it, and streams with a module
+        wrapper = f"{NAME}_memstream_wrapper"
+        write(build.code(NAME) / f"{wrapper}.v", verilog(wrapper, **STREAMER_PINS))
+        for name in ("axi/hdl/axilite", "memstream/hdl/memstream", "memstream/hdl/memstream_axi"):
+            write(build.finn / "finn-rtllib" / f"{name}.sv")
     values = {name: item.astype(np.float32) for name, item in zip(names, constants, strict=True)}
     shape = [1, 1, 1, 8] if op_type == "VVAU_hls" else [1, 4]
     proto = model([made], {"x": shape}, {"y": None}, values, {"x": "INT4"})
