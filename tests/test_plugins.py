@@ -132,7 +132,7 @@ def test_layers_without_beat_rates_simulate_exactly_in_branches(site, cli):
 def test_a_layer_is_exported_with_the_library_modules_that_it_uses(site, cli):
     onnx.save(alone(), "alone.onnx")
     assert cli("export-verilog", "alone.onnx", "-o", "out", "--top", "top")[0] == 0
-    used = ["sb_counter.sv", "sb_fifo.sv", "sb_period.sv", "sb_rom.sv", "sb_sequence.sv"]
+    used = [f"sb_{name}.sv" for name in ("counter", "fifo", "period", "ram", "rom", "sequence")]
     assert Path("out/files.f").read_text().split() == [*used, "shuffles.sv", "top.v"]
     assert Path("out/shuffles.sv").read_text() == (site / "shuffles.sv").read_text()
     assert Path("out/top_u1_mirror.mem").read_text().split() == ["4", "e"]

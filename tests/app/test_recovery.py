@@ -7,7 +7,6 @@ import shutil
 import numpy as np
 import onnx
 import pytest
-from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.features.recovery import RecoveryFeature
@@ -49,10 +48,6 @@ def recover(user):
     text = offered(user)
     user.click(user.button("Recover all"))
     return text
-
-
-def answer(user, text):
-    QTimer.singleShot(50, lambda: user.button(text, QApplication.activeModalWidget()).click())
 
 
 def edited_pair(user):
@@ -115,7 +110,7 @@ def test_a_journal_goes_with_undo_and_with_a_discarded_tab_and_is_never_offered_
     assert journals(user) == []
     user.press("Ctrl+Shift+Z")
     assert len(journals(user)) == 1
-    answer(user, "Don't save")
+    user.answer_next("Don't save")
     user.press("Ctrl+W")
     assert journals(user) == []
 
@@ -127,7 +122,7 @@ def test_later_keeps_the_changes_and_discarding_asks(user):
     user.click(user.button("Later"))
     offered(user)
     for choice, kept in (("Cancel", left), ("Discard", [])):
-        answer(user, choice)
+        user.answer_next(choice)
         user.click(user.button("Discard…"))
         assert journals(user) == kept
 
@@ -140,7 +135,7 @@ def test_saving_asks_if_the_file_changed_meanwhile_even_after_a_second_crash(use
     crash(user)
     assert "model.onnx has changed on disk" in recover(user)
     for choice, expected in (("Cancel", (1, 2)), ("Overwrite", (4, 1))):
-        answer(user, choice)
+        user.answer_next(choice)
         user.press("Ctrl+S")
         found = attributes(onnx.load(path).graph.node[0])
         assert (found["PE"], found["SIMD"]) == expected
@@ -183,7 +178,7 @@ def test_a_partitions_child_comes_back_in_its_parent(user, tmp_path):
     assert len(crash(user)) == 1
     onnx.save(dense_pair({"slr": 1}), tmp_path / "child.onnx")
     assert "child.onnx has changed on disk" in recover(user)
-    answer(user, "Overwrite")
+    user.answer_next("Overwrite")
     user.press("Ctrl+S")
     assert (tmp_path / "child.onnx").read_bytes() == dense_pair({"PE": 4}).SerializeToString()
 
@@ -350,7 +345,7 @@ def test_a_model_whose_file_was_deleted_counts_as_unsaved(user):
     path.write_bytes(original)
     assert journals_after_a_look() == 0
     path.unlink()
-    answer(user, "Save")
+    user.answer_next("Save")
     user.press("Ctrl+W")
     user.settle()
     assert path.read_bytes() == original and not user.window.documents.controllers

@@ -2,9 +2,8 @@ import os
 
 import onnx
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent
-from PySide6.QtWidgets import QApplication
 
 import stitchboard
 from stitchboard.app.features.files import FilesFeature
@@ -87,7 +86,7 @@ def test_closing_asks_about_unsaved_changes(user, answer, tabs, pe):
     path = user.open(dense_pair())
     user.click_node("first")
     user.choose("PE", "4")
-    QTimer.singleShot(50, lambda: user.button(answer, QApplication.activeModalWidget()).click())
+    user.answer_next(answer)
     user.window.close()
     user.settle()
     assert user.window.documents.count() == tabs
@@ -149,7 +148,7 @@ def test_the_theme_changes_the_canvas_and_is_remembered(user):
 def test_saving_over_a_file_that_changed_on_disk_asks_first(user, answer, simd):
     path = user.open(dense_pair())
     onnx.save(dense_pair({"SIMD": 2, "slr": 1}), path)
-    QTimer.singleShot(50, lambda: user.button(answer, QApplication.activeModalWidget()).click())
+    user.answer_next(answer)
     user.press("Ctrl+S")
     assert attributes(onnx.load(path).graph.node[0])["SIMD"] == simd
 

@@ -141,6 +141,18 @@ class Driver:
         shown = (item.text() for item in widget.findChildren(QLabel) if item.isVisible())
         return "\n".join(shown).replace("\u200b", "")
 
+    def answer_next(self, text):
+        """Presses a button of the next modal box, whenever that opens."""
+
+        def look():
+            if isinstance(box := QApplication.activeModalWidget(), QMessageBox):
+                timer.stop()
+                self.button(text, box).click()
+
+        timer = QTimer(self.window, interval=20)
+        timer.timeout.connect(look)
+        timer.start()
+
     def dismiss_message(self):
         box = next(box for box in self.window.findChildren(QMessageBox) if box.isVisible())
         text = box.text()

@@ -51,8 +51,9 @@ module sb_framer #(
       .clk, .rst_n, .step(request_step), .value(request_place), .last(request_ends)
   );
 
-  // For each frame that has come in whole: whether it ends its transfer.
-  sb_fifo #(.WIDTH(1), .DEPTH(MOST_FRAMES)) endings (
+  // For each frame that has come in whole: whether it ends its transfer. It is in LUTs, since
+  // `may_reply` must not drop between the frame's last word and its entry here.
+  sb_fifo #(.WIDTH(1), .DEPTH(MOST_FRAMES), .BLOCK(1'b0)) endings (
       .clk, .rst_n,
       .in_data(closing), .in_valid(request_step && request_ends), .in_ready(has_room),
       .out_data(was_last), .out_valid(is_received), .out_ready(reply_step && reply_ends)

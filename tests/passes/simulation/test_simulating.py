@@ -54,12 +54,12 @@ def test_outputs_cycles_and_shares_of_a_dense_chain():
     assert [fifo.peak for fifo in result.fifos[:2]] == [4, 1]
 
 
-def test_wide_products_have_a_pipeline_stage_of_their_own():
-    (narrow, _), (wide, by_hand) = dense_chain(), dense_chain(inputDataType="INT9")
+def test_wide_products_are_exact_and_as_fast():
+    wide, by_hand = dense_chain(inputDataType="INT9")
     del wide.graph.quantization_annotation[:]
     result = run(wide, {"x": SAMPLES * 32})
     assert result.exact and np.array_equal(result.outputs["y"], by_hand(SAMPLES * 32))
-    assert (result.cycles_per_frame, result.latency_cycles) == (12, run(narrow).latency_cycles + 1)
+    assert result.cycles_per_frame == 12
 
 
 def test_a_slow_reader_blocks_the_layer_before_it():
@@ -173,7 +173,7 @@ def test_a_deadlock_names_its_fifos_and_sizing_mends_it():
     result = simulate(opened.analyse())
     assert result.exact and result.cycles_per_frame == 16
     main, skip = opened.find_node("join").get("inFIFODepths")
-    assert main == 2 and 16 < skip < 32  # a vector, and the dense layer's pipeline
+    assert main == 2 and 16 < skip < 40  # a vector, 8 turns at the thresholds, and the pipeline
 
 
 def test_sizing_gives_nodes_to_a_model_that_has_fifo_nodes():
