@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.operations.finn_export import export_finn
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
@@ -66,7 +67,8 @@ def _has_layers(document: Controller) -> bool:
 
 
 class FoldingFeature(Feature):
-    def __init__(self, context: FeatureContext) -> None:
+    def __init__(self, context: FeatureContext, targets: TargetFeature) -> None:
+        self._targets = targets
         self.panel = HardwarePanel(context.target)
         super().__init__(context, self.panel)
         self.target.changed.connect(self._follow_target)
@@ -114,9 +116,15 @@ class FoldingFeature(Feature):
             self.watch(document)
 
     def fold(self, document: Controller) -> None:
+        def ask(_: Estimate) -> None:
+            dialog = FoldDialog(self.parent, session)
+            self._targets.begin_preview()
+            dialog.finished.connect(partial(self._targets.end_preview, document))
+            dialog.open()
+
         self.docks.bring_forward(self.panel.title)
         session = self.session(document)
-        session.with_estimate(lambda _: FoldDialog(self.parent, session).open())
+        session.with_estimate(ask)
 
     def _show_trade_off(self, _: Controller) -> None:
         self.panel.show_trade_off()

@@ -64,7 +64,7 @@ def build_features(context: FeatureContext) -> list[Feature]:
         targets,
         projects,
         LoweringFeature(context, targets),
-        FoldingFeature(context),
+        FoldingFeature(context, targets),
         simulation,
         stitching,
         deployment,

@@ -28,7 +28,7 @@ class TargetFeature(Feature):
         self.usual = Target(self.target.part.title, str(self.target.clock_ns))
         self._shown = _choices(self.target)
         self._first_shown = WeakKeyDictionary[Controller, DesignTarget]()  # for Undo to go back to
-        self._is_following = False
+        self._is_following = self._is_previewing = False
         self.target.changed.connect(self._take_choice)
         self.target.parts_changed.connect(self.usual.reread_parts)
         self.usual.changed.connect(self._take_usual)
@@ -71,7 +71,7 @@ class TargetFeature(Feature):
 
     def _take_choice(self) -> None:
         was, now, front = self._shown, _choices(self.target), self.documents.front
-        if self._is_following or now == was:
+        if self._is_following or self._is_previewing or now == was:
             return
         self._shown = now
         self._show(self.usual, now)
@@ -79,6 +79,25 @@ class TargetFeature(Feature):
         if root and (not root.view.flow.isHidden() or self.stored(root) != DesignTarget()):
             self._first_shown.setdefault(root, was)
             self.store(root, self.target, now.layers if now.layers != was.layers else None)
+
+    def begin_preview(self) -> None:
+        """Lets the Fold dialog try out choices, which nothing remembers before `end_preview`."""
+        self._is_previewing = True
+
+    def end_preview(self, document: Controller, is_accepted: int) -> None:
+        self._is_previewing = False
+        was, now = self._shown, _choices(self.target)
+        if not is_accepted:
+            self._follow()
+        elif now != was:
+            root = self.documents.partitions.root_of(document)
+            self._shown = now
+            self._show(self.usual, now)
+            self._first_shown.setdefault(root, was)
+            layers = now.layers if now.layers != was.layers else None
+            if layers or root is not document:  # or the folding's own step stores it all
+                options = {"part": self.target.part.title, "clock_ns": self.target.clock_ns}
+                document.after_pending(partial(self._set, root, **options, layers=layers))
 
     def store(self, document: Controller, target: Target, layers: str | None = None) -> None:
         self._set(document, part=target.part.title, clock_ns=target.clock_ns, layers=layers)

@@ -8,6 +8,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog
 
 from stitchboard.app.features.passes import PassesFeature
+from stitchboard.model.design_target import stored_target
 from stitchboard.passes.core.contract import Pass
 from stitchboard.passes.registry import PASSES
 from stitchboard.views.dialogs.palette import matching
@@ -91,6 +92,27 @@ def test_the_enter_that_sets_the_target_only_previews(user, fold, kind, text):
     options = steps(user)[0].edit.options
     assert options["clock_ns"] == (5 if kind is ClockBox else 10)
     assert options["part"] == ("Pynq-Z2" if text == "Pynq-Z2" else "ZCU104")
+
+
+@pytest.mark.parametrize("is_accepted", [False, True])
+def test_the_target_that_is_chosen_in_fold_stays_only_if_it_folds(user, fold, is_accepted):
+    target = user.window.target
+    for kind, text in ((ClockBox, "5"), (PartBox, "Pynq-Z2")):
+        retype(fold.findChild(kind), text)
+        keys(ENTER)
+    target.choose_layers("builtin")
+    user.qtbot.waitUntil(lambda: "frames/s" in fold.outcome.text())
+    user.click(user.button("Fold" if is_accepted else "Cancel", fold))
+    assert not has_dialog(user) and len(steps(user)) == is_accepted
+    stored = stored_target(user.document.workspace.model)
+    chosen = ("Pynq-Z2", 5, "builtin")
+    assert (stored.board, stored.clock_ns, stored.layers) == (
+        chosen if is_accepted else (None,) * 3
+    )
+    shown = (target.part.title, target.clock_ns, target.layers)
+    assert shown == (chosen if is_accepted else ("ZCU104", 10, "finn"))
+    user.open(negation(), "other.onnx")
+    assert target.part.title == shown[0]
 
 
 def test_enter_on_an_emptied_number_does_not_use_an_older_one(user):

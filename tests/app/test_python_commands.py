@@ -206,7 +206,7 @@ def test_a_writer_keeps_a_data_set():
 @pytest.mark.parametrize(
     ("call", "way_out"),
     [
-        (lambda doc: doc.estimate(), "missing .*'part'"),
+        (lambda doc: doc.estimate(), "^part: .*Give one, or store it with set-target"),
         (lambda doc: doc.estimate("KV260", clock=5), "clock_ns"),
         (lambda doc: doc.estimate(260), "part: give text, not 260"),
         (lambda doc: doc.estimate("KV260", clock_ns=0), "clock_ns: .*nanoseconds"),
