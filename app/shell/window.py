@@ -102,8 +102,9 @@ class MainWindow(QMainWindow):
         self.settings.switch_changed.connect(self.commands.update)
         self.target.changed.connect(self._update)
         self.target.refused.connect(partial(self.messages.say, is_error=True))
-        self.docks.changed.connect(self._update)
-        self.tasks.changed.connect(next_turn(self, self._update).start)
+        self._updating = next_turn(self, self._update)
+        self.docks.changed.connect(self._updating.start)
+        self.tasks.changed.connect(self._updating.start)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
     def _canvas_height(self) -> int:

@@ -39,9 +39,11 @@ class Inspector(Panel):
         self._page: QWidget | None = None
         self.setLayout(column(self._scroll))
         self.setMinimumWidth(290)
-        self._soon = next_turn(self, self.refresh)  # the canvas takes a scene first
+        self._soon = next_turn(self, self.refresh)  # the canvas takes a scene or selection first
 
     def editor(self, name: str) -> QWidget | None:
+        if self._soon.isActive():
+            self.refresh()
         if name and self._named(name) is None:
             self._complete()
         return self._named(name) if name else None
@@ -53,7 +55,7 @@ class Inspector(Panel):
     def connections(self, state: DocumentState) -> list[tuple[SignalInstance, object]]:
         return [
             (state.scene_changed, self._refresh_soon),
-            (state.selection_changed, self.refresh),
+            (state.selection_changed, self._refresh_soon),
             (state.edit_refused, self._explain),
         ]
 
