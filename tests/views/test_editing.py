@@ -267,6 +267,7 @@ def test_selections_follow_the_wires(user, command, clicked, expected):
 def test_the_inspector_edits_ports_and_the_header(user):
     user.open(chain())
     user.document.state.select(["k"])
+    user.settle()
     user.click(user.button("Make an input"))
     user.document.state.select(["x"])
     user.type_into("Shape", "Nx3")
