@@ -115,13 +115,17 @@ class OutputFolder:
         """Whether that file is there as we wrote it."""
         return any(_holds(self.path, name, digest) for digest in self._recorded(name))
 
+    def is_taken(self, name: str) -> bool:
+        """Whether a file of the user's has that name."""
+        return os.path.lexists(self.path / name) and not self.owns(name)
+
     def require_free(self, names: Iterable[str]) -> None:
         """Raises SaveError, naming the files of the user's that writing `names` would replace."""
         taken = dict[str, None]()
         for name in sorted(names):
             if detour := _obstacle(self.path, name):
                 taken[detour] = None
-            elif os.path.lexists(self.path / name) and not self.owns(name):
+            elif self.is_taken(name):
                 taken[name] = None
         if not taken:
             return

@@ -1,13 +1,12 @@
 """Deploys: proves the design, writes its folder, and has Vivado build the bitfile."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stitchboard.model.design_target import readable_target
 from stitchboard.model.ir.records import Model
-from stitchboard.model.storage.output_folder import OutputFolder, digests_under, locked_folder
+from stitchboard.model.storage.output_folder import OutputFolder, locked_folder
 from stitchboard.model.storage.tool_settings import ToolSettings
 from stitchboard.model.support.errors import ToolError
 from stitchboard.model.support.log import Level
@@ -157,24 +156,13 @@ def _obstacle_to_proof(prepared: Deployment, is_required: bool) -> str:
     return ""
 
 
-def _is_theirs(folder: OutputFolder, name: str) -> bool:
-    return os.path.lexists(folder.path / name) and not folder.owns(name)
-
-
 def _give_up_changed_build(folder: OutputFolder) -> None:
     """Leaves our last build to the user, whole, if they have worked in its project."""
     last = folder.results.get(RESULT, {})
     built = [name for name in last if name.startswith(PRODUCT_STEMS)]
-    if any(_is_theirs(folder, name) for name in built):
+    if any(map(folder.is_taken, built)):
         for name in built:
             del last[name]
-
-
-def _drop_taken(draft: Path, folder: OutputFolder, needed: tuple[str, ...]) -> None:
-    """Drops Vivado's by-products, such as its journal, where a build by hand has left its own."""
-    for name in digests_under(draft):
-        if not name.startswith(needed) and _is_theirs(folder, name):
-            (draft / name).unlink()
 
 
 def _write(
@@ -202,7 +190,8 @@ def _build(
         with locked_folder(prepared.request.folder) as folder:
             _give_up_changed_build(folder)
             folder.require_free((*files, LOG, *products.files))
-            with workplace(folder, files, RESULT, LOG, progress) as place:
+            needed = (*products.files, products.project)
+            with workplace(folder, files, needed, RESULT, LOG, progress) as place:
                 try:
                     run_script(prepared, SCRIPT, vivado, place, progress)
                 finally:
@@ -212,7 +201,6 @@ def _build(
                     made[0].unlink(missing_ok=True)
                     raise ToolError("Timing is not met.")
                 require_files(made, place.draft, vivado)
-                _drop_taken(place.draft, folder, (*files, *products.files, products.project))
     except ToolError as fault:
         if report is not None and _is_late(report):
             raise _missed_timing(prepared, report, progress) from fault

@@ -124,11 +124,19 @@ def made_by_vivado(request: StitchRequest) -> list[str]:
     return files + kernel * request.vitis
 
 
+def needed_of(request: StitchRequest) -> tuple[str, ...]:
+    """The beginnings of the names of the files that make up the result."""
+    folders = (SOURCES, "ip", f"{PROJECT}.srcs", f"{PROJECT}.gen")
+    return MARKED_MODEL, *made_by_vivado(request), *(f"{name}/" for name in folders)
+
+
 def require_room(folder: OutputFolder, request: StitchRequest, sources: Sequence[str]) -> None:
     """Raises SaveError if a run's files, or the last run's, would replace someone else's."""
     packaged = [] if request.vitis else [f"ip/src/{Path(name).name}" for name in sources]
     ours = (SCRIPT, MARKED_MODEL, LOG, *sources, *packaged)
-    folder.require_free({*ours, *made_by_vivado(request), *folder.results.get(RESULT, ())})
+    needed = needed_of(request)
+    last = (name for name in folder.results.get(RESULT, ()) if name.startswith(needed))
+    folder.require_free({*ours, *made_by_vivado(request), *last})
 
 
 def check_folder(request: StitchRequest, sources: Sequence[str]) -> Iterator[Diagnostic]:

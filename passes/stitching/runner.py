@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stitchboard.model.saving.save import save
-from stitchboard.model.storage.output_folder import LockedFolder, locked_folder
+from stitchboard.model.storage.output_folder import LockedFolder, digests_under, locked_folder
 from stitchboard.model.storage.text_files import read_lines
 from stitchboard.model.support.errors import SaveError, ToolError, UsageError
 from stitchboard.model.support.log import Level
@@ -29,6 +29,7 @@ from stitchboard.passes.stitching.request import (
     RESULT,
     SCRIPT,
     SOURCE_LIST,
+    needed_of,
     reports_of,
     require_room,
 )
@@ -47,7 +48,7 @@ def stitch(prepared: Preparation, vivado: Vivado, progress: Progress) -> Stitche
     with locked_folder(request.folder) as folder:
         require_room(folder, request, prepared.sources)
         files = script_files(prepared, progress)
-        with workplace(folder, files, RESULT, LOG, progress) as place:
+        with workplace(folder, files, needed_of(request), RESULT, LOG, progress) as place:
             draft, result = place.draft, _run(prepared, vivado, place, progress)
             save(marked(prepared.hardware.model, result.metadata), draft / MARKED_MODEL)
             for listed in filter(Path.is_file, (draft / SOURCE_LIST, draft / REPOSITORY_LIST)):
@@ -64,16 +65,26 @@ class Workplace(NamedTuple):
 
 @contextmanager
 def workplace(
-    folder: LockedFolder, files: Mapping[str, bytes], job: str, log: str, progress: Progress
+    folder: LockedFolder,
+    files: Mapping[str, bytes],
+    needed: tuple[str, ...],
+    job: str,
+    log: str,
+    progress: Progress,
 ) -> Iterator[Workplace]:
     """A folder of these files, where Vivado can harm nothing and finds no earlier result.
 
     It becomes the job's result, or after a fault is put aside. The log is kept either way.
+    `needed` has the beginnings of the products' names. Whatever else Vivado leaves, such as its
+    journal, gives way to a file of the user's.
     """
     progress.folder = folder.path
     draft, logs, failed = folder.draft_of(files), folder.new_draft(), folder.new_draft()
     try:
         yield Workplace(draft, logs / log, folder.path / log)
+        for name in digests_under(draft).keys() - files.keys():
+            if not name.startswith(needed) and folder.is_taken(name):
+                (draft / name).unlink()
         folder.publish(job, draft)
     except BaseException as fault:
         with suppress(OSError):

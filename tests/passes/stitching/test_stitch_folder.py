@@ -80,6 +80,20 @@ def test_a_file_whose_name_only_vivado_knew_is_not_replaced(build, cli, monkeypa
     assert (build.output / "failed_run/ip/component.xml").exists()
 
 
+@pytest.mark.parametrize("was_ours", [False, True])
+@pytest.mark.parametrize("name", ["vivado.jou", "finn_vivado_stitch_proj.cache/wt/project.wpc"])
+def test_what_the_users_vivado_left_stays_and_stops_nothing(
+    build, cli, monkeypatch, name, was_ours
+):
+    misbehave(monkeypatch, "ipx::save_core", f"spill {name} ours")
+    if was_ours:
+        assert build.stitch(cli, dense_pair())[0] == 0
+    mine = write(build.folder.parent / "out" / name, "mine")
+    status, _, errors = build.stitch(cli, dense_pair())
+    assert status == 0, errors
+    assert mine.read_text() == "mine" and (build.output / "ip/component.xml").exists()
+
+
 def test_a_script_alone_or_a_missing_vivado_leaves_the_ip(build, cli):
     assert build.stitch(cli, dense_pair())[0] == 0
     before, other = files_in(build.output), dense_pair({"PE": 2})
