@@ -223,6 +223,7 @@ class Document(Editor):
         scaling: str | None = None,
         layout: str | None = None,
         bgr: bool = False,
+        features: Names = (),
     ) -> dict[str, Any]:
         """The outputs by name, or every tensor. `output` is a .npz file to write them to.
 
@@ -233,7 +234,7 @@ class Document(Editor):
         if inputs is not None and input is not None:
             raise ArgumentError("give either it or `inputs`, not both.", "input")
         data, path = self._data(input if inputs is None else inputs), as_path(output)
-        samples = samples_of(data, array, labels, scaling, layout, bgr, feed)
+        samples = samples_of(data, array, labels, scaling, layout, bgr, feed, features)
         with shown_progress("Running") as progress:
             _, values = execution.run(
                 self._workspace, path, samples, all_tensors or all, seed, progress
@@ -255,12 +256,13 @@ class Document(Editor):
         scaling: str | None = None,
         layout: str | None = None,
         bgr: bool = False,
+        features: Names = (),
     ) -> DiffResult:
         """The nodes that differ, and with `values` the first tensor that does. True if any does.
 
         `other` is a Document, anything that `open` takes, or expected tensors as a dict or a file.
         """
-        samples = samples_of(self._data(input), array, labels, scaling, layout, bgr, feed)
+        samples = samples_of(self._data(input), array, labels, scaling, layout, bgr, feed, features)
         if isinstance(other, Document | str | os.PathLike | Mapping):
             source = other
         else:
@@ -308,6 +310,7 @@ class Document(Editor):
         scaling: str | None = None,
         layout: str | None = None,
         bgr: bool = False,
+        features: Names = (),
         classes: Names = (),
         score: str | None = None,
     ) -> Result:
@@ -317,7 +320,9 @@ class Document(Editor):
         themselves, beside data that is in memory. `wrong` has the indices of the wrong samples,
         and `confusion` counts the answers (columns) for each label (rows).
         """
-        samples = self._test_set(data, array, labels, scaling, layout, bgr, feed, classes, score)
+        samples = self._test_set(
+            data, array, labels, scaling, layout, bgr, feed, features, classes, score
+        )
         theirs = reference._workspace if isinstance(reference, Document) else None
         if theirs is None and reference is not None:
             theirs = open_workspace(reference, self._workspace.analyser.files.outside_data)
@@ -353,13 +358,16 @@ class Document(Editor):
         scaling: str | None = None,
         layout: str | None = None,
         bgr: bool = False,
+        features: Names = (),
         classes: Names = (),
         score: str | None = None,
     ) -> Result:
         """Makes the document a design that meets a frame rate in simulation, and saves it to
         `output`. Each pass is an undo step. If the target cannot be met, nothing changes."""
         workspace, path = self._workspace, as_path(output)
-        samples = self._test_set(data, array, labels, scaling, layout, bgr, feed, classes, score)
+        samples = self._test_set(
+            data, array, labels, scaling, layout, bgr, feed, features, classes, score
+        )
         trial = projects.trial_of(samples)
         projects.check_output(path, workspace)
         request = CompileRequest(part, clock_ns, target_fps, layers, pixels, top_k, trial)
@@ -384,13 +392,16 @@ class Document(Editor):
         scaling: str | None = None,
         layout: str | None = None,
         bgr: bool = False,
+        features: Names = (),
         classes: Names = (),
         score: str | None = None,
     ) -> Result:
         """Replays this design's steps on a Document, or on anything that `open` takes. Neither
         changes. The result's `document` is the new design, which is saved if `output` is given."""
         design, path = self._workspace, as_path(output)
-        samples = self._test_set(data, array, labels, scaling, layout, bgr, feed, classes, score)
+        samples = self._test_set(
+            data, array, labels, scaling, layout, bgr, feed, features, classes, score
+        )
         if isinstance(new_export, Document):
             source = new_export._workspace
             projects.check_output(path, source)
@@ -446,13 +457,14 @@ class Document(Editor):
         scaling: str | None = None,
         layout: str | None = None,
         bgr: bool = False,
+        features: Names = (),
     ) -> Result:
         """Simulates the built-in layers with Verilator. `exact` says whether software agrees.
 
         `outputs` has the arrays by name. If the run finishes, the .npz file `output` gets them.
         """
         settings = SimulationSettings(seed, stalls, max_cycles, as_path(waveform))
-        samples = samples_of(self._data(input), array, labels, scaling, layout, bgr, feed)
+        samples = samples_of(self._data(input), array, labels, scaling, layout, bgr, feed, features)
         with shown_progress("Simulating") as progress:
             result = simulation.simulate_to(
                 self._workspace, as_path(output), samples, settings, progress

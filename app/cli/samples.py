@@ -33,6 +33,9 @@ _READING = {
     ),
     "layout": _option(str, "ORDER", "NCHW or NHWC: the order in a flat row, or where in doubt."),
     "bgr": Annotated[bool | None, typer.Option("--bgr", help="Swap red and blue.")],
+    "features": _option(
+        str, "A,B,C", "A table's columns in the model's order; or by-number or as-written."
+    ),
 }
 _SCORING = {
     "classes": _option(

@@ -47,6 +47,11 @@ def _member(kind: type[E], text: str | None, keyword: str, more: str = "") -> E 
     return None if text is None else by_text[text.lower()]
 
 
+def _listed(given: Names) -> tuple[str, ...]:
+    names = given.split(",") if isinstance(given, str) else given
+    return tuple(filter(None, (name.strip() for name in names)))
+
+
 def samples_of(
     data: Data | None,
     array: Names = (),
@@ -55,11 +60,11 @@ def samples_of(
     layout: str | None = None,
     bgr: bool = False,
     feed: Mapping[str, Any] | None = None,
+    features: Names = (),
     classes: Names = (),
     score: str | None = None,
 ) -> Samples:
     """Checks the arguments, which are named as the flags are."""
-    names = classes.split(",") if isinstance(classes, str) else classes
     full_scale = full_scale_in(scaling or "")
     reading = Reading(
         (array,) if isinstance(array, str) else tuple(array),
@@ -67,8 +72,9 @@ def samples_of(
         Scaling.UNIT if full_scale else _member(Scaling, scaling, "scaling", _OR_DIVIDED),
         _member(Order, layout, "layout"),
         bgr,
-        tuple(filter(None, (name.strip() for name in names))),
+        _listed(classes),
         score or "",
         full_scale,
+        _listed(features),
     )
     return Samples(data, reading, feed or {})

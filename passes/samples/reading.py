@@ -9,7 +9,8 @@ from stitchboard.model.support.errors import InputError
 from stitchboard.model.support.wording import listing
 
 NO_LABELS = "none"
-BY_NUMBER, ALPHABETICAL = "by-number", "alphabetical"  # orders of classes
+# Orders of classes and of features.
+BY_NUMBER, ALPHABETICAL, AS_WRITTEN = "by-number", "alphabetical", "as-written"
 
 
 class Scaling(StrEnum):
@@ -67,6 +68,7 @@ class Reading:
     classes: tuple[str, ...] = ()  # the labels in the order of the scores, or an order's name
     score: str = ""  # the output that is scored
     full_scale: float | None = None  # what Scaling.UNIT brings to 1, in place of 255
+    features: tuple[str, ...] = ()  # a table's headings in the model's order, or an order's name
 
 
 class Question(InputError):
@@ -99,6 +101,8 @@ class Question(InputError):
                 return replace(reading, layout=Order(value))
             case "classes":
                 return replace(reading, classes=tuple(value.split(",")))
+            case "features":
+                return replace(reading, features=(value,))
             case "score":
                 return replace(reading, score=value)
         return replace(reading, labels=value)

@@ -25,6 +25,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, nearest, plural
 from stitchboard.passes.execution.inputs import expected_inputs
 from stitchboard.passes.samples.axes import Sizes, could_feed
+from stitchboard.passes.samples.feature_order import feature_order
 from stitchboard.passes.samples.masks import masks_for
 from stitchboard.passes.samples.outputs import class_count
 from stitchboard.passes.samples.ports import PICTURE_CHANNELS, Port
@@ -80,6 +81,8 @@ def find(
     """The columns for `ports`, and the labels if they are wanted and the data has some."""
     from_file = with_labels and _is_label_file(reading.labels)
     wants_labels = with_labels and not from_file and reading.labels != NO_LABELS
+    if reading.features and not (isinstance(data, Path) and is_table(data)):
+        raise InputError("Only a CSV file has features to put in order. Leave that choice out.")
     if not isinstance(data, Path):
         arrays = {str(name): _as_array(name, value) for name, value in data.items()}
         shapes = {name: values.shape for name, values in arrays.items()}
@@ -355,11 +358,13 @@ def _in_table(
             f"{path.name} has {plural(len(kept), 'column')}{beside}, but the input {port.name} "
             f"takes {plural(size, 'value')}. Give a row for each sample, and no other columns."
         )
+    kept = [kept[at] for at in feature_order([table.headings[at] for at in kept], reading.features)]
     found = Found({port.name: Column(table.numbers[:, kept])})
-    if len({re.sub(r"[\W\d]", "", table.headings[at]) for at in kept}) > 1:
-        # A model does not name its features, so their order cannot be checked.
+    headings = [table.headings[at] for at in kept]
+    if not reading.features and len({re.sub(r"[\W\d]", "", name) for name in headings}) > 1:
         found.notes.append(
-            f"The features, in order, are {listing(table.headings[at] for at in kept)}."
+            f"The features were taken in the file's order: {listing(headings)}. If the model has "
+            "another, reorder the columns, or give --features."
         )
     if labels and wants_labels:
         found.labels = _column(table, labels[0]) if len(labels) == 1 else table.numbers[:, labels]

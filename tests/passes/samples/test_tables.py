@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import stitchboard
+from stitchboard.passes.samples.reading import Reading
 from support.classifiers import labelled, linear, weights
 
 X = np.random.default_rng(0).normal(size=(24, 4)).round(2)
@@ -73,6 +74,48 @@ def test_a_message_that_names_the_cause(document, tmp_path, words):
     (path := tmp_path / "set.csv").write_bytes(REFUSED[words].encode())
     with pytest.raises(stitchboard.InputError, match=words):
         document.evaluate(path)
+
+
+def shuffled(tmp_path, headings, order):
+    cells = [[*(headings[at] for at in order), "label"], *zip(*X.T[order], Y, strict=True)]
+    (path := tmp_path / "set.csv").write_text("\n".join(",".join(map(str, c)) for c in cells))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("headings", "order", "words"),
+    [
+        ("x0 x1 x2 x3", [2, 0, 1, 3], "x2 stands before x0"),
+        ("V1 V2 V9 V10", [0, 3, 1, 2], "V10 stands before V2"),  # sorted as text
+        ("age q1_mm q2_mm size", [0, 2, 1, 3], "q2_mm stands before q1_mm"),
+    ],
+)
+def test_numbered_columns_out_of_order_are_asked_about(document, tmp_path, headings, order, words):
+    path = shuffled(tmp_path, headings.split(), order)
+    with pytest.raises(stitchboard.InputError, match=f"{words}.*--features") as asked:
+        document.evaluate(path)
+    assert [asked.value.answered(Reading(), key).features for key in asked.value.choices] == [
+        ("by-number",),
+        ("as-written",),
+    ]
+    assert document.evaluate(path, features="by-number").top1 == 0.75
+    as_written = document.run(path, features="as-written")["y"]
+    np.testing.assert_allclose(as_written, X[:, order] @ weights(4, 3), atol=1e-5)
+
+
+@pytest.mark.parametrize("headings", ["x1 y1 x2 y2", "1x1 2x1 1x2 2x2", "t1 t2 t1 t2"])
+def test_other_numbered_columns_stay_as_they_are(document, tmp_path, headings):
+    assert document.evaluate(shuffled(tmp_path, headings.split(), [0, 1, 2, 3])).top1 == 0.75
+
+
+def test_named_columns_are_put_in_the_order_given(document, tmp_path):
+    path = shuffled(tmp_path, "abcd", [2, 0, 1, 3])
+    assert "c, a, b, d" in document.evaluate(path).notes[0]
+    assert document.evaluate(path, features="A, b,c,d").top1 == 0.75
+    with pytest.raises(stitchboard.InputError, match="table's are c, a, b, d"):
+        document.evaluate(path, features=["a", "b", "c", "c"])
+    with pytest.raises(stitchboard.InputError, match="Only a CSV file"):
+        document.evaluate({"x": X, "labels": Y}, features="by-number")
 
 
 def test_labels_in_a_chosen_column_or_in_a_file(document, tmp_path):
