@@ -45,19 +45,9 @@ def _with_default_command(arguments: list[str]) -> list[str]:
     return ["open", *arguments] if is_file and first[0] != "-" else arguments
 
 
-def _refuse_pass_as_command(word: str) -> None:
-    if word not in typer.main.get_group(app).commands:
-        from stitchboard.passes.registry import PASSES
-
-        if word.partition(":")[0] in PASSES:
-            raise UsageError(f"That is a pass. Run it with: stitchboard apply FILE -o OUT {word}")
-
-
 def _run(arguments: list[str]) -> None:
     """Runs a command. Files for the window bypass typer, whose parsing takes 0.2 s."""
     command, *rest = arguments
-    if command[0] != "-" and command != "open":
-        _refuse_pass_as_command(command)
     is_expanded = os.name == "posix"  # on Windows it is typer that expands *.onnx
     if command != "open" or not is_expanded or any(word.startswith("-") for word in rest):
         app(arguments, "stitchboard")

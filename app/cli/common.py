@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from stitchboard.app.operations.arguments import ArgumentError
+from stitchboard.model.support.errors import UsageError
 from stitchboard.model.support.wording import printable
 
 if TYPE_CHECKING:
@@ -58,7 +60,20 @@ class _Commands(typer.Typer):
         return lambda function: register(_on_a_model(function))
 
 
+class _Group(TyperGroup):
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """The command, or the way to run a pass that was given in its place."""
+        if cmd_name not in self.commands:
+            from stitchboard.passes.registry import PASSES
+
+            if cmd_name.partition(":")[0] in PASSES:
+                usage = f"stitchboard apply FILE -o OUT {cmd_name}"
+                raise UsageError(f"That is a pass. Run it with: {usage}")
+        return self.commands.get(cmd_name)
+
+
 app = _Commands(
+    cls=_Group,
     help="An editor for ONNX, QONNX and FINN models.\n\n"
     "`stitchboard [FILE...]` opens the window. The other commands need no display.",
     add_completion=False,
