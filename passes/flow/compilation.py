@@ -12,7 +12,6 @@ from stitchboard.model.design_target import (
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.history import Step
 from stitchboard.model.ir.records import Model
-from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.support.errors import PassError, UsageError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, plural
@@ -221,12 +220,9 @@ def _lines(lead: str, causes: Sequence[str]) -> str:
 def _excess(analysis: Analysis, target: DesignTarget) -> str:
     """The resources of which it needs more than the device has."""
     estimate = estimate_for(analysis, target)
-    available = (estimate and estimate.design.part.resources) or {}
-    return listing(
-        f"{estimate.use_text(kind)} {kind}"
-        for kind in KINDS
-        if estimate and estimate.built_total[kind] > available.get(kind, float("inf"))
-    )
+    if estimate is None:
+        return ""
+    return listing(f"{estimate.use_text(kind)} {kind}" for kind in estimate.exceeded)
 
 
 def _missed(last: Figures) -> str:

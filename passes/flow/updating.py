@@ -1,7 +1,7 @@
 """Makes a design anew from a retrained export, and finds what that changed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from stitchboard.model.design_target import BUILTIN_LAYERS, DesignTarget, is_locked, stored_target
@@ -16,8 +16,8 @@ from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.edits.perform import perform
 from stitchboard.passes.edits.recipes.anchors import Anchors
-from stitchboard.passes.edits.recipes.stored_steps import steps_text, stored_steps
-from stitchboard.passes.edits.replay import Remark, replay
+from stitchboard.passes.edits.recipes.stored_steps import StoredStep, steps_text, stored_steps
+from stitchboard.passes.edits.replay import Remark, Replay, replay
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
 from stitchboard.passes.flow.figures import Figures, estimate_for, scored, simulated
 from stitchboard.passes.folding.auto_fold import shortfall
@@ -48,11 +48,11 @@ class Update:
     before: Figures
     after: Figures
     export_accuracy: Accuracy | None
-    widths: list[Change] = field(default_factory=list)
-    folding: list[Change] = field(default_factory=list)
-    unmatched: list[str] = field(default_factory=list)  # the layers that only one design has
-    warnings: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)  # for which the result must not be built
+    widths: list[Change]
+    folding: list[Change]
+    unmatched: list[str]  # the layers that only one design has
+    warnings: list[str]
+    faults: list[str]  # for which the result must not be built
 
 
 def update_design(
@@ -73,30 +73,9 @@ def update_design(
     start = analyser.analyse(export, progress)
     _refuse_design(start, [item.name for item in stored])
     export_accuracy = scored(start, trial, progress)
-    steps = list[Step]()
-
-    def model() -> Model:
-        return steps[-1].model if steps else export
-
-    def aim(**options: object) -> None:
-        given = {key: value for key, value in options.items() if value}
-        step = perform(RunPass(SetTarget.name, given), model(), analyser, progress)
-        steps.extend([step] * (step.model is not model()))
-
-    aims = {"clock_ns": target.clock_ns, "target_fps": target.fps, "layers": target.layers}
-    aim(part=(device := target.device) and device.title, **aims)
-    replayed = replay(stored, model(), analyser, progress)
-    steps += replayed.steps
-    aim(part=device and device.title, **aims)  # a step may have been for another
-    old, new = hardware_of(design), hardware_of(analyser.analyse(model(), progress))
-    if old.main.has_layers and not new.main.has_layers:
-        lead = "The steps make no hardware layers of the new export, so nothing was updated."
-        raise PassError("\n".join([lead, *map(str, replayed.skipped[:5])]))
-    pairs, unmatched = _paired(old, new)
-    places = new.model.graph.index.position
-    aim(lock=" ".join(f"#{places[now.node.id]}" for was, now in pairs if is_locked(was.node)))
-
-    result, warnings, old_accuracy = analyser.analyse(model(), progress), list[str](), None
+    replayed, pairs, unmatched = _remade(design, stored, export, analyser, progress)
+    model = replayed.steps[-1].model if replayed.steps else export
+    result, warnings, old_accuracy = analyser.analyse(model, progress), list[str](), None
     faults = list(_faults(result, target))
     accuracy = None if faults else scored(result, trial, progress)
     try:
@@ -104,20 +83,56 @@ def update_design(
     except (RunError, DataError) as cause:
         warnings.append(f"The old design was not scored. {cause}")
     simulation = None
-    if simulates and new.main.has_layers and not faults:
+    if simulates and hardware_of(result).main.has_layers and not faults:
         simulation = _simulation(result, accuracy, warnings, progress)
     before = Figures(design, target, estimate_for(design, target), old_accuracy)
     after = Figures(result, target, estimate_for(result, target), accuracy, simulation)
-    update = Update(steps, replayed.skipped, replayed.kept, before, after, export_accuracy)
-    for change in (change for pair in pairs for change in _changes(*pair)):
-        (update.folding if change.attribute in _FOLDING else update.widths).append(change)
-    update.unmatched, update.warnings = unmatched, warnings
     warnings += (item.message for item in result.diagnostics if item.code == "lower.software")
     warnings += filter(None, [shortfall(after.cycles, target), *_excess(after)])
-    update.faults = faults
     if simulation is not None and not simulation.exact:
-        update.faults.append(simulation.verdict)
-    return update
+        faults.append(simulation.verdict)
+    changes = [change for pair in pairs for change in _changes(*pair)]
+    widths = [change for change in changes if change.attribute not in _FOLDING]
+    folding = [change for change in changes if change.attribute in _FOLDING]
+    return Update(
+        replayed.steps, replayed.skipped, replayed.kept, before, after, export_accuracy, widths,
+        folding, unmatched, warnings, faults,
+    )  # fmt: skip
+
+
+def _remade(
+    design: Analysis,
+    stored: Sequence[StoredStep],
+    export: Model,
+    analyser: Analyser,
+    progress: Progress,
+) -> tuple[Replay, list[tuple[Stage, Stage]], list[str]]:
+    """The steps made again, with the design's target and locks, and what `_paired` then finds."""
+    steps, target = list[Step](), stored_target(design.model)
+
+    def model() -> Model:
+        return steps[-1].model if steps else export
+
+    def aim(**options: object) -> None:
+        given = {key: value for key, value in options.items() if value}
+        step = perform(RunPass(SetTarget.name, given), model(), analyser, progress)
+        if step.model is not model():
+            steps.append(step)
+
+    part = (device := target.device) and device.title
+    aims = {"clock_ns": target.clock_ns, "target_fps": target.fps, "layers": target.layers}
+    aim(part=part, **aims)
+    replayed = replay(stored, model(), analyser, progress)
+    steps += replayed.steps
+    aim(part=part, **aims)  # a step may have been for another
+    old, new = hardware_of(design), hardware_of(analyser.analyse(model(), progress))
+    if old.main.has_layers and not new.main.has_layers:
+        lead = "The steps make no hardware layers of the new export, so nothing was updated."
+        raise PassError("\n".join([lead, *map(str, replayed.skipped[:5])]))
+    pairs, unmatched = _paired(old, new)
+    places = new.model.graph.index.position
+    aim(lock=" ".join(f"#{places[now.node.id]}" for was, now in pairs if is_locked(was.node)))
+    return replace(replayed, steps=steps), pairs, unmatched
 
 
 def _faults(result: Analysis, target: DesignTarget) -> Iterator[str]:
@@ -150,13 +165,8 @@ def _simulation(
 
 def _excess(figures: Figures) -> Iterator[str]:
     estimate = figures.estimate if figures.target.part else None
-    over = [
-        kind
-        for kind in (estimate.built_total if estimate else ())
-        if estimate and (estimate.share(kind) or 0) > 1
-    ]
-    if estimate and over:
-        yield f"It needs more {listing(over)} than {estimate.design.part.title} has."
+    if estimate and estimate.exceeded:
+        yield f"It needs more {listing(estimate.exceeded)} than {estimate.design.part.title} has."
 
 
 def _paired(old: Analysis, new: Analysis) -> tuple[list[tuple[Stage, Stage]], list[str]]:

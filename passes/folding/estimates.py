@@ -309,6 +309,12 @@ class Estimate:
         )
         return [text for text in dict.fromkeys(texts) if text]
 
+    @property
+    def exceeded(self) -> list[str]:
+        """The resources of which the design needs more than the device has, if that is known."""
+        available = self.design.part.resources
+        return [kind for kind in KINDS if available and self.built_total[kind] > available[kind]]
+
     def share(self, kind: str) -> float | None:
         """The built total's share of the device. None if the device has none, or is unknown."""
         available = (self.design.part.resources or {}).get(kind)

@@ -131,6 +131,14 @@ def test_onnxruntime_loads_a_model_with_a_record():
     assert labels.item() == (x @ weights(4, 3)).argmax()
 
 
+def test_an_update_warns_of_a_resource_that_the_device_has_none_of():
+    doc = designed()
+    doc.apply("set-target", part="Pynq-Z2")
+    ultra = {"mem_mode": "internal_decoupled", "ram_style": "ultra", "runtime_writeable_weights": 1}
+    doc.set_attributes({next(n for n in doc.nodes if n.op_type == "MVAU_hls"): ultra})
+    assert "It needs more URAM than Pynq-Z2 has." in updated(doc).warnings
+
+
 def test_steps_survive_saves_edits_a_partition_and_two_updates(cli):
     doc = designed("insert-converters")
     doc.save("design.onnx")
