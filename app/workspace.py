@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stitchboard.model.children import held_child, partition_of
 from stitchboard.model.formats.loading import load
@@ -26,8 +25,6 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.edits.perform import Request, perform
 from stitchboard.passes.edits.recipes.memory import StepMemory
-from stitchboard.passes.execution.inputs import random_inputs
-from stitchboard.passes.execution.run import Run, run_model
 from stitchboard.passes.partitioning.children import find_in_children
 
 if TYPE_CHECKING:
@@ -109,15 +106,6 @@ class Workspace:
         step = self.attempt(edit, self.model, progress or Progress(), verify)
         self.history.push(step)
         return step
-
-    def run(
-        self, inputs: Mapping[str, Any] | None, keep_all: bool, progress: Progress | None = None
-    ) -> Run:
-        analysis = self.analyse()
-        inputs = random_inputs(analysis) if inputs is None else inputs
-        run = run_model(analysis, inputs, progress, inf if keep_all else 0)
-        self.note_findings(analysis.model, run.diagnostics)
-        return run
 
     def note_findings(self, model: Model, found: tuple[Diagnostic, ...]) -> None:
         self._findings = (model, found)

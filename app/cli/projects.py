@@ -103,11 +103,8 @@ def update(
     if as_json:
         print_json(projects.update_json(result, output))
     else:
-        lines = [*projects.update_summary(result)]
-        lines += (("Warning", text) for text in projects.update_warnings(result))
-        lines += (("Error", text) for text in result.faults)
         following = [] if result.faults else [("Next", projects.next_command(result.after, output))]
-        _print_summary(output, [*lines, *following])
+        _print_summary(output, [*projects.update_summary(result), *following])
     raise typer.Exit(PROBLEMS_FOUND if result.faults else 0)
 
 

@@ -64,17 +64,13 @@ def _ask(
     dialog.open()
 
 
-def lone_node(document: Controller) -> Node | None:
-    return first_node(document) if len(document.state.selection) == 1 else None
-
-
 def add_node_at(document: Controller, ends: WireEnds | None, at: QPointF | None) -> None:
     _ask(document, AddNodeDialog, ends, at=at)
 
 
 def add_node(document: Controller) -> None:
     """Asks for a node to add after the selected node, or in the selected wire."""
-    scope, node = document.state.scope, lone_node(document)
+    scope, node = document.state.scope, one_node(document)
     tensor = next(iter(node.outputs), "") if node else one_tensor(document)
     ends = all_ends(scope.graph, tensor) if tensor and is_defined(scope, tensor) else None
     add_node_at(document, document.view.canvas.clicked_wire or ends, None)
@@ -204,7 +200,7 @@ def is_constant(document: Controller) -> bool:
 
 
 def can_make_constant(document: Controller) -> bool:
-    scope, tensor, node = document.state.scope, one_tensor(document), lone_node(document)
+    scope, tensor, node = document.state.scope, one_tensor(document), one_node(document)
     if tensor is None:
         return node is not None and bool(node_inputs(document.state, node))
     index = scope.defining(tensor).graph.index
@@ -217,7 +213,7 @@ def _ask_for_values(document: Controller, target: Node | str, port: int) -> None
 
 
 def set_constant(document: Controller) -> None:
-    if node := lone_node(document):
+    if node := one_node(document):
         _ask_for_values(document, node, first_open_port(document.state, node))
     elif tensor := one_tensor(document):
         _ask_for_values(document, tensor, 0)

@@ -183,9 +183,7 @@ class ProjectsFeature(Feature):
             export, update = made
             fresh = self.documents.add(export)
             self._note(fresh, data, [update.export_accuracy, update.after.accuracy], update.after)
-            lines = [*projects.update_summary(update)]
-            lines += (("Warning", text) for text in projects.update_warnings(update))
-            lines += (("Error", text) for text in update.faults)
+            lines = list(projects.update_summary(update))
             title = f"Updated from {path.name}"
             self._summarise(fresh, title, lines, None if update.faults else update.after)
 

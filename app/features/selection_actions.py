@@ -9,9 +9,8 @@ from stitchboard.model.ir.reach import downstream, upstream
 from stitchboard.model.ir.records import Node
 
 
-def one_node(document: Controller) -> int | None:
-    selection = document.state.selection
-    return selection[0] if len(selection) == 1 and isinstance(selection[0], int) else None
+def one_node(document: Controller) -> Node | None:
+    return first_node(document) if len(document.state.selection) == 1 else None
 
 
 def one_tensor(document: Controller) -> str | None:
@@ -72,5 +71,4 @@ def select_all(document: Controller) -> None:
 def select_same_op(document: Controller) -> None:
     state = document.state
     if (chosen := one_node(document)) is not None:
-        op_type = state.graph_analysis.nodes[chosen].node.op_type
-        state.select(node.id for node in state.scope.graph.nodes if node.op_type == op_type)
+        state.select(node.id for node in state.scope.graph.nodes if node.op_type == chosen.op_type)

@@ -30,6 +30,10 @@ class ArgumentError(UsageError):
         self.reason, self.keyword = reason, keyword
 
 
+def is_same_file(one: Path | None, other: Path | None) -> bool:
+    return bool(one and other and one.is_file() and other.is_file() and one.samefile(other))
+
+
 def check_target(
     path: Path | None,
     keyword: str,
@@ -47,7 +51,7 @@ def check_target(
         raise ArgumentError(f"The folder {path.parent} does not exist.", keyword)
     if not path.is_file():
         return
-    if any(file.exists() and file.samefile(path) for file in reads):
+    if any(is_same_file(file, path) for file in reads):
         message = f"this command reads {path.name}, and would replace it. Choose another name."
         raise ArgumentError(message, keyword)
     try:

@@ -5,7 +5,7 @@ from pathlib import Path
 from stitchboard.app.operations.arguments import ArgumentError, check_target
 from stitchboard.app.operations.targets import chosen_target
 from stitchboard.app.workspace import Workspace
-from stitchboard.model.design_target import FINN_LAYERS, LAYERS
+from stitchboard.model.design_target import CLOCK_RANGE, FINN_LAYERS
 from stitchboard.model.parts import Part
 from stitchboard.model.support.errors import UsageError
 from stitchboard.passes.folding import reports
@@ -29,13 +29,11 @@ def estimate(
     csv: Path | None,
     config: Path | None,
     html: Path | None,
-    layers: str = FINN_LAYERS,
+    layers: str,
 ) -> Estimate:
     """The estimate, with its files written. `html` needs Qt, so it is only checked here."""
-    if not 1e-3 <= clock_ns <= 1e9:
+    if not CLOCK_RANGE[0] <= clock_ns <= CLOCK_RANGE[1]:
         raise ArgumentError("it must be a period in nanoseconds.", "clock_ns")
-    if layers not in LAYERS:
-        raise ArgumentError(f"it must be {' or '.join(LAYERS)}.", "layers")
     check_target(html, "html", ".html")
     check_target(csv, "csv", ".csv")
     check_target(config, "export_config", ".json")

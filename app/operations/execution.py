@@ -38,8 +38,11 @@ def run(
 ) -> tuple[Run, dict[str, Any]]:
     """The run, with its outputs or all its tensors. Those that are arrays go to `output`."""
     check_archive(workspace, output, samples)
-    feeds = samples.read(workspace.analyse(progress), seed, progress)
-    result = workspace.run(feeds, keep_all, progress).succeeded()
+    analysis = workspace.analyse(progress)
+    feeds = samples.read(analysis, seed, progress)
+    result = run_model(analysis, feeds, progress, inf if keep_all else 0)
+    workspace.note_findings(analysis.model, result.diagnostics)
+    result = result.succeeded()
     values = result.everything() if keep_all else result.outputs
     if output is not None:
         write_npz(output, arrays_among(values))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from stitchboard.app.operations.arguments import ArgumentError
+from stitchboard.app.operations.arguments import ArgumentError, is_same_file
 from stitchboard.app.operations.evaluation import required_trial
 from stitchboard.app.operations.samples import Samples
 from stitchboard.app.workspace import Workspace
@@ -16,6 +16,7 @@ from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.deployment.request import processor_of
+from stitchboard.passes.edits.replay import Remark
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
 from stitchboard.passes.evaluation.wording import percent
 from stitchboard.passes.flow.compilation import Compilation
@@ -32,17 +33,13 @@ def trial_of(samples: Samples) -> Trial | None:
     return None if samples.data is None else required_trial(samples)
 
 
-def _is_same_file(one: Path | None, other: Path | None) -> bool:
-    return bool(one and other and one.is_file() and other.is_file() and one.samefile(other))
-
-
 def check_output(output: Path | None, export: Workspace, *others: Workspace) -> None:
     """Refuses, before the long work, a file that the design cannot or must not be saved to."""
     if output is None:
         return
     if not output.absolute().parent.is_dir():
         raise ArgumentError(f"The folder {output.parent} does not exist.", "output")
-    if _is_same_file(output, export.origin):
+    if is_same_file(output, export.origin):
         opened = export.analyser.fork().analyse(export.history.steps[0].model)
         if not hardware_of(opened).main.has_layers:
             message = f"{output.name} is the export, which would be lost. Choose another name."
@@ -74,7 +71,7 @@ def updated(
 
 def refuse_faulty(update: Update, output: Path | None, design: Workspace) -> None:
     """Raises PassError if a result with faults would replace the design that it came from."""
-    if update.faults and _is_same_file(output, design.path):
+    if update.faults and is_same_file(output, design.path):
         lead = f"The result has faults, so {design.name} stays. Give another output to see it."
         raise PassError("\n".join([lead, *update.faults[:_MOST_LISTED]]))
 
@@ -159,13 +156,12 @@ def compile_summary(result: Compilation) -> Iterator[tuple[str, str]]:
     yield from (("Note", note) for note in result.notes)
 
 
-def update_warnings(update: Update) -> list[str]:
-    doubts = _doubts(update.export_accuracy, update.after.accuracy)
-    return [*map(str, update.skipped), *update.warnings, *doubts]
+def _update_warnings(update: Update) -> list[str]:
+    return [*update.warnings, *_doubts(update.export_accuracy, update.after.accuracy)]
 
 
 def update_json(update: Update, file: Path | None) -> dict[str, Any]:
-    def remarks(found: Iterable[Any]) -> list[dict[str, Any]]:
+    def remarks(found: Iterable[Remark]) -> list[dict[str, Any]]:
         return [{"step": item.number, "name": item.title, "message": str(item)} for item in found]
 
     return {
@@ -180,7 +176,7 @@ def update_json(update: Update, file: Path | None) -> dict[str, Any]:
         "steps": [step.title for step in update.steps],
         "skipped": remarks(update.skipped),
         "kept": remarks(update.kept),
-        "warnings": [*update.warnings, *_doubts(update.export_accuracy, update.after.accuracy)],
+        "warnings": _update_warnings(update),
         "faults": update.faults,
         "next": next_command(update.after, file),
     }
@@ -221,3 +217,5 @@ def update_summary(update: Update) -> Iterator[tuple[str, str]]:
         f"{len(update.steps):,} made again" + f", {lost:,} skipped or changed" * bool(lost),
     )
     yield from (("Note", str(remark)) for remark in update.kept)
+    yield from (("Warning", str(text)) for text in (*update.skipped, *_update_warnings(update)))
+    yield from (("Error", text) for text in update.faults)

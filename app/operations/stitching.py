@@ -45,8 +45,6 @@ def request_for(
     usual_clock_ns: float | None = None,
 ) -> StitchRequest:
     """The checked request that a user's words make, with the design's target for the rest."""
-    if layers not in (None, "finn", "builtin"):
-        raise UsageError(f"--layers must be finn or builtin, not {layers}.")
     device, period, layers = chosen_target(workspace, part, clock_ns, layers, usual_clock_ns)
     named = "" if dialect is None else find_dialect(dialect).name
     request = StitchRequest(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from stitchboard.app.operations.arguments import ArgumentError
 from stitchboard.app.workspace import Workspace
-from stitchboard.model.design_target import readable_target, stored_target
+from stitchboard.model.design_target import LAYERS, readable_target, stored_target
 from stitchboard.model.parts import DEFAULT_CLOCK_NS, Part, find_part
 
 
@@ -22,6 +22,8 @@ def chosen_target(
     usual_clock_ns: float | None = DEFAULT_CLOCK_NS,
 ) -> Chosen:
     """Without a `usual_clock_ns`, the clock must be given or stored, as the part must."""
+    if layers not in (None, *LAYERS):
+        raise ArgumentError(f"it must be {' or '.join(LAYERS)}, not {layers}.", "layers")
     is_all_given = part is not None and clock_ns is not None
     stored = (readable_target if is_all_given else stored_target)(workspace.model)
     device = stored.device if part is None else find_part(part)

@@ -11,7 +11,7 @@ from stitchboard.model.ir.value_types import element_bits
 from stitchboard.model.storage.file_slices import part_of
 from stitchboard.model.support.errors import DataError
 
-_LEADING_BYTES = 256  # bytes
+_LEADING_BYTES = 256
 _known: WeakKeyDictionary[TensorData, bytes] = WeakKeyDictionary()
 
 

@@ -10,6 +10,7 @@ from math import inf, isclose
 
 from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.definition import Family
+from stitchboard.model.ops.standard.linear_quantisers import clip_limits
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 
 Limits = tuple[float, float]
@@ -20,12 +21,8 @@ _EXACT = 1e-4
 
 
 def _clip_limits(analysis: Analysis, clip: Node) -> Limits | None:
-    names, ends = (*clip.inputs[1:], "", ""), (clip.get("min", -inf), clip.get("max", inf))
-    low, high = (
-        analysis.main.tensor(name).scalar() if name else end
-        for name, end in zip(names, ends, strict=False)
-    )
-    return None if low is None or high is None else (float(low), float(high))
+    stated = clip.get("min", -inf), clip.get("max", inf)  # attributes, before opset 11
+    return clip_limits(clip, analysis.main.tensor, *stated)
 
 
 def _leftovers(analysis: Analysis) -> Iterator[Limits]:

@@ -7,9 +7,7 @@ import numpy as np
 
 from stitchboard.model.ir.tensor_data import Array, computable
 
-LOWEST_SQNR = (
-    -300.0
-)  # dB; it stands for noise without any signal, or for values that are not finite
+LOWEST_SQNR = -300.0  # dB; it stands for noise without a signal, or values that are not finite
 _BLOCK = 1 << 15  # values widened at a time
 
 

@@ -14,8 +14,8 @@ from stitchboard.model.ir.records import Attribute, AttributeKind, Model, Node, 
 from stitchboard.model.ir.tensor_data import Array, TensorData, computable
 from stitchboard.model.ir.value_types import FLOAT, is_integer_element
 from stitchboard.model.ops.qonnx.quantisers import IntQuant, Quantiser
-from stitchboard.model.ops.standard.linear_quantisers import as_operand
-from stitchboard.passes.analysis.results import Analysis, GraphAnalysis, NodeAnalysis
+from stitchboard.model.ops.standard.linear_quantisers import as_operand, clip_limits
+from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.comparison.folded_activations import FoldedActivations, Limits
 
 _INSIDE = 1 - 1e-3  # a limit may lie on the tie beyond the last level
@@ -138,7 +138,7 @@ class _Finder:
         limits = (ml_dtypes.iinfo if is_whole else ml_dtypes.finfo)(dtype)
         ends = float(limits.min), float(limits.max)
         if len(readers) == 1 and readers[0].op_type == "Clip":
-            ends = _clip_ends(self._main, readers[0], ends)
+            ends = clip_limits(readers[0], self._main.tensor, *ends) or ends
             readers, levels = self._readers(readers[0].outputs[0]), f"{ends[0]:g} to {ends[1]:g}"
         pairs = [reader for reader in readers if reader.op_type == "DequantizeLinear"]
         if not pairs:
@@ -184,11 +184,6 @@ class _Finder:
             yield _node("Cast", product.inputs[3:], zero, to_float)
             yield _node("Sub", (weights, zero), centred)
         yield _node("MatMul", (levels, centred if has_zero else weights), product.outputs[0])
-
-
-def _clip_ends(main: GraphAnalysis, clip: Node, ends: tuple[float, float]) -> tuple[float, float]:
-    low, high = (main.tensor(name).scalar() for name in (*clip.inputs[1:], "", "")[:2])
-    return ends[0] if low is None else low, ends[1] if high is None else high
 
 
 def _linear_clips(

@@ -33,9 +33,7 @@ class Harm(NamedTuple):
     levels: str
     sqnr_db: float  # of the outputs with this quantiser alone, against those with none
     clipped: float  # the share of its inputs, in the model as it is, that lie beyond its levels
-    activation: Limits | None = (
-        None  # of a Clip that was folded into it, and is not held against it
-    )
+    activation: Limits | None  # of a Clip that was folded into it, and is not held against it
 
 
 def rank_quantisers(

@@ -12,7 +12,7 @@ from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.names import fresh_name, tensor_names
 from stitchboard.model.ir.records import DATATYPE_KEY, LAYOUT_KEY, Node
 from stitchboard.model.ir.value_types import FLOAT, ValueType
-from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
+from stitchboard.model.ops.finn.common import IN_DEPTHS
 from stitchboard.model.ops.finn.dialects import (
     OLD_LABEL,
     Dialect,
@@ -33,7 +33,7 @@ from stitchboard.passes.dialects.replacement import UNNAMED, read_layer
 from stitchboard.passes.folding.adapter_edits import fit_converters, insert_fifos
 from stitchboard.passes.folding.hardware_pass import assign, is_numbered
 from stitchboard.passes.folding.mend_for_finn import widen_for_finn
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
+from stitchboard.passes.hardware.fifos_and_converters import has_depths
 from stitchboard.passes.hardware.join_depths import safe_depths
 from stitchboard.passes.hardware.streams import Design, no_layers_text
 from stitchboard.passes.transform.domains import UpdateDomains
@@ -319,12 +319,6 @@ class _Conversion:
         context.advance()
         joins = listing(dict.fromkeys(end.stage.label for end in deeper), 4)
         context.notes[:] = [*notes, f"Deepened the FIFOs before {joins}, against a deadlock."]
-
-
-def has_depths(design: Design) -> bool:
-    """Whether it has FIFO nodes, or layers that ask for FIFOs."""
-    asked = (s.values.get(name, ()) for s in design.layers for name in (IN_DEPTHS, OUT_DEPTHS))
-    return design.has_fifos or any(depth > SHALLOW for depths in asked for depth in depths)
 
 
 def _misreads(analysis: Analysis, among: Collection[int]) -> set[int]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from stitchboard.model.children import held_child, partition_nodes, with_child
@@ -97,22 +98,28 @@ def _apply(
         case edits.UpdateVersions():
             return properties.update_versions(model)
         case edits.RunPass():
-            options = edit.options
-            if edit.name in PASSES:
-                options = with_stored_options(PASSES[edit.name], options, model, analyser)
-            chosen = build_pass(edit.name, options)
-            verifies = chosen.verifies_by_default if verify is None else verify
-            before = analyser.analyse(model, progress) if verifies else None
-            step = run_pass(chosen, model, analyser, progress, edit.selection)
-            step = replace(step, model=remembering_options(chosen, edit.options, step.model))
-            if before is None or step.model is model:
-                return step
-            after = analyser.analyse(step.model, progress)
-            proof = verification.verify(chosen, before, after, progress, required=bool(verify))
-            return replace(step, notes=(*step.notes, proof))
+            return _run_verified(edit, model, analyser, progress, verify)
         case _:
             step = with_thresholds_right(model, restructure(edit, model, analyser, progress))
             return replace(step, model=keeping_dialect(dialect_of(model), step.model))
+
+
+def _run_verified(
+    edit: edits.RunPass, model: Model, analyser: Analyser, progress: Progress, verify: bool | None
+) -> Step:
+    options = edit.options
+    if edit.name in PASSES:
+        options = with_stored_options(PASSES[edit.name], options, model, analyser)
+    chosen = build_pass(edit.name, options)
+    verifies = chosen.verifies_by_default if verify is None else verify
+    before = analyser.analyse(model, progress) if verifies else None
+    step = run_pass(chosen, model, analyser, progress, edit.selection)
+    step = replace(step, model=remembering_options(chosen, edit.options, step.model))
+    if before is None or step.model is model:
+        return step
+    after = analyser.analyse(step.model, progress)
+    proof = verification.verify(chosen, before, after, progress, required=bool(verify))
+    return replace(step, notes=(*step.notes, proof))
 
 
 def _set_across_partitions(analysis: Analysis, edit: edits.SetAttributes) -> Step:
@@ -163,19 +170,21 @@ def _replay_entry(
     require_one_verb(entry)
     match entry:
         case {"partition": str(label), "steps": list(entries)}:
-            node = Labels(model).find(label)
-            try:
-                found = analyser.child_of(node)
-            except IncludesItself:
-                found = None
-            if found is None:
-                raise RecipeError(f"{label} is not a partition whose model can be opened.")
-            child, its_analyser = found
+            node, child, its_analyser = open_partition(label, model, analyser)
             recipe = Recipe(f"the steps in {label}", tuple(entries))
             inner = _replay(recipe, child, its_analyser, progress, verify)
             made = in_partition(model, node, child, inner)
             return replace(made, title=f"In {label}", diagnostics=inner.diagnostics)
     return perform(to_edit(entry, model), model, analyser, progress, verify)
+
+
+def open_partition(label: str, model: Model, analyser: Analyser) -> tuple[Node, Model, Analyser]:
+    """The partition that a step names, with its model and that model's analyser."""
+    node = Labels(model).find(label)
+    with suppress(IncludesItself):
+        if found := analyser.child_of(node):
+            return node, *found
+    raise RecipeError(f"{label} is not a partition whose model can be opened.")
 
 
 def without_outdated(steps: Sequence[Step]) -> list[Step]:

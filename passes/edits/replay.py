@@ -14,10 +14,10 @@ from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.support.errors import Error, PassError, RecipeError, VerificationError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import capitalised, listing
-from stitchboard.passes.analysis.analyser import Analyser, IncludesItself
+from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.core.contract import PassContext, run_pass
 from stitchboard.passes.core.node_labels import Labels
-from stitchboard.passes.edits.perform import perform
+from stitchboard.passes.edits.perform import open_partition, perform
 from stitchboard.passes.edits.recipes import trust
 from stitchboard.passes.edits.recipes.anchors import Anchors
 from stitchboard.passes.edits.recipes.entries import require_one_verb, to_edit
@@ -119,15 +119,9 @@ def _inside(
 
         edit = to_edit(relabelled(item.entry, counterpart), model)
         return perform(edit, model, analyser, progress)
-    node = Labels(model).find(path[0])
-    try:
-        found = analyser.child_of(node)
-    except IncludesItself:
-        found = None
-    if found is None:
-        raise RecipeError(f"{path[0]} is not a partition whose model can be opened.")
-    inner = _inside(item, path[1:], *found, progress, faults)
-    return replace(in_partition(model, node, found[0], inner), diagnostics=inner.diagnostics)
+    node, child, its_analyser = open_partition(path[0], model, analyser)
+    inner = _inside(item, path[1:], child, its_analyser, progress, faults)
+    return replace(in_partition(model, node, child, inner), diagnostics=inner.diagnostics)
 
 
 class _KeepSettings(SetFolding):

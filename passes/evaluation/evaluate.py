@@ -82,7 +82,7 @@ class Accuracy:
         return names.get(position, str(position)) if position >= 0 else "NaN"
 
 
-def _spread(count: int, most: int) -> Array:
+def spread(count: int, most: int) -> Array:
     """Samples from all over a test set, which is often sorted by class."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
@@ -130,7 +130,7 @@ class _Subject:
             )
         head = heads[0]
         if head.kind is Kind.SINGLE:
-            probed = _spread(self.feed.count, _PROBED)
+            probed = spread(self.feed.count, _PROBED)
             head = head.with_threshold_for(self.by_place(head, probed, progress, span))
         return head
 
@@ -201,7 +201,7 @@ def evaluate(
         labels = None if given is None else labels_for(given, head, chosen, stored)
         harms = None
         if trial.sensitivity:
-            inputs = feed.take(_spread(feed.count, _RANKED_ON))
+            inputs = feed.take(spread(feed.count, _RANKED_ON))
             harms = rank_quantisers(analysis, inputs, progress, reference and reference.analysis)
         score, agreement, bench = Score(head, feed.count), None, None
         if reference is not None:
@@ -227,7 +227,7 @@ def evaluate(
         notes.append(f"The single score counts as the second class above {head.threshold:g}.")
     if len(analysis.model.graph.outputs) > 1:
         notes.append(f"The figures are of the output {head.output}.")
-    probed = _spread(feed.count, max(_CHUNK_VALUES // feed.sample_size, _FEWEST_PROBED))
+    probed = spread(feed.count, max(_CHUNK_VALUES // feed.sample_size, _FEWEST_PROBED))
     doubts = [*range_doubts(feed, probed), *_doubts(score, labels)]
     return Accuracy(analysis.model, feed, labels, score, agreement, verdict, harms, notes, doubts)
 

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from stitchboard.model.design_target import FINN_LAYERS, DesignTarget
 from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.parts import DEFAULT_BOARD, find_part
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.evaluation.evaluate import Accuracy, Trial, evaluate
+from stitchboard.passes.evaluation.evaluate import Accuracy, Trial, evaluate, spread
 from stitchboard.passes.folding.estimates import (
     Estimate,
     estimate_of,
@@ -49,9 +47,9 @@ class Figures:
 
     @property
     def use_texts(self) -> Iterator[str]:
-        for kind in KINDS if self.estimate else ():
-            if self.estimate and self.estimate.built_total[kind]:
-                yield f"{kind} {self.estimate.use_text(kind)}"
+        if (estimate := self.estimate) is not None:
+            used = (kind for kind in KINDS if estimate.built_total[kind])
+            yield from (f"{kind} {estimate.use_text(kind)}" for kind in used)
 
 
 def estimate_for(analysis: Analysis, target: DesignTarget) -> Estimate | None:
@@ -68,5 +66,5 @@ def simulated(analysis: Analysis, accuracy: Accuracy | None, progress: Progress)
     inputs = None
     if accuracy is not None:
         feed = accuracy.feed
-        inputs = feed.take(np.unique(np.linspace(0, feed.count - 1, RANDOM_SAMPLES).astype(int)))
+        inputs = feed.take(spread(feed.count, RANDOM_SAMPLES))
     return simulate(analysis, inputs, None, progress)

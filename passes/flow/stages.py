@@ -5,9 +5,7 @@ from enum import Enum, IntEnum, auto
 
 from stitchboard.model.design_target import readable_target
 from stitchboard.model.ir.value_types import FLOAT
-from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Layer, Style
-from stitchboard.model.ops.finn.stream_adapters import Fifo
 from stitchboard.model.ops.qonnx.general import MultiThreshold, XnorPopcountMatMul
 from stitchboard.model.ops.qonnx.quantisers import Quantiser
 from stitchboard.model.ops.standard.linear_quantisers import is_linear_quantiser
@@ -18,8 +16,9 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import run_pass
 from stitchboard.passes.folding.auto_fold import cycles_for
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
+from stitchboard.passes.hardware.fifos_and_converters import has_depths
 from stitchboard.passes.hardware.stitch_mark import is_marked
+from stitchboard.passes.hardware.streams import Design
 from stitchboard.passes.lowering.network import Network
 from stitchboard.passes.lowering.reasons import (
     Reason,
@@ -143,9 +142,7 @@ def _with_layers(
         return FlowStage.HARDWARE, NextStep.SPECIALISE
     # A target that the layers meet as they are leaves no folding to show.
     is_folded = any(layer.shows_folding for layer in layers) or _meets_target(analysis)
-    if _needs_minimize_bits(
-        analysis, progress
-    ):  # first, since the widths decide what a folding costs
+    if _needs_minimize_bits(analysis, progress):  # first, since widths decide what a folding costs
         return FlowStage.FOLDED if is_folded else FlowStage.SPECIALISED, NextStep.MINIMISE
     if not is_folded:
         return FlowStage.SPECIALISED, NextStep.FOLD
@@ -154,7 +151,8 @@ def _with_layers(
         return FlowStage.FOLDED, NextStep.CONVERTERS
     if "stream.join" in codes:
         return FlowStage.FOLDED, NextStep.SIZE
-    if _lacks_fifos(analysis):
+    design = Design(analysis, as_written=True)
+    if not design.has_fifos and has_depths(design):
         return FlowStage.FOLDED, NextStep.FIFOS
     return FlowStage.FOLDED, NextStep.PARTITION if is_mixed else NextStep.STITCH
 
@@ -177,12 +175,3 @@ def _needs_minimize_bits(analysis: Analysis, progress: Progress) -> bool:
     except PassError:
         return False
     return step.model is not analysis.model
-
-
-def _lacks_fifos(analysis: Analysis) -> bool:
-    """Whether depths have been set, but no FIFO inserted for them."""
-    if any(isinstance(layer, Fifo) for layer in analysis.main.layers.values()):
-        return False
-    nodes = (result.node for result in analysis.main.nodes.values() if result.layer)
-    asked = (node.get(name) for node in nodes for name in (IN_DEPTHS, OUT_DEPTHS))
-    return any(depth > SHALLOW for depths in asked for depth in depths or ())

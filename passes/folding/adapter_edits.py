@@ -27,6 +27,7 @@ from stitchboard.passes.hardware.fifos_and_converters import (
     adapters_of,
     can_be_built,
     fifo_for,
+    has_depths,
     link_streams,
     wanted_depth,
     with_converter,
@@ -227,8 +228,7 @@ def missing_fifos(analysis: Analysis) -> dict[str, int]:
 
 def note_stale_depths(context: PassContext, design: Design) -> None:
     """Tells that a design which had FIFOs, or depths for them, has been refolded."""
-    asked = (s.values.get(name, ()) for s in design.layers for name in (IN_DEPTHS, OUT_DEPTHS))
-    if design.has_fifos or any(depth > SHALLOW for depths in asked for depth in depths):
+    if has_depths(design):
         context.notes.append(SIZE_AGAIN)
 
 

@@ -17,7 +17,7 @@ from stitchboard.model.ir.records import DATATYPE_KEY, Node, new_id
 from stitchboard.model.ir.tensor_data import Array, TensorData
 from stitchboard.model.ir.value_types import FLOAT, ValueType, static_shape
 from stitchboard.model.ops.attributes import plain_attribute
-from stitchboard.model.ops.finn.common import BACKEND, IN_DEPTHS, OUT_DEPTHS
+from stitchboard.model.ops.finn.common import BACKEND
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
 from stitchboard.model.ops.finn.parameters import INT2, UINT2, WIDER, LayerEdit, two_bits
 from stitchboard.model.ops.qonnx.domains import GENERAL
@@ -30,7 +30,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import PassContext
 from stitchboard.passes.folding.hardware_pass import HardwarePass, NodeInserter, assign
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
+from stitchboard.passes.hardware.fifos_and_converters import has_depths
 from stitchboard.passes.hardware.streams import Design, End, Stage
 from stitchboard.passes.partitioning.hardware import hardware_of, hardware_partition, in_hardware
 
@@ -392,5 +392,4 @@ class Widening:
     @cached
     def _has_depths(self) -> bool:
         """Whether FIFOs were sized, which counts on the beats that each layer holds."""
-        asked = (s.values.get(n, ()) for s in self._design.layers for n in (IN_DEPTHS, OUT_DEPTHS))
-        return self._design.has_adapters or any(d > SHALLOW for depths in asked for d in depths)
+        return self._design.has_adapters or has_depths(self._design)

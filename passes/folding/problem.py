@@ -36,6 +36,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 LUT, WEIGHTED = "lut", "weighted"
 OBJECTIVES = (LUT, WEIGHTED)
+UNCOUNTED = Resources(undercounts=dict.fromkeys(KINDS, ""))  # for what has no formula
 
 
 def device_counts(part: Part) -> list[int]:
@@ -109,7 +110,7 @@ class FoldingProblem:
 
     def _resources(self, layer: Layer) -> Resources:
         found = layer.in_dialect(self.design.analysis.dialect).resources(self.design.part.is_versal)
-        return found or Resources(undercounts=dict.fromkeys(KINDS, ""))
+        return found or UNCOUNTED
 
     def _costed(self, stage: Stage) -> list[tuple[Choice, Resources]]:
         if stage.node.id in self.locked:

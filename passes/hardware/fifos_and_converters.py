@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import HLS_MAX_WIDTH, Layer, Stream, Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
-from stitchboard.passes.hardware.streams import End, Link, Stage, stream_in
+from stitchboard.passes.hardware.streams import Design, End, Link, Stage, stream_in
 
 SHALLOW = 2  # every layer's ports hold this many beats anyway
 
@@ -88,6 +88,12 @@ def wanted_depth(end: End | None, attribute: str) -> int:
     """The end's entry in its layer's inFIFODepths or outFIFODepths."""
     depths: tuple[int, ...] = end.stage.values.get(attribute, ()) if end else ()
     return depths[end.port] if end and end.port < len(depths) else SHALLOW
+
+
+def has_depths(design: Design) -> bool:
+    """Whether it has FIFO nodes, or layers that ask for FIFOs."""
+    asked = (s.values.get(name, ()) for s in design.layers for name in (IN_DEPTHS, OUT_DEPTHS))
+    return design.has_fifos or any(depth > SHALLOW for depths in asked for depth in depths)
 
 
 def adapters_of(link: Link) -> list[Adapter]:

@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog, QMessageBox
 
+from stitchboard import Document
 from stitchboard.app.features.finn_build import FinnBuildFeature
 from stitchboard.app.features.reload import ReloadFeature
 from stitchboard.model.ir.edits import RunPass
@@ -179,8 +180,8 @@ def test_the_selection_is_extracted_into_a_tab_that_runs(user):
     user.click_node("add3", SHIFT)
     user.run_from_palette("extract")
     assert tabs(user) == ["model.onnx", "model.extract.onnx*"]
-    run = user.document.workspace.run({"t2": np.zeros(8, np.float32)}, keep_all=False)
-    assert run.outputs["t4"].tolist() == [5] * 8
+    outputs = Document(user.document.workspace).run({"t2": np.zeros(8, np.float32)})
+    assert outputs["t4"].tolist() == [5] * 8
 
 
 def test_a_wrapped_child_is_edited_in_its_tab_saved_undone_and_inlined(user, tmp_path):

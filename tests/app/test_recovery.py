@@ -9,6 +9,7 @@ import onnx
 import pytest
 from PySide6.QtWidgets import QApplication
 
+from stitchboard import Document
 from stitchboard.app.features.recovery import RecoveryFeature
 from stitchboard.app.features.reload import ReloadFeature
 from stitchboard.app.workspace import Workspace
@@ -228,7 +229,7 @@ def test_an_ordinary_model_needs_none_of_its_files_and_its_weights_are_written_o
     apply(user, "name-tensors")
     crash(user)
     recover(user)
-    (result,) = user.document.workspace.run(None, keep_all=False).succeeded().outputs.values()
+    (result,) = Document(user.document.workspace).run().values()
     assert result.shape == (1, 200) and np.array_equal(saved_weights(user), WEIGHTS)
 
 

@@ -28,7 +28,7 @@ def assert_same_outputs(edited, name):
     """By position, since an edit may have renamed them."""
     names = edited.opened.model.graph.index.fed_inputs
     feeds = dict(zip(names, arrays(name, "in/").values(), strict=True))
-    found = edited.opened.run(feeds, keep_all=False).succeeded().outputs
+    found = stitchboard.Document(edited.opened).run(feeds)
     for ours, expected in zip(found.values(), arrays(name, "out/").values(), strict=False):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
