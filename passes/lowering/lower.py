@@ -6,7 +6,7 @@ from typing import ClassVar
 from stitchboard.model.ir.datatypes import FLOAT32
 from stitchboard.model.ir.records import Model
 from stitchboard.model.ir.value_types import FLOAT
-from stitchboard.model.ops.qonnx.quantisers import IntQuant
+from stitchboard.model.ops.qonnx.quantisers import QUANTISERS, IntQuant
 from stitchboard.model.ops.standard.linear_quantisers import is_linear_quantiser
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import plural
@@ -24,7 +24,7 @@ from stitchboard.passes.lowering.algebra import VIEWS
 from stitchboard.passes.lowering.driver import Driver
 from stitchboard.passes.lowering.network import Network
 from stitchboard.passes.lowering.pool_sizes import settle_pool_sizes
-from stitchboard.passes.lowering.reasons import ALL_QUANTISERS, software_reasons, software_warnings
+from stitchboard.passes.lowering.reasons import software_reasons, software_warnings
 from stitchboard.passes.lowering.rule import LoweringOptions
 from stitchboard.passes.lowering.rules.activations import MOST_BITS
 from stitchboard.passes.lowering.write_back import store
@@ -79,7 +79,7 @@ def run_quietly(context: PassContext, *steps: Pass) -> None:
 
 def _is_float_network(analysis: Analysis) -> bool:
     """Whether it has products, and nothing that is a quantiser or could hide one."""
-    graph, kinds = analysis.model.graph, (*ALL_QUANTISERS, "DynamicQuantizeLinear", "Sign")
+    graph, kinds = analysis.model.graph, (*QUANTISERS, "DynamicQuantizeLinear", "Sign")
     if any(analysis.main.tensor(name).datatype.is_integer for name in graph.index.fed_inputs):
         return False
     if any(node.domain or node.subgraphs or node.op_type in kinds for node in graph.nodes):
@@ -160,7 +160,7 @@ class RewritingPass(Pass):
     def _report(self, context: PassContext, is_float: bool) -> None:
         """Warns at the root causes of the nodes that this pass should have replaced."""
         graph, makes_layers = context.model.graph, schedule.HARDWARE in self.schedules
-        left = {node.id for node in graph.nodes if makes_layers or node.op_type in ALL_QUANTISERS}
+        left = {node.id for node in graph.nodes if makes_layers or node.op_type in QUANTISERS}
         found = software_reasons(context.analysis, context.progress, self.choices) if left else {}
         left.update(found[key].cause or key for key in left & found.keys())
         reasons = {key: reason for key, reason in found.items() if key in left}

@@ -12,7 +12,7 @@ from stitchboard.model.ir.diagnostics import Diagnostic, Severity
 from stitchboard.model.ir.records import Model
 from stitchboard.model.ops.partitions import DATAFLOW
 from stitchboard.model.ops.qonnx.general import MultiThreshold
-from stitchboard.model.ops.standard.linear_quantisers import LINEAR_QUANTISERS
+from stitchboard.model.ops.qonnx.quantisers import QUANTISERS
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
@@ -28,11 +28,9 @@ from stitchboard.passes.lowering.obstacles import (
 )
 from stitchboard.passes.lowering.pointwise import is_elementwise
 from stitchboard.passes.lowering.rule import Blocked, LoweringOptions, Site
-from stitchboard.passes.lowering.rules.weights import QUANTISERS
 
 SOFTWARE = "lower.software"
 NOT_YET = "has not rewritten it yet. Run lower"
-ALL_QUANTISERS = (*QUANTISERS, "FloatQuant", *LINEAR_QUANTISERS)
 # With integer inputs, the passes would have turned these into something else.
 _NEEDS_INTEGERS = (
     "Conv", "ConvTranspose", "MaxPool", "GlobalMaxPool", "AveragePool", "GlobalAveragePool",
@@ -98,7 +96,7 @@ def needs_lowering(reasons: Mapping[int, Reason]) -> bool:
 
 def pending_pass(network: Network, progress: Progress) -> str | None:
     """The first of the lowering passes that has something to do."""
-    is_export = any(entry.kind in (*ALL_QUANTISERS, "Gemm") for entry in network.entries.values())
+    is_export = any(entry.kind in (*QUANTISERS, "Gemm") for entry in network.entries.values())
     for name, rules in list(PASSES.items())[not is_export :]:
         sites = (Site(network, entry, LoweringOptions()) for entry in _visit(network, progress))
         if any(applies(rules, site, []) for site in sites):
@@ -193,7 +191,7 @@ class _Explainer:
             return entry.kind in VIEWS or is_pointwise
 
         below = self._beyond(site.entry, self._readers, passes)
-        quantisers = [e for e in below if e.kind in (*ALL_QUANTISERS, "MultiThreshold")]
+        quantisers = [e for e in below if e.kind in (*QUANTISERS, "MultiThreshold")]
         for entry in quantisers:
             blocks, there = list[Blocked](), self._site(entry)
             if (

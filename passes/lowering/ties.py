@@ -21,8 +21,8 @@ from stitchboard.model.ops.qonnx.general import MultiThreshold
 from stitchboard.model.ops.qonnx.quantisers import IntQuant, Quantiser
 from stitchboard.model.ops.standard.linear_quantisers import (
     as_operand,
-    clip_limits,
     is_linear_quantiser,
+    levels_in_use,
     linear_levels,
 )
 from stitchboard.model.support.progress import Progress
@@ -117,10 +117,8 @@ def _rounded(analysis: Analysis, result: NodeAnalysis, values: Array, rest: list
     if op or not is_linear_quantiser(node):
         return op.run([values, *rest])[0] if op else np.sign(values)
     scale, zero_point = (as_operand(node, item, values.shape) for item in (*rest, np.zeros(1))[:2])
-    low, high = result.outputs[0].datatype.minimum, result.outputs[0].datatype.maximum
-    readers = analysis.model.graph.index.consumers.get(node.outputs[0], [])
-    if len(readers) == 1:
-        low, high = clip_limits(readers[0], analysis.main.tensor, low, high) or (low, high)
+    main = analysis.main
+    low, high = levels_in_use(node, main.index, main.tensor, result.outputs[0].datatype)
     return linear_levels(values, scale, zero_point.astype(np.float32), low, high)
 
 

@@ -14,7 +14,7 @@ from stitchboard.model.ir.value_types import Shape, is_integer_element
 from stitchboard.model.ops.finn.thresholding import Thresholding
 from stitchboard.model.ops.qonnx.general import MultiThreshold
 from stitchboard.model.ops.qonnx.quantisers import BipolarQuant, IntQuant
-from stitchboard.model.ops.standard.linear_quantisers import clip_limits
+from stitchboard.model.ops.standard.linear_quantisers import levels_in_use
 from stitchboard.model.support.cached_property import cached
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.samples.reading import Order
@@ -145,9 +145,7 @@ def _resolved(analysis: Analysis, result: NodeAnalysis, operands: list[Array]) -
         if levels is None:
             return None
         scale, zero_point = operands[0].mean(), operands[1].mean() if operands[1:] else 0
-        low, high = levels.minimum, levels.maximum
-        for reader in analysis.model.graph.index.consumers.get(result.node.outputs[0], ())[:1]:
-            low, high = clip_limits(reader, analysis.main.tensor, low, high) or (low, high)
+        low, high = levels_in_use(result.node, analysis.main.index, analysis.main.tensor, levels)
     else:
         return None
     return float((low - zero_point) * scale), float((high - zero_point) * scale)

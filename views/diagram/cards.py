@@ -13,6 +13,7 @@ from stitchboard.model.ops.definition import Family
 from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.model.ops.partitions import Partition
+from stitchboard.model.ops.qonnx.quantisers import QUANTISERS
 from stitchboard.model.ops.standard.schemas import input_name, schema_of
 from stitchboard.model.support.wording import number
 from stitchboard.passes.analysis.results import Evaluation, GraphAnalysis, NodeAnalysis
@@ -21,10 +22,8 @@ Item = int | str  # what can be selected: a node by id, or a tensor by name
 Line = tuple[str, str]  # a label, which may be empty, and a value
 
 MAX_LINES = 4
-QUANTISERS = frozenset({
-    "Quant", "IntQuant", "BipolarQuant", "FloatQuant", "QuantizeLinear", "DequantizeLinear",
-    "DynamicQuantizeLinear", "QUANTIZE", "DEQUANTIZE", "FAKE_QUANT",
-})  # fmt: skip
+_TFLITE_QUANTISERS = ("QUANTIZE", "DEQUANTIZE", "FAKE_QUANT")
+TAGGED_OPS = frozenset({*QUANTISERS, "DynamicQuantizeLinear", *_TFLITE_QUANTISERS})
 _LONGEST_LINE = 30  # characters
 _SHOWN_VALUES = 6
 _FUSED = "fused_activation_function"  # of TFLite: as telling as a node of its own
@@ -154,7 +153,7 @@ def _quantised_type(found: GraphAnalysis, tensor: str) -> str:
     node = found.index.producer.get(tensor)
     if node is not None and node.op_type in ("Transpose", "Reshape") and node.inputs:
         node = found.index.producer.get(node.inputs[0])
-    if node is None or node.op_type not in QUANTISERS or not (node.inputs and node.outputs):
+    if node is None or node.op_type not in TAGGED_OPS or not (node.inputs and node.outputs):
         return ""
     facts = found.tensor(node.outputs[0])
     if node.op_type.lower().startswith("dequantize") and facts.scaled is None:

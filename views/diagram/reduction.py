@@ -12,7 +12,7 @@ from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.model.support.progress import paced
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.views.diagram.cards import QUANTISERS, Form
+from stitchboard.views.diagram.cards import TAGGED_OPS, Form
 from stitchboard.views.diagram.wiring import Wiring
 
 _READS_SHAPE = frozenset({"Shape", "Size", "SHAPE", "RANK"})
@@ -46,7 +46,7 @@ class Reduction:
             for vertex, result in paced(results.items()):
                 if isinstance(result.evaluation.op, Fifo | WidthConverter) and Aid.BEADS in aids:
                     self.forms[vertex] = Form.BEAD
-                elif result.node.op_type in QUANTISERS and Aid.TAGS in aids:
+                elif result.node.op_type in TAGGED_OPS and Aid.TAGS in aids:
                     self._tag(vertex)
             self.head = self.head[self.head]  # a host may be part of a pair
         del self._nodes, self._analysis, self._index  # or this would keep a snapshot alive
@@ -68,7 +68,7 @@ class Reduction:
         for vertex, node in paced(self._nodes.items()):
             if not (known.issuperset(node.inputs) or node.op_type in _READS_SHAPE):
                 continue
-            is_wanted = tags if node.op_type in QUANTISERS else folds
+            is_wanted = tags if node.op_type in TAGGED_OPS else folds
             if is_wanted and any(node.inputs) and node.id not in index.captures:
                 self.sensitive.add(node.id)
                 problems = self._analysis.by_node.get(node.id)

@@ -23,7 +23,12 @@ from stitchboard.model.ops import kernels
 from stitchboard.model.ops.attributes import STRING, Attr, Values, flag
 from stitchboard.model.ops.definition import Family, Inputs, Op, OpDefinition
 from stitchboard.model.ops.qonnx.domains import GENERAL
+from stitchboard.model.ops.standard.linear_quantisers import LINEAR_QUANTISERS
 from stitchboard.model.support.wording import number
+
+INTEGER_QUANTISERS = ("Quant", "IntQuant", "BipolarQuant")
+# All that an export quantises with, to fixed levels. A Trunc only requantises, as after a pool.
+QUANTISERS = (*INTEGER_QUANTISERS, "FloatQuant", *LINEAR_QUANTISERS)
 
 
 def _is_all(tensor: TensorFacts, wanted: float) -> bool:

@@ -1,10 +1,13 @@
 """QuantizeLinear and DequantizeLinear."""
 
 from collections.abc import Callable, Sequence
+from math import inf
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import DataType
 from stitchboard.model.ir.facts import TensorFacts
+from stitchboard.model.ir.index import GraphIndex
 from stitchboard.model.ir.records import Node, canonical_domain
 from stitchboard.model.ir.tensor_data import Array
 
@@ -26,16 +29,27 @@ def as_operand(node: Node, values: Array, shape: Sequence[int]) -> Array:
 
 
 def clip_limits(
-    node: Node, facts: Callable[[str], TensorFacts], low: float, high: float
+    node: Node, facts: Callable[[str], TensorFacts], low: float = -inf, high: float = inf
 ) -> tuple[float, float] | None:
-    """What a Clip leaves of levels from `low` to `high`. None unless it is one with fixed ends."""
+    """What a Clip leaves of values from `low` to `high`. None unless it is one with fixed ends."""
     if node.op_type != "Clip" or canonical_domain(node.domain):
         return None
-    given = zip((*node.inputs[1:], "", ""), (low, high), strict=False)
+    stated = node.get("min", low), node.get("max", high)  # before opset 11
+    given = zip((*node.inputs[1:], "", ""), stated, strict=False)
     first, last = (facts(name).scalar() if name else end for name, end in given)
     if first is None or last is None:
         return None
     return min(max(low, first), last), min(max(high, first), last)
+
+
+def levels_in_use(
+    node: Node, index: GraphIndex, facts: Callable[[str], TensorFacts], levels: DataType
+) -> tuple[float, float]:
+    """The ends of a QuantizeLinear's `levels`, as a Clip leaves them if nothing else reads them."""
+    ends, output = (levels.minimum, levels.maximum), node.outputs[0]
+    readers = index.consumers.get(output, ())
+    is_shared = len(readers) != 1 or output in index.output_names
+    return ends if is_shared else clip_limits(readers[0], facts, *ends) or ends
 
 
 def linear_levels(values: Array, scale: Array, zero_point: Array, low: float, high: float) -> Array:

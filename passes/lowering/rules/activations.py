@@ -7,7 +7,13 @@ import numpy as np
 
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ir.value_types import FLOAT, element_name
-from stitchboard.model.ops.qonnx.quantisers import BipolarQuant, FirstTrunc, IntQuant, Trunc
+from stitchboard.model.ops.qonnx.quantisers import (
+    INTEGER_QUANTISERS,
+    BipolarQuant,
+    FirstTrunc,
+    IntQuant,
+    Trunc,
+)
 from stitchboard.model.ops.ranges import fits
 from stitchboard.model.ops.standard.annotations import element_datatype
 from stitchboard.model.ops.standard.linear_quantisers import clip_limits, linear_levels
@@ -17,7 +23,7 @@ from stitchboard.passes.lowering.network import NetworkNode
 from stitchboard.passes.lowering.ranges import value_range
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.rules.moves import MAX_POOLS
-from stitchboard.passes.lowering.rules.weights import QUANTISERS, linear_operands
+from stitchboard.passes.lowering.rules.weights import linear_operands
 from stitchboard.passes.lowering.threshold_steps import (
     ABOVE_ZERO,
     JUST,
@@ -32,7 +38,7 @@ _CHOOSING = (*VIEWS, *MAX_POOLS, "Relu", "Clip")  # their outputs are among thei
 _AT_RUN_TIME = "its parameters are computed at run time, and thresholds are fixed"
 
 
-@rule(*QUANTISERS, phases=Phase.IMPORT, rank=140, finn="ConvertQuantActToMultiThreshold")
+@rule(*INTEGER_QUANTISERS, phases=Phase.IMPORT, rank=140, finn="ConvertQuantActToMultiThreshold")
 def quantiser_to_thresholds(site: Site) -> Outcome:
     """An activation quantiser becomes a MultiThreshold, an Add for any zero point, and a Mul by
     its scale."""

@@ -6,7 +6,12 @@ import numpy as np
 
 from stitchboard.model.ir.datatypes import BIPOLAR, DataType
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.model.ops.qonnx.quantisers import BipolarQuant, IntQuant, Quantiser
+from stitchboard.model.ops.qonnx.quantisers import (
+    INTEGER_QUANTISERS,
+    BipolarQuant,
+    IntQuant,
+    Quantiser,
+)
 from stitchboard.model.ops.standard.annotations import element_datatype
 from stitchboard.model.ops.standard.linear_quantisers import as_operand
 from stitchboard.passes.lowering.algebra import (
@@ -23,7 +28,6 @@ from stitchboard.passes.lowering.algebra import (
 from stitchboard.passes.lowering.network import NetworkNode
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 
-QUANTISERS = ("Quant", "IntQuant", "BipolarQuant")
 _ARITHMETIC = {"Mul": np.multiply, "Div": np.divide, "Add": np.add, "Sub": np.subtract}
 _LONGEST_CHAIN = 16
 _LARGEST_RATIO = 2**12  # of two scales in one sum; each bit of it widens the weights
@@ -87,7 +91,7 @@ def quantised(site: Site, tensor: str, depth: int = 0) -> Quantised | None:
     entry = site.network.producer(tensor)
     if entry is None or not site.facts(tensor).constant or depth > _LONGEST_CHAIN:
         return None
-    if entry.kind in QUANTISERS:
+    if entry.kind in INTEGER_QUANTISERS:
         return _levels(site, entry)
     if entry.kind == "DequantizeLinear":
         return _stored_levels(site, entry)
@@ -182,7 +186,7 @@ def type_whole_constant(site: Site) -> Outcome:
     return None
 
 
-@rule(*_ARITHMETIC, "BatchNormalization", *QUANTISERS, phases=Phase.IMPORT, rank=130)
+@rule(*_ARITHMETIC, "BatchNormalization", *INTEGER_QUANTISERS, phases=Phase.IMPORT, rank=130)
 def fold_parameters(site: Site) -> Outcome:
     """A bias or scale that a quantiser computes from constants is stored as its values."""
     if site.facts(site.output).constant:

@@ -9,6 +9,9 @@ from onnx import TensorProto
 from PIL import Image
 
 import stitchboard
+from stitchboard.model.formats.loading import load_bytes
+from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.samples.ports import ports_of
 from support.builders import model, node
 from support.classifiers import labelled, linear, weights
 
@@ -198,3 +201,17 @@ def test_typed_inputs_beside_a_file(cli, tmp_path):
     scored = stitchboard.open(file).evaluate(path, feed={"mask": 1})
     assert (scored.samples, scored.top1) == (2, 0.5)
     assert "not rows of numbers" in cli("run", file, "-o", out, "--feed", "ids=1,2;3")[2]
+
+
+@pytest.mark.parametrize("other, top", [("clipped", 7.5), ("levels", 127.5)])
+def test_a_clip_narrows_an_inputs_range_only_if_nothing_passes_it_by(other, top):
+    nodes = [
+        node("QuantizeLinear", "x step zero", "levels"),
+        node("Clip", "levels zero most", "clipped"),
+        node("DequantizeLinear", "clipped step zero", "y"),
+        node("DequantizeLinear", f"{other} step zero", "z"),
+    ]
+    values = {"step": 0.5, "zero": np.array(0, np.uint8), "most": np.array(15, np.uint8)}
+    proto = model(nodes, {"x": [1, 4]}, {"y": [1, 4], "z": [1, 4]}, values, opset=13)
+    (port,) = ports_of(Analyser().analyse(load_bytes(proto.SerializeToString(), "forked")))
+    assert port.span == (0, top)
