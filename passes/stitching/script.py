@@ -120,7 +120,7 @@ def _parts(plan: BlockDesign) -> Iterator[str | Milestone]:
     if request.vitis:
         yield Milestone("Synthesising")
         yield f"set clock_ns {request.clock_ns!r}"
-        yield fixed_part("utilisation")
+        yield fixed_part("runs")
         yield fixed_part("synthesis")
     yield Milestone("Packaging the IP")
     yield (

@@ -6,10 +6,5 @@ foreach {check name} {WNS setup WHS hold} {
   set slack [get_property STATS.$check [get_runs impl_1]]
   if {$slack < 0} { error "Timing is not met: the worst $name slack is $slack ns. See $timing." }
 }
-# Older releases put the handoff file beside the design.
-set made [file dirname $design]/hw_handoff/$ip_name.hwh
-if {![file exists $made]} {
-  set made $folder/$project.gen/sources_1/bd/$ip_name/hw_handoff/$ip_name.hwh
-}
-file copy $made $handoff
+file copy [generated hw_handoff/$ip_name.hwh] $handoff
 file copy $folder/$project.runs/impl_1/${ip_name}_wrapper.bit $bitfile
