@@ -15,6 +15,7 @@ import os
 import re
 import sys
 import traceback
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -35,19 +36,19 @@ def folders_of(package: str) -> list[Path]:
     return [Path(folder) for folder in (spec and spec.submodule_search_locations) or ()]
 
 
+def release_of(*names: str) -> dict[str, str]:
+    """The first of these distributions that is installed, with its version."""
+    for name in names:
+        with suppress(metadata.PackageNotFoundError):
+            return {name: metadata.version(name)}
+    return {names[-1]: "from source"}
+
+
 def probe(job: dict[str, Any]) -> dict[str, Any]:
     versions = {"Python": sys.version.split()[0]}
-    for package, names in (("qonnx", ["qonnx"]), ("finn", ["finn-plus", "finn"])):
-        if folders_of(package):
-            versions[package] = "from source"
-            for name in names:
-                try:
-                    version = metadata.version(name)
-                except metadata.PackageNotFoundError:
-                    continue
-                del versions[package]
-                versions[name] = version
-                break
+    for names in (["qonnx"], ["finn-plus", "finn"]):
+        if folders_of(names[-1]):
+            versions.update(release_of(*names))
     say("Importing qonnx")
     importlib.import_module("qonnx.core.modelwrapper")
     if folders_of("finn"):

@@ -111,11 +111,18 @@ def plain_attribute(name: str, value: Any) -> Attribute:
     return Attribute(name, {int: INT, float: FLOAT, str: STRING}[type(plain)], plain)
 
 
-def with_settings(node: Node, **values: object) -> Node:
-    """The node with these attributes, and without those whose value is None."""
-    kept = [item for item in node.attributes if item.name not in values]
-    added = [plain_attribute(name, value) for name, value in values.items() if value is not None]
-    return replace(node, attributes=(*kept, *added))
+def with_settings(node: Node, /, **values: object) -> Node:
+    """The node with these attributes, each in its place; itself if it has them. None drops one."""
+    new = {name: plain_attribute(name, v) for name, v in values.items() if v is not None}
+    if all(_setting(node.attribute(name)) == _setting(new.get(name)) for name in values):
+        return node
+    kept = (item for item in node.attributes if item.name in new or item.name not in values)
+    placed = [new.pop(item.name, item) for item in kept]
+    return replace(node, attributes=(*placed, *new.values()))
+
+
+def _setting(attribute: Attribute | None) -> object:
+    return attribute and (attribute.kind, attribute.value, attribute.reference)
 
 
 def read_attributes(

@@ -26,10 +26,6 @@ def load_plugins(group: str, noun: str, adopt: Callable[[Any], None]) -> list[st
 
 def plugin_file_times() -> dict[str, float]:
     """When each imported file of the plug-ins last changed."""
-    names = (
-        [name for name in list(sys.modules) if name.partition(".")[0] in _PACKAGES]
-        if _PACKAGES
-        else []
-    )
+    names = [name for name in list(sys.modules) if name.partition(".")[0] in _PACKAGES]
     files = (getattr(sys.modules.get(name), "__file__", None) for name in names)
     return {file: os.path.getmtime(file) for file in files if file and os.path.exists(file)}

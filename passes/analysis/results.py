@@ -281,19 +281,14 @@ class Analysis:
 class Totals(NamedTuple):
     macs: int
     bit_operations: int
-    parameters: int
-    parameter_bits: int
 
 
 def totals(counts: Counts) -> Totals:
     """The sums over FINN's count keys, whose names carry the operands' widths."""
-    macs = bit_operations = parameters = parameter_bits = 0
+    macs = bit_operations = 0
     for key, count in counts.items():
-        widths = [int(width) for width in re.findall("[0-9]+", key)]
         if key.startswith("op_mac"):
+            one, other, *_ = map(int, re.findall("[0-9]+", key))
             macs += count
-            bit_operations += count * widths[0] * widths[1]
-        else:
-            parameters += count
-            parameter_bits += count * widths[0]
-    return Totals(macs, bit_operations, parameters, parameter_bits)
+            bit_operations += count * one * other
+    return Totals(macs, bit_operations)

@@ -10,11 +10,11 @@ from stitchboard.model.ir.editor import GraphEditor, ModelEditor
 from stitchboard.model.ir.edits import Assignment, RemoveAttribute, SetAttributes
 from stitchboard.model.ir.facts import Bounds
 from stitchboard.model.ir.history import Step
-from stitchboard.model.ir.records import Attribute, AttributeKind, Model, Node, Scope
+from stitchboard.model.ir.records import AttributeKind, Model, Node, Scope
 from stitchboard.model.ir.tensor_data import TensorData
 from stitchboard.model.ops import ranges
 from stitchboard.model.ops.attribute_text import coerce, guess_kind, value_text
-from stitchboard.model.ops.attributes import Attr, Role
+from stitchboard.model.ops.attributes import Attr, Role, with_settings
 from stitchboard.model.ops.definition import OpDefinition
 from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Layer
@@ -49,9 +49,7 @@ def folding_choices(
     """The legal values of PE or SIMD, with the cycles that each gives. None if it does not fold."""
 
     def trial(value: int) -> tuple[Layer | None, list[Diagnostic]]:
-        others = tuple(item for item in node.attributes if item.name != name)
-        attributes = (*others, Attribute(name, AttributeKind.INT, value))
-        op, found = read_op(definition, replace(node, attributes=attributes), dialect)
+        op, found = read_op(definition, with_settings(node, **{name: value}), dialect)
         return op if isinstance(op, Layer) else None, found
 
     layer, _ = trial(1)

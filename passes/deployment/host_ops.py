@@ -19,6 +19,7 @@ from stitchboard.model.ops.qonnx.general import DebugMarker, MultiThreshold
 from stitchboard.model.ops.qonnx.quantisers import BipolarQuant, IntQuant
 from stitchboard.model.ops.qonnx.spatial import Im2Col
 from stitchboard.model.ops.standard.kernels import compute
+from stitchboard.model.ops.standard.linear_quantisers import LINEAR_QUANTISERS
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.transform.common import standard_type
 
@@ -115,9 +116,7 @@ def _along_axes(result: NodeAnalysis, rank: int, opset: int) -> list[HostOp]:
     if name == "Transpose":
         order = node.get("perm") or range(rank)[::-1]
         return [HostOp(name, first, {"axes": [item % rank + 1 for item in order]})]
-    if name == "Concat":
-        return [HostOp(name, node.inputs, {"axis": axis(1)})]
-    if name in ("QuantizeLinear", "DequantizeLinear"):
+    if name in ("Concat", *LINEAR_QUANTISERS):
         return [HostOp(name, node.inputs, {"axis": axis(1)})]
     if name == "Clip":
         limits = (node.get(key) for key in ("min", "max"))

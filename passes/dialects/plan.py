@@ -4,19 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from stitchboard.model.ir.records import Node
+from stitchboard.model.ops.attributes import with_settings
 from stitchboard.model.ops.finn.dialects import Dialect, dialects_of, is_finn_layer
 from stitchboard.model.ops.finn.stream_adapters import Fifo
 from stitchboard.model.ops.registry import family_name
 from stitchboard.model.support.progress import paced
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
 from stitchboard.passes.dialects.replacement import Replacement
-from stitchboard.passes.dialects.spelling import (
-    DEEPEST_SHIFT_REGISTER,
-    Lacking,
-    changed,
-    is_old,
-    respelled,
-)
+from stitchboard.passes.dialects.spelling import DEEPEST_SHIFT_REGISTER, Lacking, is_old, respelled
 from stitchboard.passes.dialects.translations import translation_of
 from stitchboard.passes.hardware.streams import Design, Stage
 
@@ -75,9 +70,9 @@ def _plan_node(plan: Plan, result: NodeAnalysis, source: Dialect) -> None:
     made_node = respelled(result, target, plan.dropped)
     if stage and isinstance(stage.layer, Fifo) and source is not target:
         if target is Dialect.PLUS and not stage.layer.obeys_ram_style:
-            made_node = changed(made_node, ram_style=None)  # which would begin to count
+            made_node = with_settings(made_node, ram_style=None)  # which would begin to count
         elif source is Dialect.PLUS and _needs_vivado(plan, stage):
-            made_node = changed(made_node, impl_style="vivado")
+            made_node = with_settings(made_node, impl_style="vivado")
     if made_node is not node:
         plan.respelled[node.id] = made_node
 

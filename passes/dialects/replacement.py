@@ -9,7 +9,7 @@ import numpy as np
 from stitchboard.model.ir.datatypes import BIPOLAR, FLOAT32, DataType
 from stitchboard.model.ir.records import Attribute, AttributeKind, Node, new_id
 from stitchboard.model.ir.tensor_data import Array
-from stitchboard.model.ops.attributes import plain_attribute
+from stitchboard.model.ops.attributes import plain_attribute, with_settings
 from stitchboard.model.ops.finn.common import BACKEND, IN_DEPTHS, OUT_DEPTHS, PLACEMENT
 from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.ops.finn.layer import Layer, Stream, Style
@@ -17,7 +17,7 @@ from stitchboard.model.ops.ranges import narrowest
 from stitchboard.model.ops.registry import family_name
 from stitchboard.passes.analysis.evaluation import read_op
 from stitchboard.passes.analysis.streams import stated_depth
-from stitchboard.passes.dialects.spelling import Lacking, changed, form_in, with_interface
+from stitchboard.passes.dialects.spelling import Lacking, form_in, with_interface
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.streams import LAYERS, Design, Link, Stage
 
@@ -142,7 +142,7 @@ class Replacement:
             for node, own in zip(self.nodes, outputs, strict=True)
         ]
         if hook := last.node.get("output_hook"):
-            self.nodes[-1] = changed(self.nodes[-1], output_hook=hook)
+            self.nodes[-1] = with_settings(self.nodes[-1], output_hook=hook)
 
     def _with_depths(self, node: Node) -> Node:
         if not node.domain or any(node.id == stage.node.id for stage in self.others):
@@ -159,7 +159,7 @@ class Replacement:
             }
             depths = [stated.get(tensor, SHALLOW) for tensor in tensors]
             if len(depths) > 1 or max(depths) > SHALLOW:  # FINN wants an entry for each port
-                node = changed(node, **{attribute: depths})
+                node = with_settings(node, **{attribute: depths})
         return node
 
 

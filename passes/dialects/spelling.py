@@ -5,7 +5,7 @@ from dataclasses import replace
 from stitchboard.model.ir.datatypes import parse_datatype
 from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.attribute_text import value_text
-from stitchboard.model.ops.attributes import plain_attribute
+from stitchboard.model.ops.attributes import with_settings
 from stitchboard.model.ops.definition import OpDefinition
 from stitchboard.model.ops.finn.common import DOMAIN, OLD_MEMORY_MODES
 from stitchboard.model.ops.finn.dialects import Dialect, has_op, has_setting, is_finn_layer
@@ -48,16 +48,6 @@ class Lacking(Exception):
     """What a dialect lacks to build a layer, as the end of "It has no ..."."""
 
 
-def changed(node: Node, **values: object) -> Node:
-    """The node with these attributes, each in its place. None removes one."""
-    new = {name: plain_attribute(name, v) for name, v in values.items() if v is not None}
-    if all(node.get(name) == (new[name].value if name in new else None) for name in values):
-        return node
-    kept = (item for item in node.attributes if item.name in new or item.name not in values)
-    placed = [new.pop(item.name, item) for item in kept]
-    return replace(node, attributes=(*placed, *new.values()))
-
-
 def form_in(dialect: Dialect, family: str, *styles: Style) -> tuple[str, str]:
     """The op type and the domain of the first of these forms that the dialect has."""
     for style in styles:
@@ -69,7 +59,7 @@ def form_in(dialect: Dialect, family: str, *styles: Style) -> tuple[str, str]:
 
 def with_interface(node: Node, dialect: Dialect) -> Node:
     wanted = _HLS_INTERFACES.get(family_name(node.op_type), {})
-    return node if dialect is Dialect.V0_10 else changed(node, **wanted)
+    return node if dialect is Dialect.V0_10 else with_settings(node, **wanted)
 
 
 def is_old(definition: OpDefinition | None) -> bool:
@@ -92,8 +82,8 @@ def respelled(result: NodeAnalysis, target: Dialect, dropped: list[str]) -> Node
         node = _restyled(node, *form_in(target, family, Style.HLS))
     preferred = node.get("preferred_impl_style")
     if preferred in (Style.HLS, Style.RTL) and not has_op(target, f"{family}_{preferred}"):
-        node = changed(node, preferred_impl_style=None)
-    node = changed(node, **_own_changes(node, result, target))
+        node = with_settings(node, preferred_impl_style=None)
+    node = with_settings(node, **_own_changes(node, result, target))
     found = LAYERS.lookup(node)
     declared, derived = (found.by_name, found.derived) if found else ({}, frozenset[str]())
     for item in node.attributes:
@@ -106,7 +96,7 @@ def respelled(result: NodeAnalysis, target: Dialect, dropped: list[str]) -> Node
             if item.name in _ESSENTIAL:
                 raise Lacking(f"{family} with {setting}")
             dropped.append(setting)
-        node = changed(node, **{item.name: None})
+        node = with_settings(node, **{item.name: None})
     return with_interface(node, target)
 
 
@@ -124,7 +114,7 @@ def _restyled(node: Node, op_type: str, domain: str) -> Node:
     made = replace(node, op_type=op_type, domain=domain)
     before, after = LAYERS.lookup(node), LAYERS.lookup(made)
     gone = before.by_name.keys() - after.by_name.keys() if before and after else ()
-    return changed(made, **dict.fromkeys(gone))
+    return with_settings(made, **dict.fromkeys(gone))
 
 
 def _modernised(node: Node, definition: OpDefinition) -> Node:
@@ -144,7 +134,7 @@ def _modernised(node: Node, definition: OpDefinition) -> Node:
         values["normal_shape"] = unfolded(folded)
     op_type, domain = family.spelling(style)
     stale = dict.fromkeys(definition.derived)
-    return changed(replace(node, op_type=op_type, domain=domain), **(values | stale))
+    return with_settings(replace(node, op_type=op_type, domain=domain), **(values | stale))
 
 
 def _own_changes(node: Node, result: NodeAnalysis, target: Dialect) -> dict[str, object]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from stitchboard.model.ir.datatypes import BIPOLAR, smallest_holding
 from stitchboard.model.ir.records import Node, new_id
+from stitchboard.model.ops.attributes import with_settings
 from stitchboard.model.ops.finn.channelwise import ChannelwiseOp, CombineStreams
 from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS, PARALLEL
 from stitchboard.model.ops.finn.concat_and_lookup import Concat
@@ -34,7 +35,7 @@ from stitchboard.passes.dialects.replacement import (
     require_vector_or_image,
     vector_attributes,
 )
-from stitchboard.passes.dialects.spelling import Lacking, changed, respelled
+from stitchboard.passes.dialects.spelling import Lacking, respelled
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, fifo_for
 from stitchboard.passes.hardware.streams import Stage
 
@@ -366,10 +367,12 @@ def _through(made: Replacement, flow: Flow, adapters: tuple[Stage, ...]) -> Flow
         stream = replace(stage.layer.streams_out[0], shape=shape)
         if isinstance(stage.layer, Fifo):
             fifo = fifo_for(stream, stage.layer.depth)
-            node = changed(node, normal_shape=fifo.stream.shape, folded_shape=fifo.folded_shape)
+            node = with_settings(
+                node, normal_shape=fifo.stream.shape, folded_shape=fifo.folded_shape
+            )
             stream = fifo.stream
         else:
-            node = changed(node, shape=shape)
+            node = with_settings(node, shape=shape)
         (flow,) = made.add(replace(node, inputs=(flow.tensor,)), [stream])
     return flow
 
@@ -380,7 +383,7 @@ def _rtl_window(made: Replacement) -> bool:
     assert isinstance(layer, SlidingWindow)
     if layer.is_parallel == replace(layer, style=Style.RTL).is_parallel or layer.taps == 1:
         return False
-    node = changed(respelled(stage.result, made.target, []), **{PARALLEL: 0})
+    node = with_settings(respelled(stage.result, made.target, []), **{PARALLEL: 0})
     made.finish(*made.add(node, layer.streams_out))
     return True
 

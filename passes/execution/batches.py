@@ -25,6 +25,7 @@ from stitchboard.passes.execution.interpreter import (
     NOT_FINITE,
     ROUNDING_GAP,
     Observer,
+    converted,
     results_of,
     summarise,
 )
@@ -45,7 +46,8 @@ _MEAN_BYTES = 600_000  # of a batch's tensors: they stay in the cache, and yet r
 _STAGE_BYTES = 12 << 20  # of all that one step makes of a batch
 _MOST_IN_BATCH = 256
 _SMALL = 16 << 10  # bytes of a sample's tensor; beyond, a Scan's turn costs next to nothing
-_ELEMENTWISE = {
+# Not such as Exp, whose last digit may depend on where in a vector a value lies.
+_EXACT_ELEMENTWISE = {
     "Abs", "Add", "Cast", "Ceil", "Div", "Equal", "Floor", "Greater", "Identity", "Less", "Max",
     "Min", "Mul", "Neg", "Relu", "Round", "Sign", "Sub", "Where",
 }  # fmt: skip
@@ -222,7 +224,7 @@ def _stages(
             ports = [_tensor(inner, within, name) for name in inner.inputs]
             yield _Stage([prefix + name for name in step.site.inputs], ports, iter([list]))
             yield from _stages(inner, within, inner.inputs, trace)
-            leave = partial(_converted, dtypes=[example[name].dtype for name in makes])
+            leave = partial(converted, dtypes=[example[name].dtype for name in makes])
             yield _Stage([within + name for name in inner.outputs], tensors, iter([leave]))
         elif isinstance(step, Call) and step.prefix:
             raise _Unusual  # its inner tensors would go unseen
@@ -248,10 +250,6 @@ def _passes_stacks(call: Call, varying: set[str]) -> bool:
     inner, site = call.program, call.site
     is_fixed = inner.shared.union(inner.constants).intersection(inner.outputs)
     return varying.issuperset((*site.inputs, *site.outputs)) and not is_fixed
-
-
-def _converted(stacks: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> list[Array]:
-    return [np.asarray(s, dtype, order="C") for s, dtype in zip(stacks, dtypes, strict=True)]
 
 
 def _ways(
@@ -296,7 +294,7 @@ def _at_once(
 ) -> list[Array]:
     rows = stacks if isinstance(step.op, Quantiser) else [stack[:, 0] for stack in stacks]
     given = ChainMap(dict(zip(reads, rows, strict=True)), dict(fixed))
-    made = _converted(step.op.run([given[name] for name in step.site.inputs if name]), dtypes)
+    made = converted(step.op.run([given[name] for name in step.site.inputs if name]), dtypes)
     return [item.reshape(len(stacks[0]), *shape) for item, shape in zip(made, shapes, strict=True)]
 
 
@@ -341,7 +339,7 @@ def _in_runtime(
             return False
         starts = {(example[n].ndim, *example[n].shape[:1]) for n in (*data, *site.outputs)}
         is_by_image = site.standard_type in _BY_IMAGE and data == [site.inputs[0]]
-        is_apart = is_by_image or site.standard_type in _ELEMENTWISE
+        is_apart = is_by_image or site.standard_type in _EXACT_ELEMENTWISE
         return is_apart and starts == {(result.ndim, 1)}
 
     places = [k for k, site in enumerate(sites) if varying.intersection(site.outputs)]

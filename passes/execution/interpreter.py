@@ -279,7 +279,7 @@ def _compute(
                 raise RuntimeError("a kernel must return a list, with an array for each output")
             results = list(made)
             results += [np.zeros(1)] * (len(step.dtypes) - len(results))  # hardware's side outputs
-            return _converted(results, [dtype or inputs[0].dtype for dtype in step.dtypes])
+            return converted(results, [dtype or inputs[0].dtype for dtype in step.dtypes])
         case Literal():
             return [step.value]
         case Call():
@@ -291,14 +291,14 @@ def _compute(
                 inherited = (watch.faulty.get(name, set()) for name in step.site.inputs)
                 inner.faulty = {n: set(codes) for n, codes in zip(given, inherited, strict=False)}
             results = execute(step.program, given, inner)
-            return _converted(results, step.dtypes) if step.prefix else results
+            return converted(results, step.dtypes) if step.prefix else results
         case Branch():
             return execute(step.then if inputs[0].item() else step.otherwise, {}, None, context)
         case Loop():
             return _loop(step.body, inputs, context)
 
 
-def _converted(values: Sequence[Value], dtypes: Sequence[Any]) -> list[Value]:
+def converted(values: Sequence[Value], dtypes: Sequence[Any]) -> list[Value]:
     return [
         value if dtype is None else np.asarray(value, dtype, order="C")
         for value, dtype in zip(values, dtypes, strict=False)

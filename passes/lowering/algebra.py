@@ -19,6 +19,7 @@ from stitchboard.passes.lowering.rule import Blocked, Site
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 VIEWS = ("Transpose", *RESHAPES)
+LARGEST_RATIO = 2**12  # of two scales in one sum; each bit of it widens an adder or the weights
 TO_LAST, TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
@@ -46,6 +47,13 @@ def along(values: Array, axis: int, rank: int) -> Array:
 
 def is_whole(values: Array) -> bool:
     return bool(((values == np.rint(values)) & (np.abs(values) <= EXACT_LIMIT)).all())
+
+
+def nearly_whole(values: Array, largest: float = EXACT_LIMIT) -> Array | None:
+    """The whole numbers up to `largest` that ratios of float32 values stand for, if they all do."""
+    whole = np.asarray(np.rint(values))
+    is_near = np.allclose(values, whole, 1e-7, 0)
+    return whole if is_near and (np.abs(whole) <= largest).all() else None
 
 
 def type_of(values: Array, preferred: DataType = FLOAT32) -> DataType:

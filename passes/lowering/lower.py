@@ -125,14 +125,7 @@ class RewritingPass(Pass):
     def run(self, context: PassContext) -> None:
         if not 1 <= (bits := self.choices.max_bits) <= MOST_BITS:
             raise PassError(f"max_bits must be from 1 to {MOST_BITS}, not {bits}.")
-        require_sound_graph(context.analysis)
-        if _has_open_batch(context.model):
-            run_quietly(context, SetBatchSize(size="1"))
-            context.notes.append("Set the open batch size to 1, as hardware layers need.")
-        if schedule.IMPORT in self.schedules:
-            run_quietly(context, UpdateDomains(), DecompressFp16())
-            settle_pool_sizes(context)  # tidying turns shapes into constants
-            run_quietly(context, Tidy())
+        self._prepare(context)
         before, earlier = len(context.model.graph.nodes), dialect_so_far(context.analysis)
         is_float = _is_float_network(context.analysis)
         asked = getattr(self, "dialect", None)
@@ -156,6 +149,16 @@ class RewritingPass(Pass):
         elif asked in DIALECT_NAMES:
             convert_lowered(context, asked, earlier)
         self._report(context, is_float)
+
+    def _prepare(self, context: PassContext) -> None:
+        require_sound_graph(context.analysis)
+        if _has_open_batch(context.model):
+            run_quietly(context, SetBatchSize(size="1"))
+            context.notes.append("Set the open batch size to 1, as hardware layers need.")
+        if schedule.IMPORT in self.schedules:
+            run_quietly(context, UpdateDomains(), DecompressFp16())
+            settle_pool_sizes(context)  # tidying turns shapes into constants
+            run_quietly(context, Tidy())
 
     def _report(self, context: PassContext, is_float: bool) -> None:
         """Warns at the root causes of the nodes that this pass should have replaced."""

@@ -7,15 +7,16 @@ is computed, so such a pool is first put in a form on which all agree.
 
 from dataclasses import replace
 
-from stitchboard.model.ir.records import Attribute, AttributeKind, Node
+from stitchboard.model.ir.records import Node
 from stitchboard.model.ir.value_types import static_shape
+from stitchboard.model.ops.attributes import with_settings
 from stitchboard.model.ops.standard.shapes import POOLS
 from stitchboard.model.ops.windows import Window
 from stitchboard.model.support.errors import PassError
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.core.contract import PassContext
 from stitchboard.passes.transform.common import standard_type
-from stitchboard.passes.transform.input_shapes import downstream
+from stitchboard.passes.transform.input_shapes import dependent_tensors
 
 
 def settle_pool_sizes(context: PassContext) -> None:
@@ -54,14 +55,12 @@ def _plain_window(result: NodeAnalysis, label: str) -> Window | None:
 def _give_window(context: PassContext, node: Node, window: Window) -> None:
     """Gives the pool this window, and infers the shapes that are recorded after it anew."""
     graph = context.model.graph
-    changed = [Attribute("ceil_mode", AttributeKind.INT, int(window.round_up))]
-    if any(node.get("pads", ())):
-        changed.append(Attribute("pads", AttributeKind.INTS, window.pads))
-    by_name = {item.name: item for item in (*node.attributes, *changed)}
-    reached = downstream(context.model, node.outputs)
+    pads = {"pads": window.pads} if any(node.get("pads", ())) else {}
+    restated = with_settings(node, ceil_mode=window.round_up, **pads)
+    reached = dependent_tensors(context.model, node.outputs)
     stale = {name: found for name, found in graph.index.declared.items() if name in reached}
     editor = context.editor.graph(graph)
-    editor.update_node(node.id, attributes=tuple(by_name.values()))
+    editor.update_node(node.id, attributes=restated.attributes)
     editor.set_input_types({name: found._replace(shape=None) for name, found in stale.items()})
     context.advance()
     types = {name: context.analysis.main.tensor(name).type for name in stale}

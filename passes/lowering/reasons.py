@@ -28,6 +28,7 @@ from stitchboard.passes.lowering.obstacles import (
 )
 from stitchboard.passes.lowering.pointwise import is_elementwise
 from stitchboard.passes.lowering.rule import Blocked, LoweringOptions, Site
+from stitchboard.passes.lowering.rules.activations import NO_QUANTISER
 
 SOFTWARE = "lower.software"
 NOT_YET = "has not rewritten it yet. Run lower"
@@ -208,7 +209,7 @@ class _Explainer:
         cause = next(filter(None, map(self._float_maker, floats)), None)
         if cause and is_elementwise(site, self._network.entries[cause]):
             return Reason("no thresholds take it in", cause)
-        return Reason("no quantiser follows it, so it cannot become thresholds. Add one after it")
+        return Reason(NO_QUANTISER)
 
     def _of_float_input(self, site: Site, floats: list[str], stuck: list[str]) -> Reason:
         clause = f"its input is {site.datatype(floats[0])}"

@@ -9,7 +9,7 @@ from stitchboard.model.ir.tensor_data import Array
 from stitchboard.passes.lowering.algebra import (
     affine_before,
     compacted,
-    is_whole,
+    nearly_whole,
     shifted,
     varying_axes,
 )
@@ -169,7 +169,5 @@ def scaled_integers(site: Site, tensor: str) -> tuple[str, Array] | None:
     mul = affine_before(site, add.source if add else tensor, "Mul")
     if mul is None or not site.is_integer(mul.source):
         return (tensor, np.ones(())) if site.is_integer(tensor) else None
-    offset = add.constant / mul.constant if add else np.zeros(())
-    if not (is_whole(np.rint(offset)) and np.allclose(offset, np.rint(offset), 1e-7, 0)):
-        return None
-    return shifted(site, mul.source, np.rint(offset)), mul.constant
+    offset = nearly_whole(add.constant / mul.constant) if add else np.zeros(())
+    return None if offset is None else (shifted(site, mul.source, offset), mul.constant)

@@ -123,7 +123,7 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
     _require_whole(analysis, piece)
     computed = [name for node in piece.nodes for name in node.outputs if name]
     listed = piece.constants if model.ir_version < 4 else {}  # as old files must
-    inputs, outputs = set(piece.inputs), set(piece.outputs)
+    outputs = set(piece.outputs)
     inner = [name for name in (*computed, *piece.constants) if name not in outputs]
 
     def infos(names: Iterable[str]) -> tuple[ValueInfo, ...]:
@@ -146,6 +146,16 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
     editor = ModelEditor(
         replace(model, graph=graph, opset_imports=imports, functions=functions, doc="", metadata=())
     )
+    editor.graph(graph).annotate_all(_annotations(analysis, piece, computed))
+    return keeping_dialect(analysis.dialect, editor.commit())
+
+
+def _annotations(
+    analysis: Analysis, piece: Piece, computed: Sequence[str]
+) -> dict[str, dict[str, str]]:
+    """The file's annotations, with what was inferred from the nodes that stay behind."""
+    scope, inputs = piece.scope, set(piece.inputs)
+    facts, is_main = analysis.graphs[scope.graph.id], scope.graph is analysis.model.graph
     annotations = {
         name: dict(scope.defining(name).graph.index.annotations.get(name, {}))
         for name in (*piece.inputs, *computed, *piece.constants)
@@ -156,14 +166,9 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
             own[DATATYPE_KEY] = tensor.datatype.name
         if tensor.layout and name in inputs:
             own[LAYOUT_KEY] = stored_layout(tensor.layout)
-        if (
-            name in inputs
-            and scope.graph is model.graph
-            and (stands := encoding_at(analysis, name))
-        ):
+        if name in inputs and is_main and (stands := encoding_at(analysis, name)):
             own[ENCODING_KEY] = stands.text
-    editor.graph(graph).annotate_all(annotations)
-    return keeping_dialect(analysis.dialect, editor.commit())
+    return annotations
 
 
 def _require_whole(analysis: Analysis, piece: Piece) -> None:

@@ -164,9 +164,6 @@ class Feed:
             )
         return inputs
 
-    def whole(self) -> dict[str, Array]:
-        return self.take(np.arange(self.count))
-
     def name_of(self, index: int) -> str:
         """What the user knows a sample by: its file, or its index."""
         values = self.lanes[0].values

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stitchboard.model.ir.tensor_data import Array, computable
+from stitchboard.model.ops.registry import family_name
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.samples.ports import only_moves
 
@@ -36,7 +37,7 @@ def ranking_of(analysis: Analysis, output: str) -> Ranking | None:
         if only_moves(result):
             output = node.inputs[0]
             continue
-        kind = node.op_type.partition("_")[0]
+        kind = family_name(node.op_type)
         if (kind, place) not in (("TopK", 1), ("ArgMax", 0), ("LabelSelect", 0)):
             return None
         scores, made = result.inputs[0].shape, result.outputs[place].shape

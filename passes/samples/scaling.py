@@ -166,7 +166,6 @@ def conversion(
 def _likely(port: Port, extent: Extent) -> Scaling:
     name, span, encoding = port.name, port.span, port.encoding
     values = f"The values for {name} run {extent.text}"
-    could_be_pixels = extent.within(0, _WHITE)
     if encoding is not None:
         span = encoding.real_range
         is_held = extent.is_whole and extent.within(encoding.lowest, encoding.highest)
@@ -187,25 +186,14 @@ def _likely(port: Port, extent: Extent) -> Scaling:
     elif port.integers is not None:
         if _holds(port, extent):
             return Scaling.NONE
-        fitting = [
-            item
-            for item in (Scaling.BYTES, Scaling.SIGNED_BYTES, Scaling.SIGNED)
-            if could_be_pixels
-            and _holds(port, Conversion(item, extent.high <= 1).extent_after(extent))
-        ]
-        raise _ask(
-            f"{values}, but it takes {port.integers}, and the model does not say what those "
-            "stand for. If it is a partition, use its parent. How should they be scaled?",
-            *fitting,
-            Scaling.NONE,
-        )
+        raise _ask_for_integers(port, extent)
     if extent.is_pixels and _is_centred(span, 1):
         return Scaling.UNIT
     if _is_centred(span, _WHITE) and extent.within(0, 1) and not extent.is_whole:
         question = f"{values}, but the model takes about 0 to 255. How should they be scaled?"
         raise _ask(question, Scaling.BYTES, Scaling.NONE)
     resolves_pixels = span is not None and (span[1] >= _BRIGHT or _is_centred(span, _WHITE))
-    is_too_large = span is not None and could_be_pixels and extent.overshoots(span)
+    is_too_large = span is not None and extent.within(0, _WHITE) and extent.overshoots(span)
     if is_too_large or (extent.is_pixels and not resolves_pixels):
         takes = "does not show which range it takes"
         if span is not None and span[0] < span[1]:
@@ -215,6 +203,23 @@ def _likely(port: Port, extent: Extent) -> Scaling:
             question = f"{values}, and the model {takes}. How should they be scaled?"
         raise _ask(question, *_FOR_PIXELS, Scaling.SIGNED_BYTES, Scaling.NONE, seen=extent)
     return Scaling.NONE
+
+
+def _ask_for_integers(port: Port, extent: Extent) -> Question:
+    """The question for an input whose integers have no known meaning, and cannot hold these."""
+    for_pixels = (Scaling.BYTES, Scaling.SIGNED_BYTES, Scaling.SIGNED)
+    fitting = [
+        item
+        for item in (for_pixels if extent.within(0, _WHITE) else ())
+        if _holds(port, Conversion(item, extent.high <= 1).extent_after(extent))
+    ]
+    return _ask(
+        f"The values for {port.name} run {extent.text}, but it takes {port.integers}, and the "
+        "model does not say what those stand for. If it is a partition, use its parent. How should "
+        "they be scaled?",
+        *fitting,
+        Scaling.NONE,
+    )
 
 
 def _is_real(port: Port, encoding: Encoding, extent: Extent, is_chosen: bool) -> bool:

@@ -94,14 +94,10 @@ class BulkSimulation(ExitStack):
         self._pool = self.enter_context(ThreadPoolExecutor(self._cores))
         self.callback(setattr, self._workers, "cancelled", True)
 
-    def _name_of(self, tensor: str) -> str:
-        names, prefix = self._names
-        return names.get(tensor, prefix + tensor)
-
     def outputs(self, chunks: Sequence[Array], take: Take) -> Iterator[tuple[Array, object]]:
         """Each chunk with the model's output. Software feeds the hardware, and checks its ports."""
         begin(self._progress, "Simulating")
-        ports = [self._name_of(wire.tensor) for wire in (*self._inputs, *self._outputs)]
+        ports = [self._names.of(wire.tensor) for wire in (*self._inputs, *self._outputs)]
         fed = self._analysis.model.graph.index.fed_inputs
         targets = list(dict.fromkeys([*ports, self._output, *fed]))
         runner = self.enter_context(Runner(self._analysis, targets, by_rows=True))
@@ -109,7 +105,7 @@ class BulkSimulation(ExitStack):
         for indices in chunks:
             here = Span("Simulating", self._fraction, self._fraction)
             run = runner.run(take(indices), self._progress, here).succeeded()
-            software = Reference(run, *self._names)
+            software = Reference(run, self._names)
             stimuli = [software.stimulus(wire) for wire in self._inputs]
             self._frames_out[int(indices[0])] = 0
             received = self._pool.submit(self._simulate, stimuli, indices)
@@ -154,7 +150,7 @@ class BulkSimulation(ExitStack):
         for wire, frames in zip(self._outputs, received, strict=True):
             expected = software.values(wire.tensor)
             values = frames.reshape(-1)[: expected.size].astype(expected.dtype)
-            own[software.name_of(wire.tensor)] = values.reshape(expected.shape)
+            own[self._names.of(wire.tensor)] = values.reshape(expected.shape)
             is_wrong |= (values != expected.reshape(-1)).reshape(len(indices), -1).any(1)
         self._differing += indices[is_wrong].tolist()
         known = {**software.run.values, **own}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,17 +45,23 @@ _LOGGED_FRAMES = 16
 Received = Callable[[int], Array]  # the frames that a wire carried, by its number
 
 
+class OuterNames(NamedTuple):
+    """The names that a run of the whole model has for the hardware's tensors."""
+
+    ports: Mapping[str, str]  # a partition's inputs and outputs, as its parent knows them
+    prefix: str  # of its other tensors
+
+    def of(self, tensor: str) -> str:
+        return self.ports.get(tensor, self.prefix + tensor)
+
+
 @dataclass(frozen=True)
 class Reference:
     run: Run
-    names: Mapping[str, str]  # a partition's inputs and outputs, as its parent knows them
-    prefix: str  # of its other tensors
-
-    def name_of(self, tensor: str) -> str:
-        return self.names.get(tensor, self.prefix + tensor)
+    names: OuterNames
 
     def values(self, tensor: str) -> Array:
-        name = self.name_of(tensor)
+        name = self.names.of(tensor)
         values = self.run.values if name in self.run.values else self.run.everything()
         return np.asarray(values[name])
 
@@ -66,31 +72,31 @@ class Reference:
         values, datatype = self.frames(wire), wire.stream.datatype
         if not (held := datatype.holds(values)).all():
             raise InputError(
-                f"The hardware's input {self.name_of(wire.tensor)} is {datatype} "
+                f"The hardware's input {self.names.of(wire.tensor)} is {datatype} "
                 f"({datatype.range_text}), which cannot hold {values[~held][0]:g}. "
                 "Give inputs of that type."
             )
         return values
 
 
-def outer_names(analysis: Analysis) -> tuple[dict[str, str], str]:
+def outer_names(analysis: Analysis) -> OuterNames:
     partition = hardware_partition(analysis)
     if partition is None:
-        return {}, ""
+        return OuterNames({}, "")
     node, child = partition.node, hardware_of(analysis).model.graph
     names = dict(zip(child.index.fed_inputs, node.inputs, strict=False))
     names.update(zip((item.name for item in child.outputs), node.outputs, strict=False))
-    return names, partition_prefix(analysis.model.scopes[analysis.model.graph.id], node)
+    return OuterNames(names, partition_prefix(analysis.model.scopes[analysis.model.graph.id], node))
 
 
 def _random_samples(
-    analysis: Analysis, netlist: Netlist, names: Mapping[str, str], seed: int
+    analysis: Analysis, netlist: Netlist, names: OuterNames, seed: int
 ) -> dict[str, Array]:
     samples = [random_inputs(analysis, seed + n) for n in range(RANDOM_SAMPLES)]
     made = {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
     generator = np.random.default_rng(seed)
     for tensor, stream, _ in (netlist.wires[number] for number in netlist.inputs):
-        name, datatype = names.get(tensor, tensor), stream.datatype
+        name, datatype = names.of(tensor), stream.datatype
         if name in made and not datatype.holds(made[name]).all():  # it has no annotation
             low, high = (
                 max(int(datatype.minimum), -EXACT_LIMIT),
@@ -109,11 +115,11 @@ def compute_reference(
     seed: int,
     progress: Progress,
 ) -> Reference:
-    names, prefix = outer_names(analysis)
+    names = outer_names(analysis)
     feeds = _random_samples(analysis, netlist, names, seed) if inputs is None else inputs
-    reference = Reference(run_model(analysis, feeds, progress), names, prefix)
+    reference = Reference(run_model(analysis, feeds, progress), names)
     # Software that fails after the hardware is no reason not to simulate.
-    if any(reference.name_of(wire.tensor) not in reference.run.values for wire in netlist.wires):
+    if any(reference.names.of(wire.tensor) not in reference.run.values for wire in netlist.wires):
         reference.run.succeeded()
     return reference
 
@@ -159,6 +165,17 @@ def simulate(
         outputs = _outputs(netlist, reference, received, mismatch is None) if is_done else {}
     if inputs is None:  # the first random sample is the one that a plain run takes
         outputs = {name: values[0] if values.ndim else values for name, values in outputs.items()}
+    return _result(analysis, netlist, counts, settings.stall_percent, mismatch, outputs)
+
+
+def _result(
+    analysis: Analysis,
+    netlist: Netlist,
+    counts: Counts,
+    stall_percent: int,
+    mismatch: Mismatch | None,
+    outputs: Mapping[str, Array],
+) -> Simulation:
     split_by = splitting_nodes(hardware_of(analysis))
     estimate = Estimate(netlist.design)
     estimated = estimate.max_cycles or 0, estimate.critical_path
@@ -168,7 +185,7 @@ def simulate(
     return Simulation(
         analysis.model,
         hardware_of(analysis).model,
-        settings.stall_percent,
+        stall_percent,
         counts.ending,
         counts.cycles,
         len(counts.frame_ends),
@@ -268,7 +285,7 @@ def _outputs(
         tensor = netlist.wires[number].tensor
         like = reference.values(tensor)
         values = received(number).reshape(-1)[: like.size].reshape(like.shape)
-        own[reference.name_of(tensor)] = values.astype(like.dtype)
+        own[reference.names.of(tensor)] = values.astype(like.dtype)
     if not is_exact or reference.run.failure:
         return own
     return {name: own.get(name, np.asarray(made)) for name, made in reference.run.outputs.items()}

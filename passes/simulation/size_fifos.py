@@ -50,10 +50,8 @@ class SizeFifos(HardwarePass):
 
     def change(self, context: PassContext) -> None:
         design = generate_design(context.analysis, progress=context.progress)
-        netlist, simulator = (
-            design.netlist,
-            build_simulator(trial_sources(design), context.progress),
-        )
+        netlist = design.netlist
+        simulator = build_simulator(trial_sources(design), context.progress)
         with scratch_folder(design.files) as folder:
             harness = Harness(simulator, netlist, folder, context.progress)
             depths, before, after = _Search(harness).run()

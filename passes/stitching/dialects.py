@@ -21,7 +21,9 @@ class Streamer(Enum):
 
 
 @dataclass(frozen=True)
-class Dialect:
+class IpDialect:
+    """How one FINN generates IP. Unlike a model's `Dialect`, it tells the old releases apart."""
+
     name: str
     suffix: str
     only_output: str
@@ -46,15 +48,16 @@ class Dialect:
         return next((listed[name].split() for name in self.lineage if name in listed), [])
 
 
-V0_10 = Dialect("v0.10", "_V", "out_V", "weights_V", Streamer.IP, ("v0.10",))
+V0_10 = IpDialect("v0.10", "_V", "out_V", "weights_V", Streamer.IP, ("v0.10",))
 V0_9 = replace(V0_10, name="v0.9", streamer=Streamer.OLD_IP, lineage=("v0.9", "v0.10"))
-V0_5 = Dialect("v0.5", "_V_V", "out_V_V", "weights_V_V", Streamer.OLD_IP, ())
-DEV = Dialect("dev", "_V", "out0_V", "in1_V", Streamer.MODULE, ("dev", "v0.10"))
+V0_5 = IpDialect("v0.5", "_V_V", "out_V_V", "weights_V_V", Streamer.OLD_IP, ())
+DEV = IpDialect("dev", "_V", "out0_V", "in1_V", Streamer.MODULE, ("dev", "v0.10"))
 PLUS = replace(DEV, name="finn-plus", lineage=("finn-plus", "dev", "v0.10"))
-DIALECTS = {dialect.name: dialect for dialect in (V0_10, DEV, PLUS, V0_9, V0_5)}
+CURRENT, OLD = (V0_10, DEV, PLUS), (V0_9, V0_5)
+DIALECTS = {dialect.name: dialect for dialect in (*CURRENT, *OLD)}
 
 
-def find_dialect(text: str) -> Dialect:
+def find_dialect(text: str) -> IpDialect:
     """The dialect of that name, or of a release such as v0.10.1 or finn-plus-1.6.1."""
     wanted = {"plus": PLUS.name}.get(text.strip().lower(), text.strip().lower())
     for name, dialect in DIALECTS.items():

@@ -15,7 +15,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.hardware.streams import Stage, padded
 from stitchboard.passes.stitching import dialects
 from stitchboard.passes.stitching.blocks import IpForm, LayerIp, form_of
-from stitchboard.passes.stitching.dialects import Dialect, Streamer
+from stitchboard.passes.stitching.dialects import IpDialect, Streamer
 from stitchboard.passes.stitching.ip_files import (
     IpInterface,
     Widths,
@@ -40,7 +40,7 @@ NEEDS_IP = ("stitch.no-ip", "stitch.missing", "stitch.stale")  # what generating
 
 @dataclass(frozen=True)
 class IpSurvey:
-    dialect: Dialect
+    dialect: IpDialect
     library: Path | None
     blocks: Mapping[int, LayerIp]  # of the layers that have no error
     diagnostics: tuple[Diagnostic, ...]
@@ -66,7 +66,7 @@ def survey(
     asked = dialects.find_dialect(request.dialect or hardware.dialect)
     library = find_library(request.finn_root)
 
-    def attempt(dialect: Dialect) -> tuple[IpSurvey, set[str]]:
+    def attempt(dialect: IpDialect) -> tuple[IpSurvey, set[str]]:
         blocks, found, pins = {}, list[Diagnostic](), set[str]()
         for stage in stages:
             progress.report("Looking for generated IP")
@@ -80,7 +80,7 @@ def survey(
 
     first, pins = attempt(asked)
     is_old = any(not stage.node.domain.endswith((".hls", ".rtl")) for stage in stages)
-    possible = [dialects.V0_9, dialects.V0_5] if is_old else list(dialects.DIALECTS.values())[:3]
+    possible = list(dialects.OLD if is_old else dialects.CURRENT)
     possible = [dialect for dialect in possible if dialect.only_output in pins] or possible
     if asked in possible and not (asked.is_newer and first.diagnostics):
         return first
@@ -105,7 +105,7 @@ class _IpFinder:
     stage: Stage
     constants: Sequence[Array | None]
     request: StitchRequest
-    dialect: Dialect
+    dialect: IpDialect
     library: Path | None
     # The names of only outputs, which tell dialects apart.
     dialect_pins: set[str] = field(default_factory=set)

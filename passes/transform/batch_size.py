@@ -25,7 +25,9 @@ from stitchboard.model.ir.value_types import (
     shapes_conflict,
     static_shape,
 )
+from stitchboard.model.ops.attributes import with_settings
 from stitchboard.model.ops.definition import Family, Inputs
+from stitchboard.model.ops.finn.common import BACKEND
 from stitchboard.model.ops.partitions import OP_TYPES as PARTITIONS
 from stitchboard.model.ops.standard.small_values import product, quotient
 from stitchboard.model.support.errors import PassError
@@ -77,9 +79,7 @@ class _NewAttribute(NamedTuple):
     value: int
 
     def on(self, node: Node) -> Node:
-        others = (item for item in node.attributes if item.name != self.name)
-        own = Attribute(self.name, AttributeKind.INT, self.value)
-        return replace(node, attributes=(*others, own))
+        return with_settings(node, **{self.name: self.value})
 
 
 _Change = _NewSizes | _Broadcast | _NewAttribute
@@ -389,7 +389,7 @@ class _BatchSweep(Sweep):
 
 
 def _refusal(scope: Scope, node: Node, reason: str) -> PassError:
-    is_lowered = node.op_type in PARTITIONS or node.get("backend") == "fpgadataflow"
+    is_lowered = node.op_type in PARTITIONS or node.get("backend") == BACKEND
     way_out = "Set the batch size before lowering." if is_lowered else _WAY_OUT
     return PassError(
         f"{scope.label(node)} ({node.op_type}) cannot follow the new batch size. {reason} {way_out}"

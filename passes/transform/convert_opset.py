@@ -71,6 +71,26 @@ class ConvertOpset(Pass):
         origins: dict[int, str] = {}
         while old and self.version < old and self._respell(context, old, origins):
             advance_without_orphans(context)
+        changed = self._convert(context, old, own, origins)
+        if old != self.version:
+            self._set_imports(context)
+            rewritten = plural(len(changed.union(origins) & own), "node")
+            context.notes.append(
+                f"Went from opset {old} to {self.version}, and rewrote {rewritten}."
+            )
+            if self.version < _OLDEST_THAT_RUNS or not reads_opset(self.version):
+                message = (
+                    f"onnxruntime does not run opset {self.version}, so Run may refuse this model."
+                )
+                context.diagnostics.append(warning("opset.runtime", message))
+        advance_without_orphans(context)
+        if old is not None and self.version < old:
+            _lower_ir_version(context)
+
+    def _convert(
+        self, context: PassContext, old: int | None, own: set[int], origins: dict[int, str]
+    ) -> set[int]:
+        """Converts the affected nodes, and gives the ids of those that changed."""
         model = context.model
         taken = tensor_names(model) | node_names(model)
         changes = {key: _GraphConversion(taken) for key in model.scopes}
@@ -91,21 +111,7 @@ class ConvertOpset(Pass):
             editor = context.edit(model.scopes[key])
             editor.splice(change.nodes)
             editor.set_constants(change.constants)
-        if old != self.version:
-            self._set_imports(context)
-            changed = {*origins, *(key for change in changes.values() for key in change.nodes)}
-            rewritten = plural(len(changed & own), "node")
-            context.notes.append(
-                f"Went from opset {old} to {self.version}, and rewrote {rewritten}."
-            )
-            if self.version < _OLDEST_THAT_RUNS or not reads_opset(self.version):
-                message = (
-                    f"onnxruntime does not run opset {self.version}, so Run may refuse this model."
-                )
-                context.diagnostics.append(warning("opset.runtime", message))
-        advance_without_orphans(context)
-        if old is not None and self.version < old:
-            _lower_ir_version(context)
+        return {key for change in changes.values() for key in change.nodes}
 
     def _respell(self, context: PassContext, old: int, origins: dict[int, str]) -> bool:
         """Takes one step towards nodes that the older opset has. `origins` keeps, for the nodes

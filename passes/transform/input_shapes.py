@@ -35,7 +35,7 @@ def with_shared_symbols(model: Model, shapes: Shapes) -> dict[str, Shape]:
     return {name: shape for name, shape in {**new, **shapes}.items() if shape != old[name]}
 
 
-def downstream(model: Model, tensors: Iterable[str]) -> set[str]:
+def dependent_tensors(model: Model, tensors: Iterable[str]) -> set[str]:
     """The tensors of the main graph that depend on these, and these themselves."""
     index, reached = model.graph.index, set(tensors)
     for node in index.order:
@@ -48,7 +48,7 @@ def resize_inputs(context: PassContext, shapes: Shapes) -> dict[int, dict[str, V
     """Loosens the recorded types that may no longer hold, and gives them by graph."""
     model = context.model
     old, symbols = input_shapes(model), _symbols(model, shapes)
-    reached = downstream(model, shapes)
+    reached = dependent_tensors(model, shapes)
     keeps_ranks = all(
         old[name] is None or len(old[name] or ()) == len(shapes[name]) for name in shapes
     )

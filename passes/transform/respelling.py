@@ -11,7 +11,7 @@ from stitchboard.model.ir.facts import UNKNOWN, TensorFacts
 from stitchboard.model.ir.names import fresh_name
 from stitchboard.model.ir.records import Graph, Node, new_id
 from stitchboard.model.ir.tensor_data import TensorData
-from stitchboard.model.ir.value_types import ELEMENT_CODES, element_bits, static_shape
+from stitchboard.model.ir.value_types import ELEMENT_CODES, FLOAT, element_bits, static_shape
 from stitchboard.model.ops.attributes import with_settings
 from stitchboard.model.ops.standard.conversion import defining_function
 from stitchboard.model.ops.standard.schemas import input_name, schema_of
@@ -19,7 +19,7 @@ from stitchboard.model.ops.standard.versions import Use, refused_type
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.transform.inline_functions import Expansion
 
-_FLOAT, _INT32 = ELEMENT_CODES["float32"], ELEMENT_CODES["int32"]
+_INT32 = ELEMENT_CODES["int32"]
 _END = np.iinfo(np.int64).max
 
 
@@ -60,7 +60,7 @@ class Site:
         """Sets inputs or attributes of the node, by name. None takes one away."""
         for name, value in values.items():
             if name not in self._ports:
-                self.node = with_settings(self.node, **{name: _listed(value)})
+                self.node = with_settings(self.node, **{name: value})
                 continue
             port = self._ports[name]
             inputs = [*self.node.inputs, *[""] * (port + 1 - len(self.node.inputs))]
@@ -77,7 +77,7 @@ class Site:
         """Appends a node, and returns its output."""
         name = self.node.name and self._fresh(op_type)
         made = Node(new_id(), name, op_type, "", inputs, (self._fresh("out"),))
-        self.nodes.append(with_settings(made, **{k: _listed(v) for k, v in settings.items()}))
+        self.nodes.append(with_settings(made, **settings))
         return made.outputs[0]
 
     def keep(self, *inputs: str) -> str:
@@ -89,10 +89,6 @@ class Site:
 
     def _fresh(self, role: str) -> str:
         return fresh_name(f"{self.node.name or self.node.outputs[0]}_{role}", self.taken)
-
-
-def _listed(value: object) -> object:
-    return tuple(value) if isinstance(value, list) else value
 
 
 def respell(site: Site) -> list[Node]:
@@ -316,7 +312,7 @@ def _layer_norm_by_parts(site: Site) -> None:
             return site.add("ReduceMean", name, axes=axes)
         return site.add("ReduceMean", name, site.constant(axes))
 
-    inner = site.node.get("stash_type", _FLOAT)
+    inner = site.node.get("stash_type", FLOAT)
     data = data if inner == element else site.add("Cast", data, to=inner)
     centred = site.add("Sub", data, mean(data))
     epsilon = site.constant(site.node.get("epsilon", 1e-5), inner)
@@ -373,7 +369,7 @@ def _wider_integers(site: Site) -> None:
     older = schema_of("", op_type, site.new)
     is_short = "int" in element.element_text and element_bits(element.element) <= 16
     if is_short and older and refused_type(use, older):
-        wide = _INT32 if op_type in ("Add", "Sub", "Mul", "Div", "Equal") else _FLOAT
+        wide = _INT32 if op_type in ("Add", "Sub", "Mul", "Div", "Equal") else FLOAT
         result = site.keep(*(name and site.add("Cast", name, to=wide) for name in site.node.inputs))
         if op_type != "Equal":
             site.add("Cast", result, to=element.element)

@@ -118,8 +118,8 @@ class CombineStreams(ChannelLayer):
         one, other = inputs[0].bounds, inputs[1].bounds
         if not (one and other):
             return None
-        low, high = (ranges.sum_of if self.operation == "Add" else ranges.difference_of)(one, other)
-        return (0, max(-low, high)) if self.operation == "AbsDiff" else (low, high)
+        bounds = (ranges.sum_of if self.operation == "Add" else ranges.difference_of)(one, other)
+        return ranges.magnitude_of(bounds) if self.operation == "AbsDiff" else bounds
 
     def check_layer(self) -> Iterator[Diagnostic]:
         if self.input_type.signed != self.second_type.signed:

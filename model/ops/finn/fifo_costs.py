@@ -4,10 +4,15 @@ from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
-from stitchboard.model.ops.finn.resources import BRAM_BITS, URAM_BITS, Resources, efficiency
+from stitchboard.model.ops.finn.resources import (
+    BRAM_BITS,
+    BRAM_SHAPES,
+    URAM_BITS,
+    Resources,
+    efficiency,
+)
 
-_BLOCK_SHAPES = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
-_VERSAL_BLOCK_SHAPES = _BLOCK_SHAPES[:3]
+_VERSAL_BLOCK_SHAPES = BRAM_SHAPES[:3]
 _VERSAL_ULTRA_SHAPES = ((9, 32768), (18, 16384), (36, 8192))
 _ULTRA_SHAPE = (72, 4096)
 _WIDEST_MIXED = 1 << 14  # no stream is near this; a damaged file must not stall `_blocks`
@@ -33,7 +38,7 @@ def _blocks(width: int, rows: int, is_versal: bool) -> Tiling:
     """The fewest block RAMs. Except on a Versal, those side by side may differ in shape."""
     if is_versal or width > _WIDEST_MIXED:
         return min(_tiled(width, rows, shape) for shape in _VERSAL_BLOCK_SHAPES)
-    columns = [(wide, ceil(rows / deep)) for wide, deep in _BLOCK_SHAPES]
+    columns = [(wide, ceil(rows / deep)) for wide, deep in BRAM_SHAPES]
     best = [Tiling(0, 0)]
     for bits in range(1, width + 1):
         options = ((best[max(bits - wide, 0)], tall) for wide, tall in columns)
@@ -90,7 +95,7 @@ def _shift_register_luts(depth: int, width: int, is_versal: bool) -> int:
 
 
 def _in_block_ram(depth: int, width: int, is_versal: bool) -> Resources:
-    rows = Rows.holding(depth - 1, _BLOCK_SHAPES[0][1])
+    rows = Rows.holding(depth - 1, BRAM_SHAPES[0][1])
     in_blocks = rows[:1] if rows.extra_is_in_luts(width) else filter(None, rows)
     tilings = [_blocks(width, count, is_versal) for count in in_blocks]
     count, chained = sum(t.blocks for t in tilings), max(t.chained for t in tilings)

@@ -467,7 +467,7 @@ class Accumulator(Layer):
 
     def compute(self, inputs: Sequence[Array]) -> Sequence[Array]:
         totals = self.multiply(*self._operands(*inputs[:2]))
-        if self.xnor or self.input_type == self.weight_type == BIPOLAR:
+        if self.counts_matches:
             totals += self.depth
             totals /= 2
         return [self.staircase.climb(totals, inputs[2]) if self.has_thresholds else totals]

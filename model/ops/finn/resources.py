@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 # As FINN's reports and `Part.resources` call them, in the order of `Resources.counts`.
 KINDS = ("LUT", "BRAM_18K", "URAM", "DSP")
+# The widths and depths of one block RAM. A Versal has only the first three.
+BRAM_SHAPES = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
 BRAM_BITS, URAM_BITS = 18 * 1024, 72 * 4096
 
 
@@ -57,8 +59,7 @@ def uram_blocks(width: int, depth: int) -> int:
 
 def blocks_across(width: int, depth: int) -> int:
     """Block RAMs side by side, each in the widest shape that is deep enough."""
-    shapes = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2))
-    return ceil(width / next((wide for deep, wide in shapes if depth <= deep), 1))
+    return ceil(width / next((wide for wide, deep in BRAM_SHAPES if depth <= deep), 1))
 
 
 def efficiency(bits: int, blocks: int, block_bits: int) -> float:

@@ -29,6 +29,7 @@ from stitchboard.model.ops.finn.parameters import (
 )
 from stitchboard.model.ops.finn.resources import (
     BRAM_BITS,
+    BRAM_SHAPES,
     Memory,
     Resources,
     channel_table,
@@ -40,7 +41,7 @@ _NO_BRAM = {"BRAM_18K": "FINN never counts block RAM for RTL thresholds."}
 _MOST_PADDED_BITS = 16
 _PRIMITIVES = {  # width and depth
     "URAM": ((72, 4096), (36, 8192), (18, 16384), (9, 32768)),
-    "BRAM": ((36, 512), (18, 1024), (9, 2048)),
+    "BRAM": BRAM_SHAPES[:3],
     "LUTRAM": ((1, 64),),
 }
 

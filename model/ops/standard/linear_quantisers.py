@@ -47,7 +47,7 @@ def levels_in_use(
 ) -> tuple[float, float]:
     """The ends of a QuantizeLinear's `levels`, as a Clip leaves them if nothing else reads them."""
     ends, output = (levels.minimum, levels.maximum), node.outputs[0]
-    readers = index.consumers.get(output, ())
+    readers = index.consumers.get(output, [])
     is_shared = len(readers) != 1 or output in index.output_names
     return ends if is_shared else clip_limits(readers[0], facts, *ends) or ends
 

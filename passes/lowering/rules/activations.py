@@ -32,6 +32,7 @@ from stitchboard.passes.lowering.threshold_steps import (
 )
 
 MOST_BITS = 16
+NO_QUANTISER = "no quantiser follows it, so it cannot become thresholds. Add one after it"
 _LARGEST = np.finfo(np.float32).max
 _UNDERFLOW = 1e-30  # a threshold nearer to 0 than this stands for 0
 _CHOOSING = (*VIEWS, *MAX_POOLS, "Relu", "Clip")  # their outputs are among their inputs
@@ -227,7 +228,7 @@ def relu_to_thresholds(site: Site) -> Outcome:
     if low >= 0:
         return site.input
     if not 0 < high < 2**site.choices.max_bits:
-        raise Blocked("no quantiser follows it, so it cannot become thresholds. Add one after it")
+        raise Blocked(NO_QUANTISER)
     return ThresholdSteps(np.arange(1.0, high + 1)[None], 1).emit(site, site.input, site.entry)
 
 

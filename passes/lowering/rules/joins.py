@@ -4,10 +4,12 @@ import numpy as np
 
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.passes.lowering.algebra import (
+    LARGEST_RATIO,
     VIEWS,
     View,
     affine_before,
     compacted,
+    nearly_whole,
     read_affine,
     read_view,
     scaled,
@@ -18,7 +20,6 @@ from stitchboard.passes.lowering.algebra import (
 from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 
 JOINS = ("Add", "Sub", "Concat")
-_LARGEST_RATIO = 2**12  # of two scales at a join; each bit of it widens the adder
 
 
 def is_join(site: Site) -> bool:
@@ -74,15 +75,15 @@ def move_scale_past_join(site: Site) -> Outcome:
         common, ratios = factors[0], [np.ones(())] * 2
     elif not all(map(site.is_integer, sources)):
         return None
-    if not all(np.allclose(r, np.rint(r).clip(-_LARGEST_RATIO, _LARGEST_RATIO), 1e-7, 0)
-               for r in ratios):  # fmt: skip
+    whole = [found for r in ratios if (found := nearly_whole(r, LARGEST_RATIO)) is not None]
+    if len(whole) < len(ratios):
         raise Blocked(
             "its two inputs have different scales, which cannot pass it. "
             "Give both branches one shared quantiser, or quantise each branch and the sum"
         )
     if (common == 1).all():
         return None
-    terms = [scaled(site, name, np.rint(r)) for name, r in zip(sources, ratios, strict=True)]
+    terms = [scaled(site, name, r) for name, r in zip(sources, whole, strict=True)]
     return scaled(site, site.again(site.entry, *terms), common)
 
 

@@ -16,6 +16,7 @@ from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 from stitchboard.passes.lowering.threshold_steps import ThresholdSteps, read_steps
 
 PRODUCTS = ("MatMul", "XnorPopcountMatMul")
+NOT_CONSTANT = "its second input is not a constant, and hardware stores its weights"
 UNQUANTISED = "its weights are not quantised. Train and export them with a quantiser"
 
 
@@ -23,7 +24,7 @@ def integer_matrix(site: Site, entry: NetworkNode) -> Array:
     name = entry.node.inputs[1]
     weights = site.values(name)
     if not site.facts(name).constant:
-        raise Blocked("its second input is not a constant, and hardware stores its weights")
+        raise Blocked(NOT_CONSTANT)
     if weights is None or (not site.is_integer(name) and is_whole(weights)):
         raise Blocked("its weights are not stored as typed integers")
     if not site.is_integer(name):

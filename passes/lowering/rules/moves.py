@@ -10,7 +10,7 @@ from stitchboard.passes.lowering.algebra import (
     affine_before,
     along,
     compacted,
-    is_whole,
+    nearly_whole,
     read_view,
     read_window,
     read_zero_padding,
@@ -119,12 +119,11 @@ def factor_out_offset(site: Site) -> Outcome:
     mul = add and affine_before(site, add.source, "Mul")
     if add is None or mul is None or mul.constant.size > 1 or site.operand(2):
         return None
-    offset = add.constant / mul.constant
     if not site.is_integer(mul.source) or not any(read_window(site, site.entry).pads):
         return None
-    if not (is_whole(np.rint(offset)) and np.allclose(offset, np.rint(offset), 1e-7, 0)):
+    if (offset := nearly_whole(add.constant / mul.constant)) is None:
         return None
-    return mul.emit(site, site.again(site.entry, shifted(site, mul.source, np.rint(offset))))
+    return mul.emit(site, site.again(site.entry, shifted(site, mul.source, offset)))
 
 
 @rule("Im2Col", "Pad", phases=Phase.ALGEBRA, rank=220)

@@ -22,7 +22,7 @@ from stitchboard.passes.lowering.rules.convolutions import (
     columns,
     require_one_image,
 )
-from stitchboard.passes.lowering.rules.matrix_layers import UNQUANTISED
+from stitchboard.passes.lowering.rules.matrix_layers import NOT_CONSTANT, UNQUANTISED
 from stitchboard.passes.lowering.rules.reshapes import leads_to_layer, reordered
 from stitchboard.passes.lowering.rules.weights import (
     Quantised,
@@ -80,7 +80,7 @@ def deconv_to_conv(site: Site) -> Outcome:
 def _integer_filters(site: Site) -> Quantised:
     name = site.operand(1)
     if not site.facts(name).constant:
-        raise Blocked("its second input is not a constant, and hardware stores its weights")
+        raise Blocked(NOT_CONSTANT)
     if found := quantised(site, name):
         return found
     if (values := site.values(name)) is None or not site.is_integer(name):

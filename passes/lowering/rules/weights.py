@@ -15,9 +15,11 @@ from stitchboard.model.ops.qonnx.quantisers import (
 from stitchboard.model.ops.standard.annotations import element_datatype
 from stitchboard.model.ops.standard.linear_quantisers import as_operand
 from stitchboard.passes.lowering.algebra import (
+    LARGEST_RATIO,
     aligned,
     along,
     is_whole,
+    nearly_whole,
     read_view,
     reshaped,
     scaled,
@@ -30,7 +32,6 @@ from stitchboard.passes.lowering.rule import Blocked, Outcome, Phase, Site, rule
 
 _ARITHMETIC = {"Mul": np.multiply, "Div": np.divide, "Add": np.add, "Sub": np.subtract}
 _LONGEST_CHAIN = 16
-_LARGEST_RATIO = 2**12  # of two scales in one sum; each bit of it widens the weights
 
 
 class Quantised(NamedTuple):
@@ -53,8 +54,8 @@ def linear_operands(site: Site, entry: NetworkNode) -> tuple[Array, Array] | Non
 def whole_multiples(scales: Array, axes: tuple[int, ...]) -> tuple[Array, Array] | None:
     """The scales as whole numbers, and their unit: the smallest along these axes."""
     unit = np.abs(scales).min(axes, keepdims=True)
-    ratios = np.rint(scales / unit).clip(-_LARGEST_RATIO, _LARGEST_RATIO)
-    return (ratios, unit) if np.allclose(scales / unit, ratios, 1e-7, 0) else None
+    ratios = nearly_whole(scales / unit, LARGEST_RATIO)
+    return None if ratios is None else (ratios, unit)
 
 
 def computed(site: Site, tensor: str, depth: int = 0) -> Array | None:

@@ -66,11 +66,12 @@ def test_the_reshape_that_qonnx_gives_up_on(name):
 
 
 def test_totals_of_the_exports():
-    def total(name):
-        return totals(stripped(REFERENCE / "corpus" / f"{name}.qonnx.onnx").main.counts)
+    def counts(name):
+        return stripped(REFERENCE / "corpus" / f"{name}.qonnx.onnx").main.counts
 
-    assert total("tfc_w2a2") == (59_008, 236_032, 59_008, 118_016)
-    assert (total("kws_w3a3").macs, total("unsw_nb15").macs) == (259_584, 46_656)
+    assert totals(found := counts("tfc_w2a2")) == (59_008, 236_032)
+    assert found["param_weight_2b"] == 59_008
+    assert [totals(counts(name)).macs for name in ("kws_w3a3", "unsw_nb15")] == [259_584, 46_656]
 
 
 @pytest.mark.parametrize("case", cases(), ids=lambda case: case["file"])
