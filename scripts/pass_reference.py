@@ -14,7 +14,7 @@ _HEAD = """\
 
 <!-- Written by scripts/pass_reference.py. Change the pass's declaration, then run that. -->
 
-Each pass is one undo step, in the Passes menu, on the command line and in Python:
+Run a pass from the **Passes** panel, with `apply`, or in Python:
 
 ```sh
 stitchboard apply in.onnx -o out.onnx tidy quantize-input:type=uint8,min=-1,max=1
@@ -24,8 +24,8 @@ stitchboard apply in.onnx -o out.onnx tidy quantize-input:type=uint8,min=-1,max=
 doc.apply("quantize-input", type="uint8", min=-1, max=1)
 ```
 
-A pass that cannot apply says why and leaves the model as it was. See
-[Working with passes](recipes.md) for previews, and [Plug-ins](plugins.md#a-pass) to add your own.
+Each pass is listed with its options and their defaults. The panel and `stitchboard passes` say more
+about each.
 """
 _RULES_HEAD = """\
 # Lowering rules
@@ -33,15 +33,17 @@ _RULES_HEAD = """\
 <!-- Written by scripts/pass_reference.py. Change the rule's declaration, then run that. -->
 
 [Lowering](lowering.md) is made of small rules, and you can apply them one at a time. Right-click a
-node and open **Rewrite**. A grey entry's tooltip says which of its conditions fails. In a script:
+node and open **Rewrite**. Each entry's tooltip says what the rule does, or why it cannot apply.
+In a script:
 
 ```sh
 stitchboard apply demo/quantised_cnn.onnx -o step.onnx rewrite:rule=gemm-to-matmul,node=Gemm_0
 ```
 
-`node` is the last node of the rule's pattern. Without it, the rule applies wherever it can. Alone,
-a rule leaves a node that has another reader; `copy-past-fork` gives each reader its own.
-Each rule is listed under the first pass that uses it.
+`node` is the last node of the rule's pattern. Without it, the rule applies wherever it can. If a
+node in the pattern has several readers, apply `copy-past-fork` first.
+
+Each rule is listed under the first pass that uses it, with FINN's names for it where it has any.
 """
 
 
@@ -53,43 +55,41 @@ def _passes_page() -> str:
     groups: dict[str, list[str]] = {}
     for item in PASSES.values():
         if item.__module__.startswith("stitchboard."):
-            groups.setdefault(item.group, [f"## {item.group}\n"]).append(_section(item))
+            groups.setdefault(item.group, [f"## {item.group}\n"]).append(_entry(item))
     return "\n".join([_HEAD, *chain(*groups.values())])
 
 
 def _rules_page() -> str:
     stages = {"import-qonnx": IMPORT, "streamline": STREAMLINE, "to-hardware": HARDWARE}
-    rows: dict[str, list[str]] = {name: [] for name in (*stages, "rewrite")}
+    items: dict[str, list[str]] = {name: [] for name in (*stages, "rewrite")}
     for rule in RULES.values():
         first = next((name for name in stages if rule in rules_of(stages[name])), "rewrite")
-        summary = rule.summary.replace("|", r"\|")
-        rows[first].append(f"| `{rule.name}` | {summary} | {', '.join(rule.finn_names)} |\n")
-    heading = "| Rule | What it does | In FINN |\n|---|---|---|\n"
-    tables = (f"## {name}\n\n{heading}{''.join(lines)}" for name, lines in rows.items())
-    return "\n".join([_RULES_HEAD, *tables])
+        in_finn = f": {', '.join(rule.finn_names)}" if rule.finn_names else ""
+        items[first].append(f"- `{rule.name}`{in_finn}\n")
+    lists = (f"## {name}\n\n{''.join(lines)}" for name, lines in items.items())
+    return "\n".join([_RULES_HEAD, *lists])
 
 
-def _section(item: type[Pass]) -> str:
-    text = f"**{item.title}.** {item.summary()}"
+def _entry(item: type[Pass]) -> str:
+    purpose = item.summary().partition(". ")[0].removesuffix(".")
+    text = f"### {item.name}\n\n{purpose}."
     if item.takes_selection:
-        text += " It can run on the selection only."
+        text += " It can also run on a selection."
     if item.tolerance:
         text += f" Outputs may change by {item.tolerance * 100:g}%."
-    lines = [f"### `{item.name}`", "", text]
-    if item.options():
-        lines += ["", "| Option | Values | Default | Meaning |", "|---|---|---|---|"]
-        lines += map(_row, item.options())
-    return "\n".join(lines) + "\n"
+    options = "".join(map(_option, item.options()))
+    return f"{text}\n\n{options}" if options else f"{text}\n"
 
 
-def _row(option: Option) -> str:
-    values = ", ".join(f"`{choice}`" for choice in option.choices) or option.type.__name__
+def _option(option: Option) -> str:
+    default = str(option.default).lower() if option.type is bool else option.default
+    name = option.name if option.default in (None, "") else f"{option.name}={default}"
+    text = f"- `{name}`{' (required)' if option.required else ''}: {option.help}"
     if option.choices == tuple(RULES):
-        values = "A [lowering rule](rules.md)"
-    default = f"`{str(option.default).lower() if option.type is bool else option.default}`"
-    if option.default in (None, ""):
-        default = "required" if option.required else "not given"
-    return f"| `{option.name}` | {values} | {default} | {option.help} |"
+        text += " See [Lowering rules](rules.md)."
+    elif option.choices:
+        text += f" One of {', '.join(f'`{choice}`' for choice in option.choices)}."
+    return f"{text}\n"
 
 
 if __name__ == "__main__":

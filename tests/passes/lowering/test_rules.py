@@ -26,7 +26,7 @@ def test_every_rule_has_a_case_and_a_line_in_the_manual():
     assert CASES.keys() == RULES.keys()
     manual = (ROOT / "docs" / "rules.md").read_text(encoding="utf-8").splitlines()
     for rule in RULES.values():
-        (line,) = (line for line in manual if line.startswith(f"| `{rule.name}` |"))
+        (line,) = (line for line in manual if line.startswith(f"- `{rule.name}`"))
         assert all(name in line for name in rule.finn_names)
 
 
