@@ -1,6 +1,7 @@
 """The manual, read from the pages that are installed with the program."""
 
 import re
+from itertools import product
 
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import (
@@ -33,6 +34,24 @@ def _is_paragraph(block: QTextBlock) -> bool:
     return not (is_code or block.textList() or QTextCursor(block).currentTable())
 
 
+def _rule_rows(table: QTextTable) -> None:
+    """Draws a line under each row. With collapsed borders, Qt draws only the cells' own."""
+    look = table.format()
+    look.setCellPadding(5)
+    look.setBorder(0)
+    look.setBorderCollapse(True)
+    look.setTopMargin(6)
+    look.setBottomMargin(10)
+    table.setFormat(look)
+    for place in product(range(table.rows()), range(table.columns())):
+        cell = table.cellAt(*place)
+        line = cell.format().toTableCellFormat()
+        line.setBottomBorder(1)
+        line.setBottomBorderStyle(look.BorderStyle.BorderStyle_Solid)
+        line.setBottomBorderBrush(theme()["border"])
+        cell.setFormat(line)
+
+
 class _Page(QTextBrowser):
     def loadResource(self, kind: int, name: QUrl | str) -> object:
         if kind != QTextDocument.ResourceType.ImageResource.value:
@@ -49,11 +68,7 @@ class _Page(QTextBrowser):
         document.setDocumentMargin(18)
         for table in document.rootFrame().childFrames():
             if isinstance(table, QTextTable):
-                look = table.format()
-                look.setCellPadding(5)
-                look.setBorderCollapse(True)
-                look.setBorderBrush(theme()["border"])
-                table.setFormat(look)
+                _rule_rows(table)
         block = document.begin()
         while block.isValid():
             look_of_block = block.blockFormat()
