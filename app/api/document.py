@@ -131,7 +131,7 @@ class Document(Editor):
         """The main graph's nodes, in the order of the file."""
         model = self._workspace.model
         if self._listed is None or self._listed[0] is not model:
-            self._listed = model, nodes_of(model.scopes[model.graph.id])
+            self._listed = model, nodes_of(model.main_scope)
         return self._listed[1]
 
     @property

@@ -58,7 +58,7 @@ def _print_info(name: str, analysis: "Analysis") -> None:
     from stitchboard.passes.analysis.results import totals
 
     model, found, console = analysis.model, analysis.main, make_console()
-    graph, scope = model.graph, model.scopes[model.graph.id]
+    graph, scope = model.graph, model.main_scope
     opsets = ", ".join(f"{domain or 'ai.onnx'} {n}" for domain, n in model.opsets.items())
     nodes = plural(len(graph.nodes), "node")
     console.print(printable(f"{name}: {nodes}, IR {model.ir_version}, {opsets}"))

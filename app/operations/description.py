@@ -14,7 +14,7 @@ from stitchboard.passes.registry import PASSES
 
 def info_json(analysis: Analysis) -> dict[str, Any]:
     model, found = analysis.model, analysis.main
-    graph, scope = model.graph, model.scopes[model.graph.id]
+    graph, scope = model.graph, model.main_scope
     return {
         "inputs": graph.index.fed_inputs,
         "outputs": [item.name for item in graph.outputs],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from stitchboard.model.ir.records import Function, Graph, Model, Node, Scope, canonical_domain
+from stitchboard.model.ir.records import Function, Graph, Model, Node, Scope
 
 
 def _reached(start: Iterable[Node], next_to: Callable[[Node], Iterable[Node]]) -> dict[int, Node]:
@@ -76,7 +76,7 @@ def is_used(graph: Graph, tensor: str) -> bool:
 def is_branch(scope: Scope) -> bool:
     """Whether the graph is a branch of an If, which cannot have inputs."""
     owner = scope.owner
-    return owner is not None and owner.op_type == "If" and not canonical_domain(owner.domain)
+    return owner is not None and owner.standard_type == "If"
 
 
 def is_function_body(scope: Scope) -> bool:

@@ -113,6 +113,11 @@ class Node(Record):
         return [(item.name, graph) for item in self.attributes for graph in item.graphs]
 
     @property
+    def standard_type(self) -> str:
+        """The op type of a node in ONNX's default domain, and "" for any other."""
+        return "" if canonical_domain(self.domain) else self.op_type
+
+    @property
     def function_key(self) -> tuple[str, str, str]:
         return self.domain, self.op_type, self.overload
 
@@ -228,6 +233,14 @@ class Model(Record):
         roots = [Scope(self.graph)]
         roots += [Scope(item.body, item.name, function=item) for item in self.functions]
         return {scope.graph.id: scope for root in roots for scope in _with_descendants(root)}
+
+    @property
+    def main_scope(self) -> Scope:
+        return self.scopes[self.graph.id]
+
+    def opsets_in(self, scope: Scope) -> dict[str, int]:
+        """The opsets in force in a graph. A function's own win over the model's."""
+        return {**self.opsets, **scope.function.opsets} if scope.function else self.opsets
 
     def find(self, node_id: int) -> tuple[Scope, Node] | None:
         for scope in self.scopes.values():

@@ -26,7 +26,7 @@ class OpOffer(NamedTuple):
 
 def op_offers(model: Model, scope: Scope, only: str | None = None) -> list[OpOffer]:
     """The ops on offer. `only` leaves out other standard ops, whose schemas are slow to read."""
-    opsets = {**model.opsets, **(scope.function.opsets if scope.function else {})}
+    opsets = model.opsets_in(scope)
     # A key's last definition is its usual form.
     custom = {key: forms[-1] for key, forms in CURRENT.items()}
     if uses_old_dialect(model):

@@ -108,8 +108,7 @@ class Registry:
 
     @classmethod
     def of(cls, model: Model, scope: Scope, old_dialect: bool) -> "Registry":
-        opsets = {**model.opsets, **scope.function.opsets} if scope.function else model.opsets
-        return cls(opsets, old_dialect)
+        return cls(model.opsets_in(scope), old_dialect)
 
     def lookup(self, node: Node) -> OpDefinition | None:
         domain = canonical_domain(node.domain)

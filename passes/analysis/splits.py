@@ -33,7 +33,7 @@ def splitting_nodes(analysis: Analysis) -> list[str]:
         reversed(software.values()),
         lambda node: (reader for n in node.outputs for reader in index.consumers.get(n, ())),
     )
-    scope, between = analysis.model.scopes[analysis.model.graph.id], following & leading
+    scope, between = analysis.model.main_scope, following & leading
     return causes_first(scope, (node for key, node in software.items() if key in between))
 
 

@@ -6,9 +6,8 @@ limits exactly, which a scale that is merely too small does not do.
 
 from collections.abc import Iterator
 from itertools import combinations
-from math import inf, isclose
+from math import isclose
 
-from stitchboard.model.ir.records import Node
 from stitchboard.model.ops.definition import Family
 from stitchboard.model.ops.standard.linear_quantisers import clip_limits
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
@@ -18,11 +17,6 @@ _USUAL = ((0.0, 6.0), (-1.0, 1.0))  # ReLU6 and Hardtanh
 _PASSING_ON = (Family.POOL, Family.SHAPE, Family.QUANTISE)  # their input was bounded already
 _MOST_LEFTOVERS = 32
 _EXACT = 1e-4
-
-
-def _clip_limits(analysis: Analysis, clip: Node) -> Limits | None:
-    stated = clip.get("min", -inf), clip.get("max", inf)  # attributes, before opset 11
-    return clip_limits(clip, analysis.main.tensor, *stated)
 
 
 def _leftovers(analysis: Analysis) -> Iterator[Limits]:
@@ -40,8 +34,8 @@ class FoldedActivations:
         self._guessed = [*_USUAL, *_leftovers(analysis)]
         self._stated: list[Limits] = []
         if reference is not None:
-            clips = (node for node in reference.model.graph.nodes if node.op_type == "Clip")
-            self._stated += filter(None, (_clip_limits(reference, node) for node in clips))
+            stated = (clip_limits(n, reference.main.tensor) for n in reference.model.graph.nodes)
+            self._stated += filter(None, stated)
 
     def limits(self, quantiser: NodeAnalysis, span: Limits | None, step: float) -> Limits | None:
         """Those of the activation whose work a quantiser does, if its values are `span`."""
@@ -52,7 +46,7 @@ class FoldedActivations:
         # A tool gives the name of the activation that it drops to the node before it.
         if self._reference and (twin := self._reference.model.graph.index.producer.get(source)):
             if twin.op_type == "Clip":
-                return _clip_limits(self._reference, twin)
+                return clip_limits(twin, self._reference.main.tensor)
             if twin.op_type == "Relu" and maker.op_type != "Relu":
                 return None
         if span is None or self._analysis.main.nodes[maker.id].family in _PASSING_ON:

@@ -62,7 +62,7 @@ def rank_quantisers(
     for number, (item, share) in enumerate(zip(found, shares, strict=True)):
         noise = sum(map(Noise.between, outputs(item, number + 2), unrounded), Noise())
         node, kind = item.node, "weights" if item.is_of_weights else "activations"
-        label = model.scopes[model.graph.id].label(node)
+        label = model.main_scope.label(node)
         figures = noise.sqnr_db, share, item.activation
         harms.append(Harm(node.id, label, node.outputs[0], kind, item.levels, *figures))
     return sorted(harms, key=lambda harm: harm.sqnr_db)

@@ -246,7 +246,7 @@ def _sources(model: Model, node: Node) -> list[object]:
 
 
 def _compared(model: Model, node: Node) -> _Compared | None:
-    registry = Registry.of(model, model.scopes[model.graph.id], uses_old_dialect(model))
+    registry = Registry.of(model, model.main_scope, uses_old_dialect(model))
     definition = registry.lookup(node)
     layer = read_op(definition, node)[0] if definition else None
     if not isinstance(layer, Layer) or layer.threshold_port is None:

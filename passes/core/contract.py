@@ -1,7 +1,8 @@
 """A pass, which is a frozen dataclass of options, and the runner that holds it to its contract."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, get_args, get_type_hints
 
@@ -53,6 +54,13 @@ class PassContext:
 
     def report(self, found: Diagnostic, scope: Scope, node: Node) -> None:
         self.diagnostics.append(replace(found, graph=scope.graph.id, node=node.id))
+
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Drops the notes made inside. The list stays the same, since a parent may share it."""
+        earlier = list(self.notes)
+        yield
+        self.notes[:] = earlier
 
     def advance(self) -> bool:
         """Commits the changes to `model` and `analysis`. Returns whether there were any."""
@@ -164,6 +172,14 @@ class Pass(ABC):
             )
             for item in fields(cls)
         ]
+
+
+def run_quietly(context: PassContext, *steps: Pass) -> None:
+    """Runs passes as part of another, without their notes."""
+    with context.quietly():
+        for step in steps:
+            step.run(context)
+            context.advance()
 
 
 def run_pass(

@@ -148,7 +148,7 @@ class _Planner:
 
     def _add_node(self, graph: _Graph, result: NodeAnalysis) -> None:
         analysis, node = graph.analysis, result.node
-        label = analysis.model.scopes[analysis.model.graph.id].label(node)
+        label = analysis.model.main_scope.label(node)
         faults = [item for item in result.evaluation.diagnostics if item.is_error]
         ops: Sequence[HostOp] = ()
         reason = f". {_WAY_OUT}"

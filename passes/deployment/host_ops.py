@@ -21,7 +21,6 @@ from stitchboard.model.ops.qonnx.spatial import Im2Col
 from stitchboard.model.ops.standard.kernels import compute
 from stitchboard.model.ops.standard.linear_quantisers import LINEAR_QUANTISERS
 from stitchboard.passes.analysis.results import NodeAnalysis
-from stitchboard.passes.transform.common import standard_type
 
 Table = Callable[[], Array]  # makes a constant, which may be slow and is not always needed
 
@@ -83,7 +82,7 @@ def constant_of(facts: TensorFacts) -> Table | None:
 
 def host_ops(result: NodeAnalysis, opsets: Mapping[str, int]) -> list[HostOp]:
     """The driver's ops for the node's outputs, in their order. Raises Uncomputable."""
-    node, name = result.node, standard_type(result.node)
+    node, name = result.node, result.node.standard_type
     if odd := next(filter(node.get, _UNCOVERED), None):
         raise Uncomputable(f"with {odd}={node.get(odd)}")
     if name in _COPIES and not (name == "Dropout" and len(node.inputs) > 2):

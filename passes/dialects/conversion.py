@@ -27,7 +27,7 @@ from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.streams import stated_depth
 from stitchboard.passes.core.attribute_edits import clear_derived
-from stitchboard.passes.core.contract import Pass, PassContext, required_option
+from stitchboard.passes.core.contract import Pass, PassContext, required_option, run_quietly
 from stitchboard.passes.dialects.plan import Plan, analyses_in, plan_for
 from stitchboard.passes.dialects.replacement import UNNAMED, read_layer
 from stitchboard.passes.folding.adapter_edits import fit_converters, insert_fifos
@@ -129,7 +129,7 @@ def convert_lowered(context: PassContext, asked: str, earlier: Dialect | None) -
 
     Otherwise it is that of the `earlier` layers or v0.10, and finn-plus if those will not do.
     """
-    analysis, notes = context.analysis, list(context.notes)
+    analysis = context.analysis
     if not has_hardware(analysis):
         return
     target = (earlier or Dialect.V0_10) if asked == AUTO else Dialect(asked)
@@ -141,9 +141,9 @@ def convert_lowered(context: PassContext, asked: str, earlier: Dialect | None) -
             context.notes.append(f"No one FINN has all of the layers: {reasons}.")
             return
         target = Dialect.PLUS
-        notes.append(f"The layers are finn-plus's, because {reasons}.")
-    convert(context, target, earlier or target)
-    context.notes[:] = notes
+        context.notes.append(f"The layers are finn-plus's, because {reasons}.")
+    with context.quietly():
+        convert(context, target, earlier or target)
 
 
 def _convert_with_children(context: PassContext, target: Dialect, source: Dialect | None) -> None:
@@ -156,10 +156,7 @@ def _convert_with_children(context: PassContext, target: Dialect, source: Dialec
             if inner.model is not found[0]:
                 context.adopt(with_child(context.model, node.id, inner.model))
     if context.analysis.old_dialect:
-        notes = list(context.notes)
-        UpdateDomains().run(context)
-        context.advance()
-        context.notes[:] = notes
+        run_quietly(context, UpdateDomains())
     _Conversion(context, plan_for(context.analysis, own, target)).run(is_foreign=own is not target)
 
 
@@ -308,17 +305,17 @@ class _Conversion:
         }
         if not deeper:
             return
-        notes = list(context.notes)
-        if design.has_fifos:
-            insert_fifos(context, depths={end.input_tensor: n for end, n in deeper.items()})
-        for stage in () if design.has_fifos else {end.stage for end in deeper}:
-            depths = [
-                deeper.get(e, stated_depth(stage.node, IN_DEPTHS, e.port)) for e in stage.inputs
-            ]
-            assign(context, stage, {IN_DEPTHS: tuple(depths)})
+        with context.quietly():
+            if design.has_fifos:
+                insert_fifos(context, depths={end.input_tensor: n for end, n in deeper.items()})
+            for stage in () if design.has_fifos else {end.stage for end in deeper}:
+                depths = [
+                    deeper.get(e, stated_depth(stage.node, IN_DEPTHS, e.port)) for e in stage.inputs
+                ]
+                assign(context, stage, {IN_DEPTHS: tuple(depths)})
         context.advance()
         joins = listing(dict.fromkeys(end.stage.label for end in deeper), 4)
-        context.notes[:] = [*notes, f"Deepened the FIFOs before {joins}, against a deadlock."]
+        context.notes.append(f"Deepened the FIFOs before {joins}, against a deadlock.")
 
 
 def _misreads(analysis: Analysis, among: Collection[int]) -> set[int]:

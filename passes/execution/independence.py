@@ -1,7 +1,6 @@
 """Proves, by op and axis, that a model computes each row of its open batch axis alone."""
 
 from stitchboard.model.ir.facts import TensorFacts
-from stitchboard.model.ir.records import canonical_domain
 from stitchboard.model.ir.value_types import Dim
 from stitchboard.model.ops.qonnx.quantisers import Quantiser
 from stitchboard.passes.analysis.results import Analysis, NodeAnalysis
@@ -47,7 +46,7 @@ def rows_stay_apart(analysis: Analysis) -> bool:
         return False
     for result in main.nodes.values():
         node, reads = result.node, set(index.reads(result.node))
-        op_type = "" if canonical_domain(node.domain) else node.op_type
+        op_type = node.standard_type
         made = {
             name: facts for name, facts in zip(node.outputs, result.outputs, strict=True) if name
         }

@@ -246,15 +246,14 @@ def _constant(data: TensorData) -> Constant:
 
 
 def _large_value(node: Node) -> TensorData | None:
-    is_constant = node.op_type == "Constant" and not canonical_domain(node.domain)
+    is_constant = node.standard_type == "Constant"
     value = node.get("value") if is_constant and len(node.outputs) == 1 else None
     return value if isinstance(value, TensorData) and value.byte_count >= LARGE_FIELD else None
 
 
 def _site(scope: Scope, node: Node) -> NodeRef:
-    reads, op_type = scope.graph.index.reads(node), node.op_type
-    is_standard = not canonical_domain(node.domain)
-    return NodeRef(node.id, scope.label(node), reads, node.outputs, op_type * is_standard)
+    reads = scope.graph.index.reads(node)
+    return NodeRef(node.id, scope.label(node), reads, node.outputs, node.standard_type)
 
 
 def _draws(node: Node) -> bool:

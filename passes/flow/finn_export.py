@@ -22,7 +22,7 @@ from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.attribute_edits import clear_derived
-from stitchboard.passes.core.contract import PassContext
+from stitchboard.passes.core.contract import PassContext, run_quietly
 from stitchboard.passes.dialects.conversion import convert, has_hardware
 from stitchboard.passes.dialects.spelling import DEEPEST_SHIFT_REGISTER
 from stitchboard.passes.flow.finn_order import FifoPlace, fifo_places, in_finn_order
@@ -35,7 +35,6 @@ from stitchboard.passes.folding.specialize import Specialize
 from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, wanted_depth
 from stitchboard.passes.hardware.stitch_mark import unmarked
 from stitchboard.passes.hardware.streams import Design, no_layers_text
-from stitchboard.passes.lowering.lower import run_quietly
 from stitchboard.passes.partitioning.hardware import hardware_partition
 from stitchboard.passes.partitioning.partition import InlinePartitions, MakePartition, is_hardware
 from stitchboard.passes.transform.infer import InferDatatypes, InferShapes
@@ -233,9 +232,9 @@ def _move_depths_to_layers(context: PassContext) -> Memories:
 
 def _tidy(context: PassContext) -> None:
     """Takes out FIFOs and converters, whose widths would be wrong once FINN narrows datatypes."""
-    notes = list(context.notes)
-    for kind in (Fifo, WidthConverter):
-        remove_adapters(context, kind)
+    with context.quietly():
+        for kind in (Fifo, WidthConverter):
+            remove_adapters(context, kind)
     graph = context.editor.graph(context.model.graph)
     for result in context.analysis.main.nodes.values():
         if result.definition and is_finn_layer(result.node):
@@ -244,7 +243,6 @@ def _tidy(context: PassContext) -> None:
     context.advance()
     context.adopt(unmarked(context.model))
     run_quietly(context, NameNodes(), NameTensors(), InferShapes(), InferDatatypes())
-    context.notes[:] = notes
     own = (r.node for r in context.analysis.main.nodes.values() if is_hardware(r))
     if foreign := dict.fromkeys(node.op_type for node in own if not is_finn_layer(node)):
         context.notes.append(f"No FINN has {listing(foreign)}, so yours must be given that layer.")

@@ -11,7 +11,7 @@ from stitchboard.model.ops.standard.linear_quantisers import is_linear_quantiser
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.core.contract import Feeds, Pass, PassContext, option
+from stitchboard.passes.core.contract import Feeds, Pass, PassContext, option, run_quietly
 from stitchboard.passes.dialects.conversion import (
     AUTO,
     DIALECT_NAMES,
@@ -67,14 +67,6 @@ def require_sound_graph(analysis: Analysis) -> None:
         if item.code.startswith(("graph.", "model.external-data")) and item.code != _HARMLESS:
             where = f"{label}: " if (label := analysis.label(item)) else ""
             raise PassError(f"{where}{item.message} Mend that first.", item.fix)
-
-
-def run_quietly(context: PassContext, *steps: Pass) -> None:
-    notes = list(context.notes)
-    for step in steps:
-        step.run(context)
-        context.advance()
-    context.notes = notes
 
 
 def _is_float_network(analysis: Analysis) -> bool:

@@ -15,14 +15,13 @@ from stitchboard.model.ops.windows import Window
 from stitchboard.model.support.errors import PassError
 from stitchboard.passes.analysis.results import NodeAnalysis
 from stitchboard.passes.core.contract import PassContext
-from stitchboard.passes.transform.common import standard_type
 from stitchboard.passes.transform.input_shapes import dependent_tensors
 
 
 def settle_pool_sizes(context: PassContext) -> None:
     for node in context.model.graph.index.order:
-        if standard_type(node) in POOLS and node.get("ceil_mode"):
-            label = context.model.scopes[context.model.graph.id].label(node)
+        if node.standard_type in POOLS and node.get("ceil_mode"):
+            label = context.model.main_scope.label(node)
             if window := _plain_window(context.analysis.main.nodes[node.id], label):
                 _give_window(context, node, window)
                 context.notes.append(

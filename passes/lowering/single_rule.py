@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.core.contract import Pass, PassContext, option, required_option
+from stitchboard.passes.core.contract import Pass, PassContext, option, required_option, run_quietly
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.dialects.conversion import AUTO, convert_lowered, dialect_so_far
 from stitchboard.passes.folding.mend_for_finn import widen_for_finn
 from stitchboard.passes.lowering.driver import Driver, attempt
-from stitchboard.passes.lowering.lower import GROUP, open_network, require_sound_graph, run_quietly
+from stitchboard.passes.lowering.lower import GROUP, open_network, require_sound_graph
 from stitchboard.passes.lowering.network import Network, NetworkNode
 from stitchboard.passes.lowering.rule import Blocked, LoweringOptions, Phase, Rule, Site
 from stitchboard.passes.lowering.rules.stream_layers import make_duplicate

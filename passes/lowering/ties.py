@@ -57,7 +57,7 @@ class Followed(NamedTuple):
 
 
 def _is_quantiser(result: NodeAnalysis) -> bool:
-    if is_linear_quantiser(result.node) and result.node.op_type == "QuantizeLinear":
+    if result.node.standard_type == "QuantizeLinear":
         return result.outputs[0].datatype.is_integer
     return isinstance(result.evaluation.op, Quantiser)
 
@@ -143,7 +143,7 @@ def follow_ties(
     Two scores are tied too if a change by `tolerance` of the largest can swap them.
     """
     original, runs = olds[0].analysis, list(olds)
-    label = original.model.scopes[original.model.graph.id].label
+    label = original.model.main_scope.label
     is_cut_short = any(run.dropped for run in (*olds, *news))
     flips, lost = Counter[str](), [["nodes beyond the memory budget"] * is_cut_short for _ in runs]
     chosen: dict[str, list[Array]] = {}

@@ -140,8 +140,7 @@ def as_model(analysis: Analysis, piece: Piece, title: str) -> Model:
     )
     imports = model.opset_imports
     if scope.function is not None:
-        versions = {**model.opsets, **scope.function.opsets}
-        imports = tuple(OpsetImport(*item) for item in versions.items())
+        imports = tuple(OpsetImport(*item) for item in model.opsets_in(scope).items())
     functions = reach.called_functions(model, piece.nodes)
     editor = ModelEditor(
         replace(model, graph=graph, opset_imports=imports, functions=functions, doc="", metadata=())

@@ -166,7 +166,7 @@ class BulkSimulation(ExitStack):
             if name not in given and (node := index.producer.get(name)) and node.id not in nodes:
                 nodes.add(node.id)
                 pending += index.reads(node)
-        piece = piece_of(self._analysis, model.scopes[model.graph.id], nodes)
+        piece = piece_of(self._analysis, model.main_scope, nodes)
         tail = as_model(self._analysis, replace(piece, outputs=(self._output,)), "tail")
         here = Span("Simulating", self._fraction, self._fraction)
         with Runner(Analyser(None).analyse(tail), by_rows=True) as runner:

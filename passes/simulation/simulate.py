@@ -86,7 +86,7 @@ def outer_names(analysis: Analysis) -> OuterNames:
     node, child = partition.node, hardware_of(analysis).model.graph
     names = dict(zip(child.index.fed_inputs, node.inputs, strict=False))
     names.update(zip((item.name for item in child.outputs), node.outputs, strict=False))
-    return OuterNames(names, partition_prefix(analysis.model.scopes[analysis.model.graph.id], node))
+    return OuterNames(names, partition_prefix(analysis.model.main_scope, node))
 
 
 def _random_samples(

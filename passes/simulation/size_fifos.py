@@ -84,7 +84,7 @@ def _depths_at_joins(context: PassContext, netlist: Netlist) -> Depths:
         for block in netlist.layers
         for end, wire in zip(netlist.design.stages[block.node].inputs, block.inputs, strict=True)
     }
-    bare = bare_joins(analysis.model.scopes[analysis.model.graph.id], analysis.main.nodes)
+    bare = bare_joins(analysis.model.main_scope, analysis.main.nodes)
     depths = {netlist.design.stages[node.id].inputs[0]: SHALLOW + 1 for node in bare}
     depths |= safe_depths(Design(analysis, as_written=True), has_headroom=False)
     return {fifos[end.stage.node.id, end.port]: depth for end, depth in depths.items()}

@@ -5,17 +5,11 @@ that grew with the batch is the one that holds the samples.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from stitchboard.model.formats.onnx.tensors import tensor_from_array
 from stitchboard.model.ir.diagnostics import error, warning
 from stitchboard.model.ir.facts import TensorFacts
-from stitchboard.model.ir.names import fresh_name, node_names, tensor_names
-from stitchboard.model.ir.records import Attribute, AttributeKind, Model, Node, Scope, new_id
-from stitchboard.model.ir.tensor_data import TensorData
+from stitchboard.model.ir.records import Model, Node, Scope
 from stitchboard.model.ir.value_types import (
     BOOL,
     INT64,
@@ -25,7 +19,6 @@ from stitchboard.model.ir.value_types import (
     shapes_conflict,
     static_shape,
 )
-from stitchboard.model.ops.attributes import with_settings
 from stitchboard.model.ops.definition import Family, Inputs
 from stitchboard.model.ops.finn.common import BACKEND
 from stitchboard.model.ops.partitions import OP_TYPES as PARTITIONS
@@ -36,7 +29,15 @@ from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.results import Analysis, Evaluation, NodeAnalysis
 from stitchboard.passes.analysis.sweep import Bindings, Facts, Sweep
 from stitchboard.passes.core.contract import PassContext
-from stitchboard.passes.transform.common import advance_without_orphans, standard_type
+from stitchboard.passes.transform.batch_operands import (
+    Broadcast,
+    Change,
+    NewAttribute,
+    NewSizes,
+    Operands,
+    with_size,
+)
+from stitchboard.passes.transform.common import advance_without_orphans
 from stitchboard.passes.transform.inline_functions import InlineFunctions
 from stitchboard.passes.transform.input_shapes import input_shapes, resize_inputs
 
@@ -48,41 +49,6 @@ _BATCH_FIRST = (
     "Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "MaxPool", "AveragePool", "LpPool",
     "InstanceNormalization", "GroupNormalization", "LRN", "DepthToSpace", "SpaceToDepth",
 )  # fmt: skip
-
-
-class _NewSizes(NamedTuple):
-    """New values for an operand that lists sizes."""
-
-    port: int
-    values: Shape  # one that is no number stays as the old operand computes it
-    at: int | None = None  # this value counts for one sample, and is multiplied by the batch
-    if_open: int | None = None  # Reshape's 0 or -1, which can stand there for any batch
-
-    def for_batch(self, batch: int) -> Shape:
-        if self.at is None:
-            return self.values
-        return _with(self.values, self.at, product((self.values[self.at], batch)))
-
-
-class _Broadcast(NamedTuple):
-    """A constant operand that is the same for each sample, and must be there for each."""
-
-    port: int
-    axis: int
-    rank: int
-
-
-class _NewAttribute(NamedTuple):
-    """A new value for an integer attribute."""
-
-    name: str
-    value: int
-
-    def on(self, node: Node) -> Node:
-        return with_settings(node, **{self.name: self.value})
-
-
-_Change = _NewSizes | _Broadcast | _NewAttribute
 
 
 class _BatchAxis(NamedTuple):
@@ -106,7 +72,7 @@ class _BatchSweep(Sweep):
         self._before, (self._old, self._new) = before, sizes
         self._batches: dict[tuple[int, str], _BatchAxis] = {}
         self._untraced: set[tuple[int, str]] = set()  # from the batch, but of unknown shape
-        self.changes: dict[int, Sequence[_Change]] = {}  # by node id
+        self.changes: dict[int, Sequence[Change]] = {}  # by node id
         self.mixers: list[tuple[Scope, Node]] = []  # they combine samples, as the model stands
 
     def _partition(
@@ -148,7 +114,7 @@ class _BatchSweep(Sweep):
         result = super()._node(scope, *self._changed(node, inputs, changes), noted, tensors, None)
         for fault in (item for item in result.evaluation.diagnostics if item.is_error):
             raise _refusal(scope, node, f"With {self._new} samples: {fault.message}")
-        if standard_type(node) not in ("Shape", "Size") and (
+        if node.standard_type not in ("Shape", "Size") and (
             any(batches) or any(is_untraced) or node.subgraphs
         ):
             self._follow(scope, was, result, batches)
@@ -174,13 +140,13 @@ class _BatchSweep(Sweep):
         return _BatchAxis(*grown[0][:2])
 
     def _changed(
-        self, node: Node, inputs: Inputs, changes: Sequence[_Change]
+        self, node: Node, inputs: Inputs, changes: Sequence[Change]
     ) -> tuple[Node, tuple[TensorFacts, ...]]:
         new = list(inputs)
         for change in changes:
-            if isinstance(change, _NewAttribute):
+            if isinstance(change, NewAttribute):
                 node = change.on(node)
-            elif isinstance(change, _NewSizes):
+            elif isinstance(change, NewSizes):
                 values = change.for_batch(self._new)
                 new[change.port] = new[change.port]._replace(values=values, data=None)
             else:
@@ -196,7 +162,7 @@ class _BatchSweep(Sweep):
         inputs: Inputs,
         batches: _BatchAxes,
         is_untraced: bool,
-    ) -> Sequence[_Change]:
+    ) -> Sequence[Change]:
         node, batch = was.node, next(iter(batches), None)
 
         def rigid(port: int) -> Shape:
@@ -209,20 +175,20 @@ class _BatchSweep(Sweep):
         def fixed(port: int) -> tuple[int, ...]:
             return static_shape(rigid(port)) or ()
 
-        def scaled(port: int, at: int) -> list[_NewSizes]:
+        def scaled(port: int, at: int) -> list[NewSizes]:
             sizes = rigid(port)
             if batch is None or not 0 <= at < len(sizes) or sizes[at] != batch.size:
                 return []
-            return [_NewSizes(port, _with(sizes, at, batch.size // self._old), at)]
+            return [NewSizes(port, with_size(sizes, at, batch.size // self._old), at)]
 
         rank = len(inputs[0].shape or ()) if inputs else 0
-        match standard_type(node):
+        match node.standard_type:
             case "Reshape" if batch and rigid(1):
                 return self._reshape(scope, was, batch, rigid(1))
             case "Reshape" if is_untraced and fixed(1) and _has_unknown_size(inputs[0]):
                 return self._reshape_of_unknown(scope, node, fixed(1))
             case "Flatten" if batch and batch[:2] == (0, 1) and node.get("axis") in (0, -rank):
-                return [_NewAttribute("axis", 1)]
+                return [NewAttribute("axis", 1)]
             case "Expand" if batch and batch.size > 1:  # a size of 1 broadcasts
                 return scaled(1, batch.axis + len(rigid(1)) - rank)
             case "Resize" if batch:
@@ -230,20 +196,20 @@ class _BatchSweep(Sweep):
                 return scaled(3, axes.index(batch.axis)) if batch.axis in axes else []
             case "Resize" if is_untraced and _has_unknown_size(inputs[0]) and not node.get("axes"):
                 sizes = fixed(3)
-                return [_NewSizes(3, _with(sizes, 0, 1), 0)] if sizes[:1] == (self._old,) else []
+                return [NewSizes(3, with_size(sizes, 0, 1), 0)] if sizes[:1] == (self._old,) else []
             case "Slice" if batch:
                 starts, ends = fixed(1), fixed(2)
                 axes = [axis % rank for axis in fixed(3) or range(len(starts))]
                 for at, (start, end, axis) in enumerate(zip(starts, ends, axes, strict=False)):
                     is_whole = (start, axis) == (0, batch.axis) and batch.size <= end < 2**31 - 1
                     if is_whole and inputs[2].type.element == INT64:
-                        return [_NewSizes(2, _with(ends, at, _TO_THE_END))]
+                        return [NewSizes(2, with_size(ends, at, _TO_THE_END))]
                 return []
         return self._broadcasts(scope, was, inputs, batches)
 
     def _reshape(
         self, scope: Scope, was: NodeAnalysis, batch: _BatchAxis, target: Shape
-    ) -> list[_NewSizes]:
+    ) -> list[NewSizes]:
         node = was.node
         copies = not node.get("allowzero")
         if copies and target[batch.axis : batch.axis + 1] == (0,):
@@ -262,7 +228,7 @@ class _BatchSweep(Sweep):
             )
         is_copy = copies and (axis, size) == batch[:2]
         if_open = 0 if is_copy else None if -1 in target or 0 in target else -1
-        return [_NewSizes(1, _with(target, axis, size // self._old), axis, if_open)]
+        return [NewSizes(1, with_size(target, axis, size // self._old), axis, if_open)]
 
     def _axis_after_reshape(self, was: NodeAnalysis, batch: _BatchAxis) -> int | None:
         """The output axis that holds the samples. A batch of 1 could be on either of two."""
@@ -280,7 +246,7 @@ class _BatchSweep(Sweep):
 
     def _reshape_of_unknown(
         self, scope: Scope, node: Node, target: tuple[int, ...]
-    ) -> list[_NewSizes]:
+    ) -> list[NewSizes]:
         """The change to a Reshape whose input has no known shape, as after an unknown op."""
         if target[0] <= 0:
             return []
@@ -289,13 +255,13 @@ class _BatchSweep(Sweep):
                 scope, node, "The shape of its input is unknown, and so is the batch's axis."
             )
         if min(target) > 0:
-            return [_NewSizes(1, _with(target, 0, -1))]
-        return [_NewSizes(1, _with(target, 0, 1), 0)]
+            return [NewSizes(1, with_size(target, 0, -1))]
+        return [NewSizes(1, with_size(target, 0, 1), 0)]
 
     def _broadcasts(
         self, scope: Scope, was: NodeAnalysis, inputs: Inputs, batches: _BatchAxes
-    ) -> list[_Broadcast]:
-        node, op_type = was.node, standard_type(was.node)
+    ) -> list[Broadcast]:
+        node, op_type = was.node, was.node.standard_type
         leader = next((port for port, batch in enumerate(batches) if batch), None)
         if leader is None or (batch := batches[leader]) is None:
             return []
@@ -312,7 +278,7 @@ class _BatchSweep(Sweep):
             if axis < 0 or shape[axis : axis + 1] != (self._old,):
                 continue
             if batch.size == self._old and self._is_uniform(scope, node.inputs[port], axis):
-                broadcasts.append(_Broadcast(port, axis, len(shape)))
+                broadcasts.append(Broadcast(port, axis, len(shape)))
             elif op_type in _RECURRENT:
                 reason = f"{node.inputs[port]} is for a batch of {self._old}."
                 raise _refusal(scope, node, reason)
@@ -326,10 +292,10 @@ class _BatchSweep(Sweep):
             return tensor.constant
         if (values := tensor.numbers()) is not None:
             return bool((values == values.take([0], axis)).all())
-        if maker and standard_type(maker) == "Expand":
+        if maker and maker.standard_type == "Expand":
             source, rank = home.tensor(maker.inputs[0]).shape, len(tensor.shape or ())
             return source is not None and ((1,) * rank + source)[axis - rank] == 1
-        return maker is not None and standard_type(maker) == "ConstantOfShape"
+        return maker is not None and maker.standard_type == "ConstantOfShape"
 
     def _follow(
         self, scope: Scope, was: NodeAnalysis, result: NodeAnalysis, batches: _BatchAxes
@@ -337,7 +303,7 @@ class _BatchSweep(Sweep):
         """Notes where the outputs hold the samples, and whether the node keeps them apart."""
         node, given = was.node, [batch for batch in batches if batch]
         chooser = next((batch.reshaped_by for batch in given if batch.reshaped_by), "")
-        is_reshape = standard_type(node) in ("Reshape", "Flatten")
+        is_reshape = node.standard_type in ("Reshape", "Flatten")
         is_kept = False
         for name, old, new in zip(node.outputs, was.outputs, result.outputs, strict=True):
             key, batch = (scope.graph.id, name), self._batch_in(old, new)
@@ -357,9 +323,9 @@ class _BatchSweep(Sweep):
             elif len(alike := {item.rounds for item in given if item.size == batch.size}) == 1:
                 self._batches[key] = batch._replace(rounds=alike.pop(), reshaped_by=chooser)
                 is_kept = True
-        if not given or node.subgraphs or (standard_type(node) == "CastLike" and not batches[0]):
+        if not given or node.subgraphs or (node.standard_type == "CastLike" and not batches[0]):
             return
-        if standard_type(node) == "Squeeze" and node.outputs[0] not in scope.graph.index.consumers:
+        if node.standard_type == "Squeeze" and node.outputs[0] not in scope.graph.index.consumers:
             return  # without axes, it keeps the batch's from two samples on
         if is_kept and not (batches[0] and self._works_along(was, batches[0].axis)):
             return
@@ -372,7 +338,7 @@ class _BatchSweep(Sweep):
 
     def _works_along(self, was: NodeAnalysis, axis: int) -> bool:
         """Whether the node combines values along an axis of its first input that it keeps."""
-        node, op_type, rank = was.node, standard_type(was.node), len(was.inputs[0].shape or ())
+        node, op_type, rank = was.node, was.node.standard_type, len(was.inputs[0].shape or ())
         if op_type in _ALONG_ONE[:3] and self._model.opsets[""] < 13:
             return bool(axis >= node.get("axis", 1) % rank)
         if op_type in _ALONG_ONE:
@@ -394,10 +360,6 @@ def _refusal(scope: Scope, node: Node, reason: str) -> PassError:
     return PassError(
         f"{scope.label(node)} ({node.op_type}) cannot follow the new batch size. {reason} {way_out}"
     )
-
-
-def _with(sizes: Shape, at: int, size: Dim) -> Shape:
-    return (*sizes[:at], size, *sizes[at + 1 :])
 
 
 def _outer(was: NodeAnalysis, batch: _BatchAxis) -> Shape:
@@ -441,7 +403,7 @@ def prepare_for_batch(
     if not sweep.changes.keys() <= {node.id for _, node in context.model.all_nodes()}:
         context.adopt(before.model)
         context.notes.append("Inlined the functions, which spelt out the old batch size.")
-    operands, changed = _Operands(context.model, inputs[0], size), list[str]()
+    operands, changed = Operands(context.model, inputs[0], size), list[str]()
     for scope in context.model.scopes.values():
         nodes = [node for node in scope.graph.nodes if node.id in sweep.changes]
         editor = context.edit(scope)
@@ -453,81 +415,3 @@ def prepare_for_batch(
         count = plural(len(changed), "node")
         context.notes.append(f"Adapted {count} to the batch size: {listing(changed, 4)}.")
     advance_without_orphans(context)
-
-
-class _Operands:
-    """Makes the constants and nodes that give the new sizes."""
-
-    def __init__(self, model: Model, source: str, size: Dim) -> None:
-        self._source, self._size = source, size
-        self._taken = tensor_names(model) | node_names(model)
-        self._batch = ""  # the tensor that holds an open batch size, once one is needed
-        self._nodes: list[Node] = []
-        self._constants: dict[str, TensorData] = {}
-
-    def rewritten(self, node: Node, changes: Sequence[_Change]) -> list[Node]:
-        """The node, after those that compute its new operands."""
-        inputs, self._nodes = list(node.inputs), []
-        for change in changes:
-            if isinstance(change, _NewAttribute):
-                node = change.on(node)
-            elif isinstance(change, _NewSizes):
-                inputs[change.port] = self._sizes(inputs[change.port], change)
-            else:
-                inputs[change.port] = self._broadcast(inputs[change.port], change)
-        return [*self._nodes, replace(node, inputs=tuple(inputs))]
-
-    def take_constants(self) -> dict[str, TensorData]:
-        constants, self._constants = self._constants, {}
-        return constants
-
-    def add_batch(self, context: PassContext) -> None:
-        if self._batch:
-            self._nodes = []
-            shape = self._node("Shape", self._source, [self._source])
-            first = self._constant(f"{self._source}_axis", [0])
-            size = Node(new_id(), self._batch, "Gather", "", (shape, first), (self._batch,))
-            editor = context.editor.graph(context.model.graph)
-            editor.splice({}, [*self._nodes, size])
-            editor.set_constants(self.take_constants())
-
-    def _sizes(self, name: str, sizes: _NewSizes) -> str:
-        values, at = list(sizes.values), sizes.at
-        if isinstance(self._size, int):
-            values, at = list(sizes.for_batch(self._size)), None
-        elif at is not None and sizes.if_open is not None:
-            values[at], at = sizes.if_open, None
-        if at is None and (known := static_shape(values)):
-            return self._constant(name, known)
-        parts = []
-        for position, size in enumerate(values):
-            if not isinstance(size, int):
-                parts.append(self._node("Gather", name, [name, self._constant(name, [position])]))
-            elif position != at:
-                parts.append(self._constant(name, [size]))
-            else:
-                parts.append(self._batch_times(name, size))
-        return self._node("Concat", name, parts, axis=0)
-
-    def _batch_times(self, stem: str, factor: int) -> str:
-        self._batch = self._batch or fresh_name(f"{self._source}_batch", self._taken)
-        if factor == 1:
-            return self._batch
-        return self._node("Mul", stem, [self._batch, self._constant(stem, [factor])])
-
-    def _broadcast(self, name: str, broadcast: _Broadcast) -> str:
-        first = self._constant(f"{name}_first", [0])
-        sample = self._node("Gather", name, [name, first], axis=broadcast.axis)
-        shape = self._sizes(f"{name}_shape", _NewSizes(1, (1,) * broadcast.rank, broadcast.axis))
-        return self._node("Expand", name, [sample, shape])
-
-    def _constant(self, stem: str, values: Sequence[int]) -> str:
-        name = fresh_name(stem, self._taken)
-        self._constants[name] = tensor_from_array(np.array(values, np.int64))
-        return name
-
-    def _node(self, op_type: str, stem: str, inputs: Sequence[str], **settings: int) -> str:
-        name = fresh_name(f"{stem}_{op_type}", self._taken)
-        attributes = tuple(Attribute(key, AttributeKind.INT, n) for key, n in settings.items())
-        self._nodes.append(Node(new_id(), name, op_type, "", tuple(inputs), (name,), attributes))
-        return name

@@ -121,10 +121,11 @@ class Tidy(Pass):
             InferShapes(),
             InferDatatypes(),
         ):
-            earlier, context.notes = context.notes, []
+            earlier = list(context.notes)
+            context.notes.clear()  # since a step may put its summary first
             step.run(context)
             context.advance()
-            context.notes = earlier + context.notes
+            context.notes[:0] = earlier
 
     def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
         return NameTensors(self.global_names).comparable_inputs(before, feeds)

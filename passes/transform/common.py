@@ -17,7 +17,6 @@ from stitchboard.model.ir.records import (
     Model,
     Node,
     Scope,
-    canonical_domain,
     new_id,
 )
 from stitchboard.model.ir.tensor_data import TensorData
@@ -34,14 +33,9 @@ _LITERALS = {
 STOP = ("stitchboard.stop_propagation", "1")
 
 
-def standard_type(node: Node) -> str:
-    """The op type of a node in ONNX's default domain, and "" for any other."""
-    return "" if canonical_domain(node.domain) else node.op_type
-
-
 def is_random(node: Node, inputs: tuple[TensorFacts, ...], opset: int) -> bool:
-    if standard_type(node) != "Dropout":
-        return standard_type(node) in RANDOM_OPS
+    if node.standard_type != "Dropout":
+        return node.standard_type in RANDOM_OPS
     if opset < 7:
         return not node.get("is_test")
     return len(node.inputs) > 2 and bool(node.inputs[2]) and inputs[2].scalar() != 0
@@ -49,7 +43,7 @@ def is_random(node: Node, inputs: tuple[TensorFacts, ...], opset: int) -> bool:
 
 def constant_value(node: Node) -> TensorData | None:
     """The value of a Constant node."""
-    if standard_type(node) != "Constant" or len(node.attributes) != 1 or len(node.outputs) != 1:
+    if node.standard_type != "Constant" or len(node.attributes) != 1 or len(node.outputs) != 1:
         return None
     name, value = node.attributes[0].name, node.attributes[0].value
     if name in _LITERALS and isinstance(value, int | float | tuple):
@@ -157,7 +151,7 @@ def _drop_orphans(context: PassContext, old: Scope, new: Scope) -> None:
 
 
 def is_cast(node: Node) -> bool:
-    return standard_type(node) == "Cast"
+    return node.standard_type == "Cast"
 
 
 def stops_propagation(node: Node) -> bool:

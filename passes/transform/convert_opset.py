@@ -28,7 +28,6 @@ from stitchboard.passes.transform.common import (
     advance_without_orphans,
     constant_value,
     require_known_opset,
-    standard_type,
 )
 from stitchboard.passes.transform.inline_functions import InlineFunctions
 from stitchboard.passes.transform.respelling import Site, respell
@@ -65,7 +64,7 @@ class ConvertOpset(Pass):
             context.advance()
         before = context.model
         old = before.opsets.get("")
-        if old is None and any(standard_type(node) for _, node in before.all_nodes()):
+        if old is None and any(node.standard_type for _, node in before.all_nodes()):
             raise PassError("the model does not say which opset it has. Export it again.")
         own = {node.id for _, node in before.all_nodes()}
         origins: dict[int, str] = {}
@@ -140,8 +139,7 @@ class ConvertOpset(Pass):
     def _affected(self, model: Model) -> list[tuple[Scope, Node]]:
         found = []
         for scope, node in model.all_nodes():
-            opsets = {**model.opsets, **scope.function.opsets} if scope.function else model.opsets
-            op_type, old = standard_type(node), opsets.get("", self.version)
+            op_type, old = node.standard_type, model.opsets_in(scope).get("", self.version)
             if schema_version("", op_type, old) != schema_version("", op_type, self.version):
                 found.append((scope, node))
         return found

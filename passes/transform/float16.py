@@ -33,7 +33,6 @@ from stitchboard.passes.transform.common import (
     own_constants,
     readers,
     require_opset,
-    standard_type,
 )
 
 Tensor = tuple[int, str]  # the id of the graph that defines it, and its name
@@ -87,7 +86,7 @@ class Discontinuities:
             passed = (*zip(ins, inputs, strict=False), *zip(outputs, outs, strict=False))
             for later, earlier in passed:
                 self._sources[later].append(earlier)
-        elif standard_type(node) in _INSENSITIVE:
+        elif node.standard_type in _INSENSITIVE:
             return
         else:
             for port in _stepped_ports(result):
@@ -116,7 +115,7 @@ def _is_discrete(tensor: TensorFacts) -> bool:
 
 
 def _stepped_ports(result: NodeAnalysis) -> Sequence[int]:
-    node, op_type = result.node, standard_type(result.node)
+    node, op_type = result.node, result.node.standard_type
     ports = range(len(node.inputs))
     if _is_step(result):
         return ports
@@ -144,7 +143,7 @@ def _is_step(result: NodeAnalysis) -> bool:
     return (
         isinstance(op, Quantiser | MultiThreshold | QuantAvgPool | XnorPopcountMatMul)
         or result.layer is not None
-        or standard_type(node) in _STEPS
+        or node.standard_type in _STEPS
         or (op is not None and result.family is Family.QUANTISE)
     )
 
@@ -249,7 +248,7 @@ def _is_weight(context: PassContext, scope: Scope, name: str, data: TensorData) 
         result = context.analysis.node(node.id)
         assert result is not None
         is_quantiser = isinstance(result.evaluation.op, Quantiser | MultiThreshold)
-        takes_scales = is_quantiser or standard_type(node) in _TAKE_SCALES
+        takes_scales = is_quantiser or node.standard_type in _TAKE_SCALES
         if result.layer or (takes_scales and name in node.inputs[1:]):
             return False
     return any(map(context.is_selected, users))
@@ -263,7 +262,7 @@ def _keeps_levels(
         result = context.analysis.node(node.id)
         assert result is not None
         op = result.evaluation.op
-        is_quantiser = isinstance(op, Quantiser) or standard_type(node) in _ROUNDINGS
+        is_quantiser = isinstance(op, Quantiser) or node.standard_type in _ROUNDINGS
         # In a function, the parameters are those of just one call.
         if not is_quantiser or scope.function or any(d.is_error for d in result.diagnostics):
             return False
@@ -288,7 +287,7 @@ def _is_too_small(context: PassContext, scope: Scope, name: str, values: Array) 
     """Whether values fall below float16's least normal number: all of them, or any in a divisor."""
     is_tiny = np.abs(values) < np.finfo(np.float16).smallest_normal
     is_divisor = any(
-        name in node.inputs[_DIVISORS.get(standard_type(node), len(node.inputs)) :]
+        name in node.inputs[_DIVISORS.get(node.standard_type, len(node.inputs)) :]
         for node in readers(scope, name, context.model)
     )
     return bool(is_tiny.all() or (is_divisor and values[is_tiny].any()))

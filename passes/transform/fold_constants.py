@@ -46,7 +46,6 @@ from stitchboard.passes.transform.common import (
     is_random,
     own_constants,
     require_known_opset,
-    standard_type,
     stops_propagation,
 )
 
@@ -121,7 +120,7 @@ class _ConstantSweep:
     ) -> None:
         self._options, self._context, self._scope = options, context, scope
         self._results = context.analysis.graphs[scope.graph.id].nodes
-        self._opsets = {**context.model.opsets, **(scope.function.opsets if scope.function else {})}
+        self._opsets = context.model.opsets_in(scope)
         self._open_shapes: dict[str, Array] = {}  # outputs of Shape with some sizes unknown
         captured = scope.graph.index.free if outer else ()
         self.values = {name: outer[name] for name in captured if name in outer}
@@ -148,7 +147,7 @@ class _ConstantSweep:
         return index.producer[name] is node and not any(name in names for names in rivals)
 
     def _values_of(self, node: Node) -> Sequence[Value] | None:
-        op_type = standard_type(node)
+        op_type = node.standard_type
         if op_type in ("Shape", "Size") and len(node.inputs) == len(node.outputs) == 1:
             return self._measured(node)
         picks_sizes = op_type in ("Gather", "Slice") and any(
@@ -181,7 +180,7 @@ class _ConstantSweep:
             return None
 
     def _is_left_alone(self, node: Node, result: NodeAnalysis) -> bool:
-        op, op_type = result.evaluation.op, standard_type(node)
+        op, op_type = result.evaluation.op, node.standard_type
         if isinstance(op, Quantiser) or op_type == "DequantizeLinear":
             return not self._options.quantisers
         if op_type == "Cast" and not stops_propagation(node) and node.get("to") == FLOAT:
@@ -265,7 +264,7 @@ class _ConstantSweep:
         inputs, op = self._arrays(node.inputs), result.evaluation.op
         if op is not None:
             arrays = list(op.run([array for array in inputs if array is not None]))
-        elif standard_type(node) in ("Cast", "CastLike"):
+        elif node.standard_type in ("Cast", "CastLike"):
             return self._cast(node, inputs, result.evaluation.outputs[0].type.element)
         else:
             arrays = compute(node, inputs, self._opsets)
@@ -313,7 +312,7 @@ def _store(context: PassContext, scope: Scope, sweep: _ConstantSweep) -> int:
     folded = {
         node.id: node
         for node in sweep.folded
-        if standard_type(node) != "Constant"
+        if node.standard_type != "Constant"
         or not (is_function or isinstance(sweep.values.get(node.outputs[0]), SparseTensor))
     }
     if not folded:
@@ -375,7 +374,7 @@ def _mend_shape_operands(context: PassContext) -> None:
     for scope in context.model.scopes.values():
         constants = {}
         for node in scope.graph.nodes:
-            port = _PORTS.get(standard_type(node), len(node.inputs))
+            port = _PORTS.get(node.standard_type, len(node.inputs))
             if port >= len(node.inputs) or not context.is_selected(node):
                 continue
             name, inputs = node.inputs[port], list(node.inputs)

@@ -71,7 +71,7 @@ class NameTensors(Pass):
             context.notes.append(f"Renamed {plural(count, 'tensor')}.")
 
     def comparable_inputs(self, before: Analysis, feeds: Feeds) -> tuple[Feeds, Feeds]:
-        names = self._wanted_names(before.model.scopes[before.model.graph.id])
+        names = self._wanted_names(before.model.main_scope)
         return feeds, {names.get(name, name): array for name, array in feeds.items()}
 
     def _wanted_names(self, scope: Scope) -> dict[str, str]:

@@ -21,7 +21,6 @@ from stitchboard.passes.transform.common import (
     own_constants,
     readers,
     require_known_opset,
-    standard_type,
     stops_propagation,
 )
 
@@ -89,7 +88,7 @@ def _bypass(context: PassContext, scope: Scope) -> int:
 
 def _passed_on(context: PassContext, scope: Scope, node: Node) -> str | None:
     """The input that the node's output equals."""
-    op_type = standard_type(node)
+    op_type = node.standard_type
     result = context.analysis.graphs[scope.graph.id].nodes[node.id]
     if not op_type or result.definition is None or any(d.is_error for d in result.diagnostics):
         return None

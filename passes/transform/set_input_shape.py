@@ -14,7 +14,7 @@ from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import Feeds, Pass, PassContext, option, required_option
 from stitchboard.passes.transform.batch_size import prepare_for_batch
-from stitchboard.passes.transform.common import require_input, standard_type
+from stitchboard.passes.transform.common import require_input
 from stitchboard.passes.transform.input_shapes import (
     Shapes,
     input_shapes,
@@ -89,7 +89,7 @@ def _refuse_rigid_reshapes(before: Analysis, after: Analysis) -> None:
     """Refuses a Reshape to fixed sizes after a size that is now open. The checks cannot see it,
     since it still works for the old size."""
     for scope, node in after.model.all_nodes():
-        if standard_type(node) != "Reshape" or len(node.inputs) != 2:
+        if node.standard_type != "Reshape" or len(node.inputs) != 2:
             continue
         was, now = (item.graphs[scope.graph.id].nodes[node.id] for item in (before, after))
         shape, target = now.inputs[0].shape, now.inputs[1].values

@@ -8,14 +8,14 @@ import numpy as np
 from stitchboard.model.ir.datatypes import DataType
 from stitchboard.model.ir.facts import TensorFacts
 from stitchboard.model.ir.index import GraphIndex
-from stitchboard.model.ir.records import Node, canonical_domain
+from stitchboard.model.ir.records import Node
 from stitchboard.model.ir.tensor_data import Array
 
 LINEAR_QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 
 
 def is_linear_quantiser(node: Node) -> bool:
-    return node.op_type in LINEAR_QUANTISERS and not canonical_domain(node.domain)
+    return node.standard_type in LINEAR_QUANTISERS
 
 
 def as_operand(node: Node, values: Array, shape: Sequence[int]) -> Array:
@@ -32,7 +32,7 @@ def clip_limits(
     node: Node, facts: Callable[[str], TensorFacts], low: float = -inf, high: float = inf
 ) -> tuple[float, float] | None:
     """What a Clip leaves of values from `low` to `high`. None unless it is one with fixed ends."""
-    if node.op_type != "Clip" or canonical_domain(node.domain):
+    if node.standard_type != "Clip":
         return None
     stated = node.get("min", low), node.get("max", high)  # before opset 11
     given = zip((*node.inputs[1:], "", ""), stated, strict=False)

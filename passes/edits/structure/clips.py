@@ -42,7 +42,7 @@ from stitchboard.passes.edits.structure.context import (
     subject,
 )
 from stitchboard.passes.registry import build_pass
-from stitchboard.passes.transform.common import standard_type, with_new_ids
+from stitchboard.passes.transform.common import with_new_ids
 
 _MOST_BYTES = 1_000_000_000
 _FUNCTIONS_IR = 8
@@ -119,7 +119,7 @@ def paste(context: EditContext, edit: edits.Paste) -> EditOutcome:
     made = _insert(context, scope, clip, shared)
     if shared:
         context.notes.append(f"Connected by name: {listing(sorted(shared))}.")
-    return EditOutcome(f"Paste {subject(clip.scopes[clip.graph.id], list(clip.graph.nodes))}", made)
+    return EditOutcome(f"Paste {subject(clip.main_scope, list(clip.graph.nodes))}", made)
 
 
 def _check_dialect(model: Model, clip: Model) -> None:
@@ -136,7 +136,7 @@ def _in_same_opset(context: EditContext, clip: Model) -> Model:
     theirs, ours = clip.opsets.get(""), context.model.opsets.get("")
     if theirs is None or ours is None:
         return clip
-    used = {standard_type(node) for _, node in clip.all_nodes()}
+    used = {node.standard_type for _, node in clip.all_nodes()}
     if all(schema_version("", op, theirs) == schema_version("", op, ours) for op in used):
         return clip
     try:

@@ -21,7 +21,7 @@ from stitchboard.passes.edits.structure import (
     nodes,
 )
 from stitchboard.passes.edits.structure.context import EditContext, EditOutcome, StructureStep
-from stitchboard.passes.transform.common import own_constants, standard_type
+from stitchboard.passes.transform.common import own_constants
 
 _ACTIONS: dict[type, Callable[[EditContext, Any], EditOutcome]] = {
     edits.Connect: connections.connect,
@@ -113,7 +113,7 @@ def _drop_leftovers(context: EditContext, before: Model, leftovers: _Leftovers) 
         gone = unused & own_constants(new).keys()
         leftovers.constants += sorted(gone & graph.index.constants.keys())
         for maker in filter(None, map(graph.index.producer.get, unused)):
-            if standard_type(maker) == "Constant" and len(maker.outputs) == 1:
+            if maker.standard_type == "Constant" and len(maker.outputs) == 1:
                 editor.remove_node(maker.id)
                 gone.update(maker.outputs)
                 leftovers.nodes += 1
@@ -192,4 +192,4 @@ def _with_other_weights(old: Scope, new: Scope) -> list[Node]:
 
 
 def _literal(maker: Node | None) -> object:
-    return maker.attributes if maker and standard_type(maker) == "Constant" else None
+    return maker.attributes if maker and maker.standard_type == "Constant" else None
