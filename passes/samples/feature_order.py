@@ -14,7 +14,7 @@ _NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
 def feature_order(headings: Sequence[str], chosen: Sequence[str]) -> list[int]:
     """The places of the headings in the model's order. Raises Question if they put it in doubt."""
     as_written, by_number = list(range(len(headings))), _by_number(headings)
-    named = {(AS_WRITTEN,): as_written, (BY_NUMBER,): by_number}
+    named: dict[tuple[str, ...], list[int]] = {(AS_WRITTEN,): as_written, (BY_NUMBER,): by_number}
     if chosen:
         return named.get(tuple(chosen)) or _as_named(headings, chosen)
     if by_number == as_written:
