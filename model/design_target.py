@@ -85,6 +85,17 @@ def _is_sound(target: DesignTarget) -> bool:
     )
 
 
+def typed_fps(text: str) -> float | None:
+    """A frame rate as it is typed, such as "20,000 fps". None for no rate. Raises ValueError."""
+    groups = text.lower().strip().removesuffix("frames/s").removesuffix("fps").strip().split(",")
+    if any(len(group.partition(".")[0]) != 3 for group in groups[1:]):
+        raise ValueError("A comma parts thousands only.")
+    fps = float("".join(groups).replace(" ", "") or 0)
+    if fps and not FPS_RANGE[0] <= fps <= FPS_RANGE[1]:
+        raise ValueError("The frame rate is out of range.")
+    return fps or None
+
+
 def readable_target(model: Model) -> DesignTarget:
     """The stored target, or none in place of a damaged one."""
     try:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import stitchboard
-from scripts.pictures.studio import capture, save, settle
+from scripts.pictures.studio import capture, child, save, settle
 from stitchboard.app.features.finn_build import FinnBuildFeature
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.resources.examples import hardware_cnn
@@ -34,8 +34,7 @@ def draw(window: MainWindow) -> None:
     builds.check()
     capture(window, "light", "build")
     builds.show_changes()
-    dialog = window.findChild(DifferencesDialog)
-    assert dialog is not None
+    dialog = child(window, DifferencesDialog)
     dialog.choose(0, 3)
     settle(window)
     rows = dialog.changes.rows

@@ -1,6 +1,6 @@
 """The picture of docs/finn.md."""
 
-from scripts.pictures.studio import open_example, save, settle
+from scripts.pictures.studio import child, open_example, save, settle
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.views.panels.versions import VersionsPanel
 
@@ -11,6 +11,5 @@ def draw(window: MainWindow) -> None:
     open_example(window, "hardware_cnn", "MVAU_hls_1")
     window.docks.bring_forward(VersionsPanel.title)
     settle(window, 0.6)
-    panel = window.findChild(VersionsPanel)
-    assert panel is not None
+    panel = child(window, VersionsPanel)
     save(panel, "versions-hardware")

@@ -1,6 +1,6 @@
 """The pictures of docs/folding.md."""
 
-from scripts.pictures.studio import capture, open_example, save, settle
+from scripts.pictures.studio import capture, child, open_example, save, settle
 from stitchboard.app.features.folding import FoldingFeature
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.views.panels.hardware.fold_dialog import FoldDialog
@@ -19,8 +19,7 @@ def draw(window: MainWindow) -> None:
     session.aim(fps=10_000)
     window.feature(FoldingFeature).fold(document)
     settle(window, 0.6)
-    dialog = window.findChild(FoldDialog)
-    assert dialog is not None
+    dialog = child(window, FoldDialog)
     save(dialog, "fold-dialog")
     dialog.accept()
     settle(window)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from scripts.pictures.studio import capture, open_example, save, settle
+from scripts.pictures.studio import capture, child, open_example, save, settle
 from stitchboard.app.features.stitching import StitchingFeature
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.model.storage.tool_settings import ToolSettings, write_tool_settings
@@ -21,8 +21,7 @@ def draw(window: MainWindow) -> None:
     window.resize(1360, 860)
     window.settings.theme = "light"
     window.feature(StitchingFeature).ask(open_example(window, "hardware_cnn", "MVAU_hls_1"))
-    dialog = window.findChild(StitchDialog)
-    assert dialog is not None
+    dialog = child(window, StitchDialog)
     dialog.layers.setCurrentIndex(1)
     dialog.outdate()
     settle(window, 0.6)

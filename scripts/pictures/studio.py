@@ -1,6 +1,7 @@
 """What the makers of pictures share. They work in a scratch folder, and save there."""
 
 import time
+from typing import TypeVar
 
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication, QWidget
@@ -9,6 +10,7 @@ from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.resources.examples import EXAMPLES
 
+W = TypeVar("W", bound=QWidget)
 _TURN_SECONDS = 0.01
 
 
@@ -30,6 +32,12 @@ def open_example(window: MainWindow, name: str, node: str = "") -> Controller:
     if node:
         go_to(document, node)
     return document
+
+
+def child(window: MainWindow, kind: type[W]) -> W:
+    found = window.findChild(kind)
+    assert found is not None, f"No {kind.__name__} is open."
+    return found
 
 
 def go_to(document: Controller, node: str) -> None:

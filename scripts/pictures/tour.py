@@ -1,6 +1,6 @@
 """The pictures of the tour, and of the pages on checks, passes and tensors."""
 
-from scripts.pictures.studio import capture, open_example, save, settle
+from scripts.pictures.studio import capture, child, open_example, save, settle
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.run import RunFeature
 from stitchboard.app.features.toolbar import ToolbarFeature
@@ -22,8 +22,7 @@ def preview(window: MainWindow) -> None:
     window.settings.theme = "light"
     document = open_example(window, "quantised_cnn", "Flatten_0")
     window.feature(PassesFeature).ask(document, "quantize-input")
-    dialog = window.findChild(PassDialog)
-    assert dialog is not None
+    dialog = child(window, PassDialog)
     for name, value in (("min", "-1"), ("max", "1")):
         dialog.editors[name].setProperty("text", value)
     settle(window, 0.6)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scripts.pictures.studio import capture, open_example, save, settle
+from scripts.pictures.studio import capture, child, open_example, save, settle
 from stitchboard.app.features.run import RunFeature
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.model.ir.edits import Assignment, SetAttributes
@@ -15,15 +15,13 @@ def compile_digits(window: MainWindow) -> None:
     window.commands.run("run.evaluate-again")
     capture(window, "light", "tutorial-export")
     window.commands.run("hardware.compile")
-    dialog = window.findChild(CompileDialog)
-    assert dialog is not None
+    dialog = child(window, CompileDialog)
     dialog.part.setCurrentText("Pynq-Z2")
     dialog.part.textActivated.emit("Pynq-Z2")
     dialog.speed.setText("20000")
     dialog.accept()
     settle(window, 0.6)
-    summary = window.findChild(SummaryDialog)
-    assert summary is not None
+    summary = child(window, SummaryDialog)
     save(summary, "tutorial-summary")
     summary.accept()
     window.docks.bring_forward("Hardware")

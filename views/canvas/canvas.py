@@ -32,7 +32,7 @@ from stitchboard.views.diagram.cards import Card, CardKind, Form, Item
 from stitchboard.views.diagram.ports import Port, WireEnds, all_ends, wire_ends
 from stitchboard.views.diagram.scene import Scene, nearest_card, walk
 from stitchboard.views.state import DocumentState
-from stitchboard.views.widgets.controls import literal
+from stitchboard.views.widgets.controls import is_enter, literal
 from stitchboard.views.widgets.theme import theme
 
 _SHIFT, _CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
@@ -320,7 +320,7 @@ class Canvas(Viewport):
             self.navigation.focus_on(())
         elif key == Qt.Key.Key_Escape:
             self.state.select(())
-        elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and selection:
+        elif is_enter(event) and selection:
             if opener := self.selection_opener():
                 opener()
         else:

@@ -12,7 +12,7 @@ from stitchboard.model.storage.atomic import atomic_write
 from stitchboard.model.support.errors import SaveError
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.folding.estimates import Estimate
-from stitchboard.passes.folding.reports import html_report
+from stitchboard.passes.folding.html_report import html_report
 from stitchboard.views.canvas.brush import Emphasis
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.canvas.geometry import as_rect

@@ -32,7 +32,7 @@ class BlockTree:
         analysis: Analysis,
         graph_id: int,
         progress: Progress,
-        most_children: int = MOST_CHILDREN,
+        most_children: int,
     ) -> None:
         self._wiring = wiring
         scope, results = analysis.model.scopes[graph_id], analysis.graphs[graph_id].nodes

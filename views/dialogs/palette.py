@@ -8,7 +8,7 @@ from PySide6.QtCore import QPoint, QRect, Qt
 from PySide6.QtGui import QKeyEvent, QPainter
 from PySide6.QtWidgets import QFrame, QLineEdit, QWidget
 
-from stitchboard.views.widgets.controls import column, configured
+from stitchboard.views.widgets.controls import column, configured, is_enter
 from stitchboard.views.widgets.panel import hint
 from stitchboard.views.widgets.rows import Rows
 
@@ -121,7 +121,7 @@ class Palette(QFrame):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         step = {Qt.Key.Key_Down: 1, Qt.Key.Key_Up: -1}.get(Qt.Key(event.key()))
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if is_enter(event):
             self._run()
         elif step is not None:
             self.rows.step(step)

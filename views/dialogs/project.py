@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QWidget
 
-from stitchboard.model.design_target import FPS_RANGE
+from stitchboard.model.design_target import typed_fps
 from stitchboard.model.support.wording import printable
 from stitchboard.passes.flow.compilation import SHARE, CompileRequest
 from stitchboard.passes.flow.stages import NextStep
@@ -115,14 +115,7 @@ class CompileDialog(BoardDialog):
     @property
     def fps(self) -> float:
         """0 for none. Raises ValueError."""
-        text = self.speed.text().lower().removesuffix("frames/s").removesuffix("fps").strip()
-        groups = text.split(",")
-        if any(len(group.partition(".")[0]) != 3 for group in groups[1:]):  # a decimal comma?
-            raise ValueError
-        fps = float("".join(groups).replace(" ", "") or 0)
-        if fps and not FPS_RANGE[0] <= fps <= FPS_RANGE[1]:
-            raise ValueError
-        return fps
+        return typed_fps(self.speed.text()) or 0
 
     def fault(self) -> str:
         try:

@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 from math import inf
-from typing import NamedTuple
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from stitchboard.model.parts import RESOURCES
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.stitching.reports import VivadoReport, describe_timing, describe_usage
 from stitchboard.views.dialogs.form import MARGINS, Dialog
-from stitchboard.views.widgets.controls import button, column, configured, label, row
+from stitchboard.views.widgets.controls import button, column, label, row
 from stitchboard.views.widgets.panel import hint
-from stitchboard.views.widgets.table import Table
+from stitchboard.views.widgets.sorted_table import SortedLine, SortedTable
 
 _ABOUT_SLACK = "Slack is that of the worst listed path that ends in the layer."
 _NO_LAYERS = (
@@ -22,20 +21,14 @@ _NO_LAYERS = (
 )
 
 
-class _LayerLine(NamedTuple):
-    node: int
-    cells: tuple[str, ...]
-    keys: tuple[float, ...]  # what each cell sorts by
-
-
-class _LayerTable(Table[_LayerLine]):
-    """The report's figures for each layer, sorted by a click on a heading."""
+class _LayerTable(SortedTable[int]):
+    """The report's figures for each layer."""
 
     LEAST_COLUMN_WIDTH = 96
 
     def __init__(self, report: VivadoReport, names: Mapping[int, str]) -> None:
-        super().__init__("Layers", 26)
-        configured(self, objectName="cells", selectionMode=Table.SelectionMode.SingleSelection)
+        super().__init__("Layers")
+        self.setObjectName("cells")
         counted = [r for r in RESOURCES if any(r in usage for usage in report.layers.values())]
         lines = []
         for place, (node, name) in enumerate(names.items()):
@@ -45,19 +38,9 @@ class _LayerTable(Table[_LayerLine]):
                 if report.slack_ns:
                     slack = report.slack_ns.get(node, inf)
                     cells.append(("–" if slack == inf else f"{slack:+.3f}", slack))
-                lines.append(_LayerLine(node, *zip((name, place), *cells, strict=True)))
-        self.show_lines(["Layer", *counted, *["Slack, ns"] * bool(report.slack_ns)], lines)
-        header = configured(self.horizontalHeader(), sectionsClickable=True, showSortIndicator=True)
-        header.sectionPressed.disconnect()  # or a click would also select the column
-        header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
-        header.sortIndicatorChanged.connect(self._sort)
-
-    def _sort(self, column: int, order: Qt.SortOrder) -> None:
-        chosen = [self.lines[row] for row in self.chosen()]
-        is_descending = order is Qt.SortOrder.DescendingOrder
-        lines = sorted(self.lines, key=lambda line: line.keys[column], reverse=is_descending)
-        self.show_lines(self.headings, lines)
-        self.follow(map(lines.index, chosen))
+                lines.append(SortedLine(node, *zip((name, place), *cells, strict=True)))
+        self.TITLES = ["Layer", *counted, *["Slack, ns"] * bool(report.slack_ns)]
+        self.show_sorted(lines)
 
     def colour_of(self, row: int, column: int) -> str:
         return "error" if self.lines[row].keys[column] < 0 else "text"
@@ -80,8 +63,8 @@ class ReportDialog(Dialog):
         note = _ABOUT_SLACK if report.slack_ns else ""
         layout.addLayout(row(label(note, "help"), None, button("Close", self.reject)))
         self.setLayout(layout)
-        self.resize(840, min(190 + 26 * max(len(table.lines), 2), parent.height() - 80))
+        self.resize(840, min(190 + 22 * max(len(table.lines), 2), parent.height() - 80))
 
     def _announce(self) -> None:
-        for number in self.table.chosen():
-            self.node_chosen.emit(self.table.lines[number].node)
+        if (node := self.table.subject()) is not None:
+            self.node_chosen.emit(node)

@@ -10,7 +10,15 @@ from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.search import Match, Rank, SearchIndex
 from stitchboard.views.document.view import DocumentView
 from stitchboard.views.state import Work
-from stitchboard.views.widgets.controls import Elided, column, configured, label, row, search_field
+from stitchboard.views.widgets.controls import (
+    Elided,
+    column,
+    configured,
+    is_enter,
+    label,
+    row,
+    search_field,
+)
 from stitchboard.views.widgets.rows import Rows
 
 _ROW_HEIGHT, _MOST_ROWS, _LIST_WIDTH = 38, 8, 312
@@ -173,7 +181,7 @@ class FindBar(QWidget):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = Qt.Key(event.key())
-        if key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if is_enter(event):
             back = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
             self.step(-1 if back else 0 if self._is_fresh else 1)  # typing has gone to the first
             self._is_fresh = False

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication
 
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.support.wording import printable
-from stitchboard.views.widgets.controls import SEVERITY_ICONS, icon
+from stitchboard.views.widgets.controls import SEVERITY_ICONS, icon, is_enter
 from stitchboard.views.widgets.rows import Rows
 from stitchboard.views.widgets.theme import theme
 
@@ -111,7 +111,7 @@ class ProblemRows(Rows):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         chosen = self.chosen()
-        if chosen and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if chosen and is_enter(event):
             self.fix(chosen[0])
         elif chosen and event.matches(QKeySequence.StandardKey.Copy):
             QApplication.clipboard().setText(": ".join(self.describe(chosen[0])[:2]))

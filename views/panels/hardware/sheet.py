@@ -107,7 +107,7 @@ class Sheet:
     def _reading(self, kind: str) -> Reading:
         estimate, baseline = self.estimate, self.baseline
         resources, used = estimate.design.part.resources, estimate.built_total[kind]
-        is_over, use = resources is not None and used > resources[kind], estimate.use_text(kind)
+        is_over, use = kind in estimate.exceeded, estimate.use_text(kind)
         missing = len(estimate.missing_converters) if kind == "LUT" else 0
         included = kind == "LUT" and estimate.converters_text
         to_come = f", with {plural(missing, 'converter')} to come" if missing else ""

@@ -8,7 +8,7 @@ from PySide6.QtGui import QFocusEvent, QKeyEvent
 from PySide6.QtWidgets import QCompleter, QPlainTextEdit
 
 from stitchboard.model.support.wording import printable
-from stitchboard.views.widgets.controls import Dropdown, Field
+from stitchboard.views.widgets.controls import Dropdown, Field, is_enter
 
 DATATYPES = (
     *("BINARY", "BIPOLAR", "TERNARY", "FLOAT16", "FLOAT32"),
@@ -77,8 +77,7 @@ class DocEditor(QPlainTextEdit):
             self.finish()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        is_enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
-        if is_enter and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+        if is_enter(event) and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
             self.finish()
         else:
             super().keyPressEvent(event)
@@ -118,7 +117,7 @@ class ChoiceEditor(Dropdown):
             self._commit(self._values[self._sent])
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if is_enter(event):
             self.finish()
             return
         self._by_key = True

@@ -23,6 +23,7 @@ from stitchboard.views.widgets.controls import (
     column,
     configured,
     dropdown,
+    is_enter,
     label,
     row,
 )
@@ -50,7 +51,7 @@ def cell_text(values: Array, index: tuple[int, ...]) -> str:
 class _CellField(Field):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         super().keyPressEvent(event)
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if is_enter(event):
             event.accept()  # or the table would open the cell again
 
 
@@ -154,7 +155,7 @@ class ValueGrid(QAbstractScrollArea):
             self._mark(self._row_of(here) + down, here[-1] + across)
         elif key == Qt.Key.Key_Escape:
             self._close_field()
-        elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        elif is_enter(event):
             self._open_field()
         elif event.text() and event.text() in "0123456789+-.":
             self._open_field(event.text())
