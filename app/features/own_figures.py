@@ -47,6 +47,8 @@ class OwnFiguresFeature(Feature):
         document.state.supply_figures(Measure.FILE, lambda _: figures)
         document.state.colour_by(Measure.FILE)
         said = f"Coloured {plural(len(figures.values), 'node')}."
+        if gaps := found.rows - len(figures.values):
+            said += f" There is no number in {plural(gaps, 'row')}."
         if found.unmatched:
             said += f" No single node is called {listing(found.unmatched, 3)}."
         self.messages.say(said)

@@ -23,6 +23,7 @@ _DELIMITERS = "\t;|, "  # the earlier wins, since commas also stand in numbers a
 _LINES_SAMPLED = 40
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be over a thousand, or under two
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_GAP = re.compile(r"\D*|#.*")  # no figure at all, or a spreadsheet's error
 _FEWEST_COUNTED = 4  # cells; a shorter first row of 0, 1, 2 is as likely to be a sample
 
 
@@ -50,13 +51,14 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES
 
 
-def read_table(path: Path, progress: Progress) -> Table:
+def read_table(path: Path, progress: Progress, allow_gaps: bool = False) -> Table:
+    """With `allow_gaps`, an empty cell or a word such as n/a among numbers is read as NaN."""
     try:
         with (
             checked_file(path, MOST_TABLE_BYTES) as size,
             path.open(encoding="utf-8-sig", errors="replace", newline="") as stream,
         ):
-            return _read(_reported(stream, size, progress))
+            return _read(_reported(stream, size, progress), allow_gaps)
     except UnreadableFile as cause:
         raise InputError(str(cause)) from None
     except _Refused as cause:
@@ -176,7 +178,14 @@ class _Numbers:
             )
 
 
-def _read(lines: Iterator[str]) -> Table:
+def _is_text(cells: Sequence[str], allow_gaps: bool) -> bool:
+    words = [cell for cell in cells if cell and not _is_number(cell)]
+    if allow_gaps:  # the word for a gap may fill most of a column, but it is always the same
+        return len(set(words)) > sum(map(_is_number, cells))
+    return 2 * len(words) > len(cells)
+
+
+def _read(lines: Iterator[str], allow_gaps: bool) -> Table:
     head = list(islice(lines, _LINES_SAMPLED))
     delimiter = _delimiter(head)
     rows = _rows(chain(head, lines), delimiter)
@@ -192,8 +201,7 @@ def _read(lines: Iterator[str]) -> Table:
         width = _width(headings)
     headings = [*headings, *[""] * width][:width]
     columns = zip(*([*row.cells, *[""] * width][:width] for row in first_rows), strict=True)
-    worded = (2 * sum(bool(c) and not _is_number(c) for c in cells) for cells in columns)
-    texts = {at: list[str]() for at, count in enumerate(worded) if count > len(first_rows)}
+    texts = {at: list[str]() for at, cells in enumerate(columns) if _is_text(cells, allow_gaps)}
     numbers, parsed = _Numbers(delimiter), []
     for line, cells in chain(first_rows, rows):
         if cells[0].startswith("#") and len(cells) != width:  # a full row may begin with #N/A
@@ -205,8 +213,12 @@ def _read(lines: Iterator[str]) -> Table:
         for at, words in texts.items():
             words.append(own[at])
             own[at] = "0" if own[at] else ""
+        gaps = [at for at, cell in enumerate(own) if _GAP.fullmatch(cell)] if allow_gaps else []
+        for at in gaps:
+            own[at] = "0"
         if (values := numbers.of(line, own)) is None:
             raise _no_number(line, own, headings)
+        values[gaps] = np.nan
         parsed.append(values)
     numbers.check()
     if not parsed:

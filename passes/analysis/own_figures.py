@@ -21,6 +21,7 @@ _FORMS = 'Give a name in each row and numbers beside it, or JSON such as {"Conv_
 class OwnFigures(NamedTuple):
     columns: dict[str, dict[int, float]]  # by heading, then by node id
     unmatched: list[str]  # the names that fit no node, or several
+    rows: int  # those that name a node
     are_seconds: bool = False
 
 
@@ -53,13 +54,14 @@ def read_figures(path: Path, model: Model, progress: Progress) -> OwnFigures:
                 columns[heading or path.stem][node] = float(value)
     if not columns:
         raise InputError(f"{path.name} has no number for {plural(len(seen), 'node')}. {_FORMS}")
-    return OwnFigures(dict(columns), [n for n, _ in named if n not in nodes], are_seconds)
+    unmatched = [name for name, _ in named if name not in nodes]
+    return OwnFigures(dict(columns), unmatched, len(seen), are_seconds)
 
 
 def _records(path: Path, progress: Progress) -> tuple[list[Record], bool]:
     """The file's rows, and whether it is a profile of onnxruntime's."""
     if path.suffix.lower() != ".json":
-        table = read_table(path, progress)
+        table = read_table(path, progress, allow_gaps=True)
         is_alone = len(table.headings) - len(table.texts) == 1
         headings = [
             heading or ("" if is_alone and at not in table.texts else f"Column {at + 1}")

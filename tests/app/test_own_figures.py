@@ -47,6 +47,7 @@ def test_every_usual_form_gives_the_same_figures(tmp_path, name, text):
         ("f.csv", "conv,1\npool,2\n", "conv, pool, which name no node"),
         ("f.csv", "1,2\n3,4\n", "names no nodes"),
         ("f.csv", "act,1\na,2\n", "two rows"),
+        ("f.csv", "node,mW\nact,1\ny,2O\n", "“2O”, which is no number"),
         ("f.json", '{"act": null}', "no number"),
         ("f.json", "7", "names no nodes"),
     ],
@@ -54,6 +55,12 @@ def test_every_usual_form_gives_the_same_figures(tmp_path, name, text):
 def test_a_file_that_cannot_be_meant_is_refused(tmp_path, name, text, words):
     with pytest.raises(Error, match=words):
         figures(tmp_path / name, text)
+
+
+@pytest.mark.parametrize("gap", ["n/a", "", "-", "n.a.", "NaN", "#DIV/0!"])
+def test_a_cell_without_a_number_leaves_out_only_itself(tmp_path, gap):
+    text = f"node,ms,mW\nact,{gap},1.5\n/fc/MatMul,3,-2\ntotal,{gap},0\n"
+    assert figures(tmp_path / "f.csv", text)[0] == {"ms": [None, 3], "mW": [1.5, -2]}
 
 
 def test_a_profile_of_onnxruntime_gives_seconds(tmp_path):
