@@ -65,7 +65,7 @@ def test_the_window_shows_no_rate_for_a_split_design(user):
     user.window.docks.bring_forward("Hardware")
     user.settle()
     assert "no frame rate: split by middle" in user.window.status.summary.text()
-    assert user.button("Split: 3 in software", user.document.view.flow).isVisible()
+    assert user.button("Split: 3 in software", user.document.view).isVisible()
     assert SAID in user.text_of(user.window) and "frames/s" not in user.window.status.summary.text()
     user.press("F6")
     shown = user.text_of(user.window.feature(SimulationFeature).panel)

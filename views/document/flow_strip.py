@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 from itertools import groupby, islice
 
-from PySide6.QtCore import QPoint, QPointF, QRectF, QSize, Qt, Signal
-from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QPen, QResizeEvent
-from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
+from PySide6.QtCore import QPoint, QRectF, QSize, Qt, Signal
+from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtWidgets import QFrame, QMenu, QPushButton, QSizePolicy, QWidget
 
 from stitchboard.model.design_target import DesignTarget
 from stitchboard.model.ir.edits import Edit, RunPass
@@ -27,7 +27,6 @@ from stitchboard.views.widgets.controls import (
     column,
     configured,
     container,
-    icon,
     label,
     row,
     scrolling,
@@ -59,7 +58,9 @@ _LINKS = {
     NextStep.DEPLOY: ("Deploy…", "Go straight to a bitfile and a driver for a Zynq board"),
 }
 _READY = (NextStep.PARTITION, NextStep.STITCH)
-_DOT, _GAP, _LINK = 14, 5, 18  # a stage's mark, the room after it, and the line to the next
+_BAR, _GAP = 3, 10  # the height of the bar under a stage, and the least room between names
+_WIDEST_GAP, _BAR_GAP, _SPACING = 26, 3, 10
+_MARGINS = (12, 4, 8, 5)
 _WIDTH, _TALLEST = 440, 420
 _NARROWEST = 340  # links give way, so that the strip never widens the window
 _MOST_ROWS = 100
@@ -67,7 +68,7 @@ _MOST_FOR_A_CAUSE = 12  # so that the consequences of one do not push the next o
 
 
 class _Stages(QWidget):
-    """The stages as marks on a line. If room is short, the furthest lose their names."""
+    """The stages' names over a bar, filled up to this one. If room is short, only it is named."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -76,57 +77,50 @@ class _Stages(QWidget):
 
     def show_stage(self, stage: FlowStage) -> None:
         self.stage = stage
-        place = f"Stage {stage.value} of {len(FlowStage)}: {_title(stage)}"
-        self.setAccessibleName(place)
-        self.setToolTip(tooltip(place, " › ".join(map(_title, FlowStage))))
+        self.setAccessibleName(self._place)
+        self.setToolTip(tooltip(self._place, " › ".join(map(_title, FlowStage))))
         self.update()
 
+    @property
+    def _place(self) -> str:
+        return f"Stage {self.stage.value} of {len(FlowStage)}: {_title(self.stage)}"
+
+    def sizeHint(self) -> QSize:
+        """The size at which every stage has its name."""
+        width = sum(self._width(_title(stage), stage) for stage in FlowStage)
+        return QSize(width, self.minimumSizeHint().height())
+
     def minimumSizeHint(self) -> QSize:
-        return QSize(self._width({self.stage}), _DOT + 8)
+        return QSize(self._width(self._place, self.stage), self.fontMetrics().height() + _BAR + 3)
 
     def _font(self, stage: FlowStage) -> QFont:
-        font = self.font()
-        font.setWeight(QFont.Weight.DemiBold if stage is self.stage else QFont.Weight.Normal)
-        return font
+        return theme.font(12, QFont.Weight.DemiBold if stage is self.stage else QFont.Weight.Normal)
 
-    def _name_width(self, stage: FlowStage) -> int:
-        return _GAP + QFontMetrics(self._font(stage)).horizontalAdvance(_title(stage))
-
-    def _width(self, named: set[FlowStage]) -> int:
-        return len(FlowStage) * (_DOT + _LINK) - _LINK + 2 + sum(map(self._name_width, named))
-
-    def _named(self) -> set[FlowStage]:
-        named = sorted(FlowStage, key=lambda stage: (abs(stage - self.stage), -stage))
-        while len(named) > 1 and self._width(set(named)) > self.width():
-            named.pop()
-        return set(named)
+    def _width(self, text: str, stage: FlowStage) -> int:
+        return QFontMetrics(self._font(stage)).horizontalAdvance(text) + _GAP
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        painter, colours, named = QPainter(self), theme.theme(), self._named()
+        painter, colours, count = QPainter(self), theme.theme(), len(FlowStage)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        left, middle = 1.0, self.height() / 2
-        for stage in FlowStage:
-            if stage is not FlowStage.EXPORT:
-                painter.setPen(
-                    QPen(colours["accent" if stage <= self.stage else "card_border"], 1.5)
-                )
-                painter.drawLine(QPointF(left + 5, middle), QPointF(left + _LINK - 5, middle))
-                left += _LINK
-            self._paint_mark(painter, QRectF(left, middle - _DOT / 2, _DOT, _DOT), stage)
-            left += _DOT
-            if stage in named:
-                painter.setFont(self._font(stage))
-                painter.setPen(colours["text" if stage is self.stage else "muted"])
-                area = QRectF(left + _GAP, 0, self._name_width(stage), self.height())
-                painter.drawText(area, Qt.AlignmentFlag.AlignVCenter, _title(stage))
-                left += self._name_width(stage)
+        spare = (self.width() - self.sizeHint().width()) / count
+        short, left, top = self.minimumSizeHint().width(), 0.0, self.height() - _BAR - 1
 
-    def _paint_mark(self, painter: QPainter, area: QRectF, stage: FlowStage) -> None:
-        """Paints a tick for a past stage, a filled ring for this one, or else an empty one."""
-        name = "circle-slice-8" if stage is self.stage else "circle-outline"
-        name = "check-circle" if stage < self.stage else name
-        mark = icon(name, "accent" if stage <= self.stage else "muted")
-        mark.paint(painter, area.adjusted(-1, -1, 1, 1).toRect())
+        def write(text: str, stage: FlowStage, width: float) -> None:
+            painter.setFont(self._font(stage))
+            painter.setPen(colours["text" if stage is self.stage else "muted"])
+            painter.drawText(QRectF(left, 0, width, top), Qt.AlignmentFlag.AlignCenter, text)
+
+        if spare < 0:
+            write(self._place, self.stage, short)
+        for stage in FlowStage:
+            width = short / count
+            if spare >= 0:
+                width = self._width(_title(stage), stage) + min(spare, _WIDEST_GAP - _GAP)
+                write(_title(stage), stage, width - _BAR_GAP)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(colours["accent" if stage <= self.stage else "border"])
+            painter.drawRoundedRect(QRectF(left, top, width - _BAR_GAP, _BAR), 1.5, 1.5)
+            left += width
 
 
 def _title(stage: FlowStage) -> str:
@@ -161,8 +155,14 @@ class FlowStrip(QWidget):
         self._deployed: Model | None = None
         self._next = button("", self._request, "primary")
         self._next.setStyleSheet("padding: 3px 12px;")
-        buttons = (self._missed, self._software, self._simulate, *self._links.values(), self._next)
-        self.setLayout(row(self._stages, *buttons, gap=10, margins=(12, 4, 8, 5)))
+        self._more = button("More…", self._offer_more, "link")
+        self._more.setToolTip("Other steps that suit this model")
+        self._overflow: list[QPushButton] = []  # the links that apply, but have no room
+        # The document shows these a row lower, where they leave the stages their names.
+        self.findings = container(row(self._missed, self._software, gap=_SPACING))
+        self.findings.hide()
+        links = (self._simulate, *self._links.values(), self._more)
+        self.setLayout(row(self._stages, *links, self._next, gap=_SPACING, margins=_MARGINS))
         self.setMinimumSize(_NARROWEST, self._next.sizeHint().height() + 9)
         self.hide()
         state.history_changed.connect(self._follow_history)
@@ -171,7 +171,8 @@ class FlowStrip(QWidget):
     def show_standing(self, standing: FlowStatus | None) -> None:
         """Shows the stage and the next step of the current model."""
         self.standing, self._model = standing, self._state.history.model
-        self.setVisible(standing is not None)
+        for part in (self, self.findings):
+            part.setVisible(standing is not None)
         if standing is None:
             return
         is_deployed = self._model is self._deployed
@@ -214,26 +215,44 @@ class FlowStrip(QWidget):
         return False
 
     def _fit(self) -> None:
-        """Shows the links that apply, as many as there is room for, the most needed first."""
+        """Shows the links that apply, the most needed first. Those without room go under More."""
         if (standing := self.standing) is None:
             return
         missed, links = self._shortfall(standing), self._links
         is_ready = standing.move in _READY
         self._missed.setToolTip(tooltip(missed))
+        self._missed.setVisible(bool(missed))
+        self._software.setVisible(bool(standing.reasons))
         applies = {
-            self._missed: bool(missed),
-            self._software: bool(standing.reasons),
             links[NextStep.SIZE]: is_ready and self._has_stale_depths(),
             links[NextStep.COMPILE]: standing.stage < FlowStage.STITCHED and not is_ready,
             links[NextStep.DEPLOY]: is_ready,
             self._simulate: is_ready and self._simulated[0] is not self._model,
             **{links[step]: step in standing.offers for step in (NextStep.SCALE, NextStep.TOP_K)},
         }
-        room = self.width() - 20 - self._stages.minimumSizeHint().width()
-        room -= 0 if standing.move is None else self._next.sizeHint().width() + 10
-        for link, is_wanted in applies.items():
-            room -= link.sizeHint().width() + 10 if is_wanted else 0
-            link.setVisible(is_wanted and (room >= 0 or link in (self._missed, self._software)))
+        shown, self._overflow = [link for link in applies if applies[link]], []
+        kept = (links[NextStep.SIZE], links[NextStep.COMPILE])
+        while (
+            not self._has_room(shown, self._stages.sizeHint()) and shown and shown[-1] not in kept
+        ):
+            self._overflow.insert(0, shown.pop())
+        while not self._has_room(shown, self._stages.minimumSizeHint()) and shown:
+            self._overflow.insert(0, shown.pop())
+        for link in applies:
+            link.setVisible(link in shown)
+        self._more.setVisible(bool(self._overflow))
+
+    def _has_room(self, links: list[QPushButton], stages: QSize) -> bool:
+        others = [self._more] * bool(self._overflow) + [self._next] * (not self._next.isHidden())
+        taken = sum(link.sizeHint().width() + _SPACING for link in (*links, *others))
+        return stages.width() + taken + _MARGINS[0] + _MARGINS[2] <= self.width()
+
+    def _offer_more(self) -> None:
+        menu = configured(QMenu(self), toolTipsVisible=True)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        for link in self._overflow:
+            menu.addAction(link.text(), link.click).setToolTip(link.toolTip())
+        menu.popup(self._more.mapToGlobal(self._more.rect().bottomLeft()))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
@@ -268,9 +287,8 @@ class FlowStrip(QWidget):
                 reasons = {key: reasons[key] for key in (reasons[only].cause, only) if key}
             popup = ReasonsPopup(self, self._state, reasons)
             popup.advice_taken.connect(self.advice_taken)
-            popup.open_at(
-                place or self.mapToGlobal(self.rect().bottomRight() - QPoint(popup.width(), 0))
-            )
+            corner = self.findings.mapToGlobal(self.findings.rect().bottomRight())
+            popup.open_at(place or corner - QPoint(popup.width(), 0))
 
 
 class ReasonsPopup(QFrame):

@@ -64,11 +64,9 @@ class DocumentView(QWidget):
         self._overview = IconButton(
             "view-grid-outline", "Show the overview (V)", canvas.show_overview
         )
-        strip = container(
-            row(self._crumbs, None, self._focus, self._overview, controls, margins=(12, 1, 4, 2)),
-            "strip",
-        )
         self.flow = FlowStrip(state)
+        parts = (self._crumbs, None, self.flow.findings, self._focus, self._overview, controls)
+        strip = container(row(*parts, margins=(12, 1, 4, 2)), "strip")
         self.setLayout(column(self.flow, strip, canvas, gap=0, stretch=canvas))
         self.setFocusProxy(canvas)
         canvas.view_changed.connect(self._show_zoom)
