@@ -10,8 +10,8 @@ from stitchboard.passes.analysis.splits import splitting_nodes
 from stitchboard.passes.folding.estimates import speed_text
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.views.state import DocumentState
-from stitchboard.views.widgets.controls import button, configured, label, row
-from stitchboard.views.widgets.target import Target
+from stitchboard.views.widgets.controls import Elided, button, configured, label, row
+from stitchboard.views.widgets.target import LAYER_TITLES, Target
 
 
 class Status(QStatusBar):
@@ -20,9 +20,8 @@ class Status(QStatusBar):
         self._tasks = tasks
         self._target = target
         self._shown: Task | None = None
-        self.summary = label(style="muted")
-        self.summary.setContentsMargins(8, 0, 0, 0)
-        self.summary.setMinimumWidth(50)
+        self.summary = Elided(style="muted")
+        self.summary.setContentsMargins(8, 0, 16, 0)
         self._stage = label(style="muted")
         self._bar = configured(QProgressBar(), textVisible=False, maximumWidth=120)
         self._cancel = button("Cancel", self._cancel_shown, "link")
@@ -63,7 +62,8 @@ class Status(QStatusBar):
             if found is hardware.main and (between := splitting_nodes(hardware)):
                 parts.append(f"no frame rate: split by {listing(between, 2)} in software")
             elif found is hardware.main:  # a body's rate is not the design's
-                parts.append(speed if found.is_folded_legally else f"≤ {speed}")
+                bound = "" if found.is_folded_legally else "≤ "
+                parts.append(f"{LAYER_TITLES[self._target.layers]}, estimated: {bound}{speed}")
         self.summary.setText(printable("  ·  ".join(parts)))
 
     def _follow_tasks(self) -> None:

@@ -196,6 +196,7 @@ class TradeOff(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.plot = still_plot()
+        self.plot.getAxis("bottom").setStyle(hideOverlappingLabels=False)  # or the first is lost
         self.caption = label(style="muted", wrap=True)
         self.caption.setFixedHeight(2 * self.fontMetrics().lineSpacing())
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -244,12 +245,12 @@ class TradeOff(QWidget):
 
     def _show(self, points: list[Solution], text: str = "") -> None:
         self.points = [point for point in points if point.cycles]
-        self._idle_text = text or "Click a point to fold for it. The diamond is this model."
+        self._idle_text = text or "Click a point to fold for it. Diamond: this model."
         if not text and self._session and (estimate := self._session.estimate):
             self._idle_text = f"{LAYER_TITLES[estimate.LAYERS]}. {self._idle_text}"
             self._idle_text += " Across: cycles." if estimate.split_by else ""
         if not all(map(self._fits, self.points)):
-            self._idle_text += " Hollow points do not fit the device."
+            self._idle_text += " Hollow: too large."
         self._draw()
 
     def _fits(self, point: Solution) -> bool:
@@ -325,7 +326,7 @@ class TradeOff(QWidget):
         self._ring.setData(pos=[self.place(point.cycles, point.use)] if point else np.zeros((0, 2)))
         if point and self._session and (estimate := self._session.estimate):
             pace = estimate.pace_text(point.cycles, self._session.target.clock_ns)
-            counted = "built-in" if estimate.LAYERS == BUILTIN_LAYERS else "without FIFOs"
+            counted = "built-in" if estimate.LAYERS == BUILTIN_LAYERS else "FINN's, no FIFOs"
             text = f"{pace}\n{use_text(point)}, {counted}"
         self.caption.setText(text)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QRectF, QSize, Qt, SignalInstance
@@ -59,7 +59,8 @@ if TYPE_CHECKING:
 
 _CHARTS = ("By layer", "Trade-off")
 _COSTS = ("LUT", "Weighted")
-_BAR, _LOW_PANEL = 5, 220
+_DETAILS = re.compile(r" of [\d,]+|, with .*")  # what a narrow meter leaves to its tooltip
+_BAR, _LOW_PANEL, _METER_COLUMN = 5, 220, 210
 
 
 class Meter(QWidget):
@@ -93,6 +94,7 @@ class Meter(QWidget):
         painter.drawText(line, Qt.AlignmentFlag.AlignRight, change)
         painter.setPen(colours["error" if is_over else "text"])
         room = self.width() - metrics.horizontalAdvance(f" {change}")
+        text = text if metrics.horizontalAdvance(text) <= room else _DETAILS.sub("", text)
         painter.drawText(line, metrics.elidedText(text, Qt.TextElideMode.ElideRight, room))
         track = QRectF(0, line.bottom() + 1, self.width(), _BAR)
         painter.setPen(Qt.PenStyle.NoPen)
@@ -120,30 +122,40 @@ class HardwarePanel(Panel):
         self._charting = next_turn(self, self._show_charts)
         self.meters = [Meter(kind) for kind in KINDS]
         self._hint = hint()
-        split = configured(QSplitter(), childrenCollapsible=False)
-        split.addWidget(self.table)
-        split.addWidget(self._chart_side())
-        split.setSizes([6500, 3500])
-        self._meter_box = row(*self.meters, gap=16)
-        self._meter_box.setContentsMargins(8, 0, 8, 3)
+        self._meter_box = container(row(*self.meters, gap=16, margins=(8, 0, 8, 3)))
         self.obstacles = Elided(style="warning")
         self.obstacles.setContentsMargins(8, 0, 8, 0)
-        self._figures = column(split, self._meter_box, gap=3, stretch=split)
-        stack = column(self._header(), self.obstacles, self._figures, gap=3, stretch=self._figures)
-        self._body = container(stack)
+        self._head = container(column(self._header(), self.obstacles, gap=3))
+        charts = self._chart_side()
+        self._beside = row(charts, gap=0, stretch=charts)
+        self._side = column(self._beside, gap=3, stretch=self._beside)
+        self._split = split = configured(QSplitter(), childrenCollapsible=False)
+        split.addWidget(self.table)
+        split.addWidget(container(self._side))
+        split.setSizes([6500, 3500])
+        self._stack = column(self._head, split, self._meter_box, gap=3, stretch=split)
+        self._body = container(self._stack)
         self.setLayout(column(self._hint, self._body))
         self._body.hide()
 
     def resizeEvent(self, event: object) -> None:
-        """Stands the meters at the side of a low panel, to leave its height to the table."""
-        is_low = self._is_low
-        down, across = QBoxLayout.Direction.TopToBottom, QBoxLayout.Direction.LeftToRight
-        self._figures.setDirection(across if is_low else down)
-        self._meter_box.setDirection(down if is_low else across)
-        self._meter_box.setSpacing(2 if is_low else 16)
+        if self._is_low != (self._side.indexOf(self._head) >= 0):
+            self._arrange()
         if self._sheet is not None:
             self._show_figures(self._sheet)
         self._charting.start()
+
+    def _arrange(self) -> None:
+        """In a low panel the header and the meters stand beside the table, and not around it."""
+        is_low, meters = self._is_low, self._meter_box.layout()
+        assert isinstance(meters, QBoxLayout)
+        (self._side if is_low else self._stack).insertWidget(0, self._head)
+        (self._beside if is_low else self._stack).addWidget(self._meter_box)
+        directions = QBoxLayout.Direction
+        meters.setDirection(directions.TopToBottom if is_low else directions.LeftToRight)
+        meters.setSpacing(2 if is_low else 16)
+        self._meter_box.setMaximumWidth(_METER_COLUMN if is_low else self.maximumWidth())
+        self._split.setSizes([4600, 5400] if is_low else [6500, 3500])
 
     @property
     def _is_low(self) -> bool:
@@ -152,16 +164,16 @@ class HardwarePanel(Panel):
     def _header(self) -> QWidget:
         self.speed, self.facts = label(style="strong"), Elided(style="muted")
         self.pin = button("Pin baseline", self._toggle_baseline, "small")
-        self.pin.setToolTip("Keeps these figures, to show what later edits gain")
-        fold = button("Fold…", partial(self.command_requested.emit, "hardware.fold"), "small")
+        self.pin.setToolTip("Keeps these figures as a baseline, to show what later edits gain")
         more = IconButton("dots-horizontal", "Configs, reports and more", lambda: None)
         more.setMenu(self.menu)
         more.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
         clock = ClockBox(self._target)
         clock.setFixedWidth(66)
         self.layers = LayersBox(self._target)
-        target = (PartBox(self._target), clock, self.layers)
-        parts = (*target, self.speed, self.facts, self.pin, fold, more)
+        part = configured(PartBox(self._target), minimumWidth=104)
+        target = (part, clock, self.layers)
+        parts = (*target, self.speed, self.facts, self.pin, more)
         return container(row(*parts, margins=(8, 4, 4, 0), stretch=self.facts))
 
     def _chart_side(self) -> QWidget:
@@ -171,7 +183,7 @@ class HardwarePanel(Panel):
             self.tabs.addTab(title)
         self.resource = dropdown("Resource", (item.title for item in columns.RESOURCES))
         self.cost = dropdown("Cost", _COSTS, toolTip="What to minimise")
-        self.aim = configured(Field(placeholderText="Target frames/s"), accessibleName="Target")
+        self.aim = configured(Field(placeholderText="Target fps"), accessibleName="Target")
         self.aim.setToolTip("The frames per second to reach")
         self._plots = QStackedWidget()
         self.tabs.currentChanged.connect(lambda: self._charting.start())
@@ -267,7 +279,6 @@ class HardwarePanel(Panel):
         self._show_figures(sheet)
         self._hint.hide()
         self._body.show()
-        self.pin.setText("Unpin baseline" if session.baseline else "Pin baseline")
         self.cost.setCurrentIndex(OBJECTIVES.index(session.objective))
         if not self.aim.isModified():
             cycles = session.goal.cycles
@@ -279,13 +290,12 @@ class HardwarePanel(Panel):
     def _show_figures(self, sheet: Sheet) -> None:
         estimate, clock = sheet.estimate, self._target.clock_ns
         speed, facts = _headline(sheet, clock)
-        self.speed.setText(speed)
+        self.speed.setText(speed.replace("frames/s", "fps") if self._is_low else speed)
         warnings = [text for text in (estimate.split, *estimate.obstacles) if text]
-        # A low panel has no line to spare, so there the warnings take the place of the facts.
-        warning, is_low = " ".join(warnings), self._is_low
-        show_line(self.facts, *((warning, "warning") if warning and is_low else (facts, "muted")))
-        self.facts.show()
-        show_line(self.obstacles, "" if is_low else warning, "warning")
+        self.facts.setText("" if self._is_low else printable(facts))  # the tooltip has them too
+        show_line(self.obstacles, " ".join(warnings), "warning")
+        verb = "Unpin" if sheet.baseline else "Pin"
+        self.pin.setText(verb if self._is_low else f"{verb} baseline")
         lines = [f"{key}: {text}" for key, text in estimate.network_facts(clock).items()]
         for widget in (self.speed, self.facts):
             widget.setToolTip(tooltip(*lines, *sheet.remarks, f"For {estimate.source}."))
@@ -360,8 +370,8 @@ def _why_empty(state: DocumentState) -> str:
     if state.analysis.main.has_partitions or state.analysis.errors:
         return f"This model cannot be folded yet. {why_no_layers(state.analysis)}"
     return (
-        "The cycles and resources of each hardware layer appear here. This model has none yet: "
-        "lower a quantised model with the strip above it, or with Passes > Lower to hardware."
+        "Each hardware layer's cycles and resources appear here. To get layers, lower a quantised "
+        "model with the strip above the graph."
     )
 
 

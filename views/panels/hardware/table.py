@@ -55,7 +55,7 @@ from stitchboard.views.widgets.theme import theme
 _Key, _Select = Qt.Key, QItemSelectionModel.SelectionFlag
 _STEPS: dict[int, str] = {_Key.Key_Plus: UP, _Key.Key_Equal: UP, _Key.Key_Minus: DOWN}
 _OPENERS = (_Key.Key_Return, _Key.Key_Enter, _Key.Key_Space, _Key.Key_F2)
-_NAME_WIDTH, _PADDING = 168, 14
+_NAME_WIDTH, _ROW_HEIGHT, _PADDING = 168, 20, 14
 
 _HEADERS = Template("""
 QHeaderView::section, QTableCornerButton::section { background: $panel; border: none; }
@@ -207,7 +207,7 @@ class LayerTable(QTableView):
         self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         self.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         names, titles = self.verticalHeader(), self.horizontalHeader()
-        configured(names, defaultSectionSize=22, minimumSectionSize=22)
+        configured(names, minimumSectionSize=_ROW_HEIGHT, defaultSectionSize=_ROW_HEIGHT)
         names.setFixedWidth(_NAME_WIDTH)
         names.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         names.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
