@@ -73,6 +73,7 @@ class AccuracyFeature(Feature):
     def _offer_test_set(self, document: Controller, example: Example) -> None:
         if example.test_set is not None:
             self._board(document).use(EvaluateRequest(example.test_set))
+            self.docks.bring_forward(self.panel.title)
             self.panel.refresh()
 
     def _ask(self, document: Controller, job: _Job | None = None) -> None:

@@ -17,8 +17,8 @@ class ViewFeature(Feature):
         ("view.enter", "view.leave"),
         ("run.to-node",),
         ("edit.select-same", "edit.copy-name"),
-        ("view.fit", "view.slowest", "view.tidy", "file.export"),
     )
+    GRAPH_MENU = (("view.fit", "view.slowest", "view.tidy", "file.export"),)
 
     def __init__(self, context: FeatureContext) -> None:
         super().__init__(context)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from PySide6.QtCore import QByteArray, QObject, Qt, Signal
+from PySide6.QtCore import QByteArray, QEvent, QObject, Qt, Signal
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QStyle, QTabWidget, QWidget
 
 from stitchboard.views.widgets.controls import configured, next_turn
@@ -24,10 +24,8 @@ class Docks(QObject):
         self._arrangement = stored
         self._are_shown = self._is_arranging = False
         self._canvas_height = canvas_height
-        self._given = 0  # the bottom area's height as set here; any other is the user's
-        self._own_height: int | None = None  # the user's, while a panel has more
-        self._is_filled = False  # whether the panel that needs little height lists anything
-        self._has_grown = self.are_put_away = False
+        self._own_heights: dict[bool, int] = {}  # the user's for the bottom area, by `needs_height`
+        self.are_put_away = False
         self.panels: dict[str, Panel] = {}  # by title
         self._docks: dict[str, QDockWidget] = {}
         self._tabs: dict[Qt.DockWidgetArea, list[QDockWidget]] = {}  # in their default order
@@ -38,6 +36,7 @@ class Docks(QObject):
         )
         window.setTabPosition(Qt.DockWidgetArea.AllDockWidgetAreas, QTabWidget.TabPosition.North)
         window.setCorner(Qt.Corner.BottomRightCorner, RIGHT)
+        window.installEventFilter(self)
 
     def add_panels(self, panels: Iterable[Panel]) -> None:
         features = QDockWidget.DockWidgetFeature
@@ -69,11 +68,13 @@ class Docks(QObject):
 
     def reset(self) -> None:
         self.put_away(False)
+        self._own_heights.clear()
         self._place()
         self._show_all()
+        self.fit_soon()
 
     def _show_all(self) -> None:
-        window, self._own_height = self._window, None
+        window = self._window
         for dock in self._docks.values():
             dock.show()
         left, right, bottom = (self._tabs[area][0] for area in (LEFT, RIGHT, BOTTOM))
@@ -84,7 +85,7 @@ class Docks(QObject):
                 self._docks[name].hide()
         widths = [max(236, window.width() // 7), max(320, window.width() // 5)]
         window.resizeDocks([left, right], widths, Qt.Orientation.Horizontal)
-        self._set_height(bottom, self._low_height)
+        self._set_height(bottom, self._usual_height(bottom))
 
     def warm_up(self) -> Iterator[None]:
         """Styles, one at a time, the panels that a model first shows in."""
@@ -116,10 +117,12 @@ class Docks(QObject):
         if shown:
             self._is_arranging = True  # a panel may be in front for just a moment
             self._show_all()
-            self._window.restoreState(self._arrangement)
+            is_restored = self._window.restoreState(self._arrangement)
             self._is_arranging = False
             for name in filter(self.is_in_front, self.panels):
                 self._fill(name)
+            if is_restored:
+                self._keep_restored_height()
         else:
             for dock in self._docks.values():
                 dock.hide()
@@ -145,42 +148,69 @@ class Docks(QObject):
         else:
             self.bring_forward(name)
 
-    def _make_room(self) -> None:
-        """Sizes the bottom area for the panel in front. A height that the user set stays."""
-        window, central = self._window, self._window.centralWidget()
-        below = (n for n, dock in self._docks.items() if window.dockWidgetArea(dock) == BOTTOM)
-        name = next(filter(self.is_in_front, below), None)
-        if name is None or central is None:
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """Notes a height that the user has dragged to. The separators are the window's own."""
+        is_release = event.type() == QEvent.Type.MouseButtonRelease
+        is_drag = is_release and self._window.cursor().shape() is Qt.CursorShape.SplitVCursor
+        if is_drag and (dock := self._front_below()):
+            height = self._height(dock)
+            if abs(height - self._wanted_height(dock)) > _SLACK:
+                self._own_heights[self._needs_height(dock)] = height
+        return False
+
+    def _keep_restored_height(self) -> None:
+        """Takes a stored height as the user's, unless it is one that could have been given here."""
+        if (dock := self._front_below()) is None:
             return
-        dock = self._docks[name]
-        gap = window.style().pixelMetric(
-            QStyle.PixelMetric.PM_DockWidgetSeparatorExtent, None, window
-        )
-        height = dock.geometry().bottom() - central.geometry().bottom() - gap  # with the tabs
-        spare = self._canvas_height() - window.height() // 2  # the canvas keeps half
-        roomy = max(min(_ROOMY_HEIGHT, height + spare), self._low_heights[1])
-        is_ours = any(
-            abs(height - own) <= _SLACK for own in (self._given, roomy, *self._low_heights)
-        )
-        if not self.panels[name].needs_height:
-            if is_ours:
-                self._set_height(dock, self._own_height or self._low_height)
-            self._own_height, self._has_grown = None, False
-        elif is_ours or (height < roomy and not self._has_grown):
-            self._own_height, self._has_grown = self._own_height if is_ours else height, True
-            self._set_height(dock, roomy)
+        height, window = self._height(dock), self._window
+        if self._needs_height(dock):
+            is_own = height > _ROOMY_HEIGHT or self._central.height() < window.height() // 2
+        else:
+            is_own = all(abs(height - usual) > _SLACK for usual in (_SLIM_HEIGHT, self._low_height))
+        if is_own:
+            self._own_heights.setdefault(self._needs_height(dock), height)
+
+    def _make_room(self) -> None:
+        if dock := self._front_below():
+            self._set_height(dock, self._wanted_height(dock))
+
+    def _front_below(self) -> QDockWidget | None:
+        front = (dock for name, dock in self._docks.items() if self.is_in_front(name))
+        return next((dock for dock in front if self._window.dockWidgetArea(dock) == BOTTOM), None)
+
+    def _needs_height(self, dock: QDockWidget) -> bool:
+        return self.panels[dock.objectName()].needs_height
+
+    def _wanted_height(self, dock: QDockWidget) -> int:
+        """The user's height for this kind of panel, or else the usual one."""
+        own = self._own_heights
+        return own.get(self._needs_height(dock)) or max(self._usual_height(dock), own.get(False, 0))
+
+    def _usual_height(self, dock: QDockWidget) -> int:
+        if not self._needs_height(dock):
+            has_count = dock.windowTitle() != dock.objectName()
+            return self._low_height if has_count else _SLIM_HEIGHT
+        spare = self._canvas_height() - self._window.height() // 2  # the canvas keeps half
+        return max(min(_ROOMY_HEIGHT, self._height(dock) + spare), self._low_height)
+
+    def _height(self, dock: QDockWidget) -> int:
+        """The height of the bottom area, with its tabs."""
+        metric = QStyle.PixelMetric.PM_DockWidgetSeparatorExtent
+        gap = self._window.style().pixelMetric(metric, None, self._window)
+        return dock.geometry().bottom() - self._central.geometry().bottom() - gap
 
     def _set_height(self, dock: QDockWidget, height: int) -> None:
-        self._given = 0 if height == self._own_height else height
         self._window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
 
     @property
-    def _low_heights(self) -> tuple[int, int]:
-        return _SLIM_HEIGHT, max(146, self._window.height() // 6)
+    def _central(self) -> QWidget:
+        central = self._window.centralWidget()
+        assert central is not None
+        return central
 
     @property
     def _low_height(self) -> int:
-        return self._low_heights[self._is_filled]
+        return max(146, self._window.height() // 6)
 
     def _follow(self, name: str, is_in_front: bool) -> None:
         if is_in_front and self.panels[name].area == BOTTOM and not self.is_in_front(name):
@@ -198,9 +228,9 @@ class Docks(QObject):
             blank.deleteLater()
 
     def _show_count(self, name: str, count: int) -> None:
-        self._docks[name].setWindowTitle(f"{name} ({count:,})" if count else name)
-        if not self.panels[name].needs_height and self._is_filled != bool(count):
-            self._is_filled = bool(count)
+        dock, title = self._docks[name], f"{name} ({count:,})" if count else name
+        if title != dock.windowTitle():
+            dock.setWindowTitle(title)
             self.fit_soon()
 
     def _settle_soon(self) -> None:

@@ -33,6 +33,7 @@ class Feature:
     """A part of the window: its panels, its commands, and what it does with each document."""
 
     CONTEXT_MENU: ClassVar[tuple[tuple[str, ...], ...]] = ()  # groups of command ids
+    GRAPH_MENU: ClassVar[tuple[tuple[str, ...], ...]] = ()  # and those while nothing is selected
 
     def __init__(self, context: FeatureContext, *panels: Panel) -> None:
         self.parent, self.documents, self.tasks = context.parent, context.documents, context.tasks

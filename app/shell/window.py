@@ -36,7 +36,6 @@ from stitchboard.views.widgets.theme import RESOURCES, apply_theme
 
 F = TypeVar("F", bound=Feature)
 _FRAME = QSize(8, 40)  # what the window manager adds around it
-_LOW_WINDOW = 800
 _FIRST_SIZE = QSize(1500, 940)
 
 
@@ -61,6 +60,7 @@ class MainWindow(QMainWindow):
         self.target = Target(settings.text("target/part"), settings.text("target/clock_ns"))
         self.tasks = tasks = Tasks(self, messages.report)
         self.documents = documents = Documents(tasks, messages, settings)
+        documents.setTabBarAutoHide(True)  # the title and the breadcrumb name a single model
         self.commands = Commands(self, documents)
         self.docks = Docks(self, settings.window("panels"), self._canvas_height)
         self.features = build_features(
@@ -113,7 +113,6 @@ class MainWindow(QMainWindow):
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
-        self.documents.setTabBarAutoHide(self.height() < _LOW_WINDOW)  # the title has the name
         self.docks.fit_soon()
 
     def _watch(self, document: Controller) -> None:
@@ -155,7 +154,10 @@ class MainWindow(QMainWindow):
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         for feature in self.features:
             feature.extend_context_menu(menu, front)
-        for group in (group for feature in self.features for group in feature.CONTEXT_MENU):
+        groups = [group for feature in self.features for group in feature.CONTEXT_MENU]
+        if not front.state.selection:  # with both, the menu would be taller than a low screen
+            groups += [group for feature in self.features for group in feature.GRAPH_MENU]
+        for group in groups:
             menu.addActions(self.commands.enabled(group))
             menu.addSeparator()
         menu.popup(position)

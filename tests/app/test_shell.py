@@ -35,7 +35,7 @@ def test_panels_return_to_the_places_that_an_earlier_release_stored(qtbot, tmp_p
     in_front = set(filter(window.docks.is_in_front, docks))
     user.finish()
     assert areas == [LEFT, RIGHT, BOTTOM]
-    assert closed == {"Versions"}
+    assert closed == {"Versions", "Accuracy"}  # which is newer, and waits for its first use
     assert in_front == {"Tasks", "Passes", "History", "Inspector", "Hardware"}
 
 

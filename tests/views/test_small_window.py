@@ -3,11 +3,13 @@
 import pytest
 from PySide6.QtCore import QPoint, QRect, QUrl
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QDockWidget
 
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.toolbar import ToolbarFeature
 from stitchboard.app.features.tools import ToolsFeature
 from stitchboard.model.ir.edits import RunPass
+from stitchboard.resources.examples import quantised_cnn
 from stitchboard.views.dialogs.tools import ToolsDialog
 from stitchboard.views.panels.outline import fitted_words
 from support.builders import calling, dense_pair, model, node
@@ -52,6 +54,73 @@ def test_the_canvas_keeps_half_the_height(small, panel):
     small.window.docks.bring_forward(panel)
     small.settle()
     assert small.canvas.height() >= 360 and small.window.docks.panels[panel].height() > 140
+
+
+def test_the_hardware_table_has_the_whole_height_of_a_low_panel(small):
+    small.open(dense_pair())
+    small.window.docks.bring_forward("Hardware")
+    small.settle()
+    panel = small.window.docks.panels["Hardware"]
+    assert panel.table.viewport().height() // panel.table.rowHeight(0) >= 6
+    assert "FINN's layers, estimated: " in small.window.status.summary.text()
+    small.window.target.choose_layers("builtin")
+    small.settle()
+    assert "Built-in layers, estimated: " in small.window.status.summary.text()
+
+
+def test_a_dragged_height_stays_and_is_restored(small):
+    small.open(dense_pair())
+    window, docks = small.window, small.window.docks
+    docks.bring_forward("Hardware")
+    small.settle()
+    usual, handle = small.canvas.height(), window.windowHandle()
+    start = in_window(small.canvas).bottomLeft() + QPoint(100, 2)
+    QTest.mouseMove(handle, start)
+    QTest.mousePress(handle, LEFT, PLAIN, start)
+    QTest.mouseMove(handle, start - QPoint(0, 120))
+    small.settle()
+    QTest.mouseRelease(handle, LEFT, PLAIN, start - QPoint(0, 120))
+    for name in ("Problems", "Hardware"):
+        docks.bring_forward(name)
+        small.settle()
+    assert small.canvas.height() == pytest.approx(usual - 120, abs=4)
+    docks._own_heights.clear()  # as after a restart
+    small.press("Ctrl+W")
+    small.open(dense_pair())
+    assert small.canvas.height() == pytest.approx(usual - 120, abs=4)
+
+
+def test_panels_for_later_work_have_no_tab_at_first(small):
+    small.open(dense_pair())
+    docks = small.window.findChildren(QDockWidget)
+    assert {dock.objectName() for dock in docks if dock.isHidden()} == {
+        "Accuracy",
+        "Build",
+        "Tasks",
+    }
+
+
+def test_the_menu_of_a_node_fits_a_low_screen(small):
+    small.open(dense_pair())
+    small.document.edit(RunPass("partition", {}))
+    small.settle()
+    small.document.state.select([small.document.workspace.model.graph.nodes[0].id])
+    small.window.show_context_menu(QPoint())
+    menu = QApplication.activePopupWidget()
+    assert sum(menu.actionGeometry(action).height() for action in menu.actions()) < 680
+    menu.close()
+
+
+def test_the_strip_names_every_stage_and_keeps_its_other_links_under_more(small):
+    small.open(quantised_cnn())
+    strip = small.document.view.flow
+    assert strip._stages.width() >= strip._stages.sizeHint().width() and small.button("Compile…")
+    small.click(small.button("More…"))
+    menu = QApplication.activePopupWidget()
+    assert [action.text() for action in menu.actions()] == ["Scale input…", "Add TopK…"]
+    small.click(menu, menu.actionGeometry(menu.actions()[1]).center())
+    assert "TopK" in small.dialog.windowTitle()
+    small.dialog.close()
 
 
 def test_problems_take_room_only_while_there_are_some(small):

@@ -61,9 +61,9 @@ class ProblemsPanel(Panel):
         every = self.state.problems if self.state else ()
         for severity, switch in self.filters.items():
             count = sum(problem.severity is severity for problem in every)
-            switch.setVisible(bool(every))
+            switch.setVisible(bool(count))
             switch.setText(plural(count, severity.value))
-            switch.setIcon(icon(SEVERITY_ICONS[severity], severity.value if count else "muted"))
+            switch.setIcon(icon(SEVERITY_ICONS[severity], severity.value))
         shown = {severity for severity, switch in self.filters.items() if switch.isChecked()}
         self.problems = [problem for problem in every if problem.severity in shown]
         self.problems[:_MOST_ADVISED] = map(_with_advice, self.problems[:_MOST_ADVISED])

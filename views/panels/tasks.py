@@ -244,7 +244,7 @@ class _TaskRows(Rows):
 
 
 class TasksPanel(Panel):
-    title = "Tasks"
+    title, starts_closed = "Tasks", True
 
     node_chosen = Signal(int)
     said = Signal(str)

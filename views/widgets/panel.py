@@ -20,7 +20,7 @@ class Panel(QWidget):
     area: ClassVar[Qt.DockWidgetArea] = BOTTOM
     tab_order: ClassVar[int] = 9  # lowest first; equals keep the order of their features
     needs_height: ClassVar[bool] = True  # whether the bottom area grows while it is in front
-    starts_closed: ClassVar[bool] = False
+    starts_closed: ClassVar[bool] = False  # until its feature first brings it forward
 
     command_requested = Signal(str)  # a command's id
     count_changed = Signal(int)  # to show after the title

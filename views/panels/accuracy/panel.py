@@ -111,7 +111,7 @@ def _changed(result: Accuracy, earlier: Entry | None) -> _Listing | str:
 
 
 class AccuracyPanel(Panel):
-    title = "Accuracy"
+    title, starts_closed = "Accuracy", True
 
     sample_requested = Signal(object, int)  # an Entry, and the sample to run
     ranking_requested = Signal(object)  # an Entry
