@@ -24,6 +24,7 @@ from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.edits.perform import Request, TaskResult
 from stitchboard.passes.edits.recipes.recipe import Recipe
 from stitchboard.passes.execution.run import Run
+from stitchboard.passes.registry import PASSES
 from stitchboard.passes.samples.request import RunRequest
 from stitchboard.views.canvas.card_style import CardStyle
 from stitchboard.views.diagram.reduction import Aid
@@ -34,6 +35,8 @@ from stitchboard.views.state import DocumentState, Work
 
 
 def _task_title(edit: Request) -> str:
+    if isinstance(edit, RunPass) and edit.name in PASSES:
+        return PASSES[edit.name].title
     if isinstance(edit, RunPass | Recipe):
         return edit.name
     return edit.title if isinstance(edit, TaskResult) else "Editing"

@@ -85,7 +85,7 @@ def test_a_large_selection_shows_what_varies_and_is_edited_whole(user):
     user.open(net.finish())
     user.press("Ctrl+A")
     assert user.editor("PE").placeholderText() == "several values"
-    assert user.editor("SIMD").currentText() == "1  ·  16 cycles"
+    assert user.editor("SIMD").currentText() == "1 · 16 cycles"
     user.choose("SIMD", "4")
     assert [item.get("SIMD") for item in user.document.workspace.model.graph.nodes] == [4] * 8
 

@@ -31,7 +31,7 @@ def test_several_nodes_are_edited_in_one_step_with_values_legal_for_all(user):
     user.open(dense_pair())
     user.click_node("first")
     user.click_node("second", Qt.KeyboardModifier.ControlModifier)
-    assert user.offered("PE") == ["1  ·  96 cycles", "2  ·  48 cycles", "4  ·  24 cycles"]
+    assert user.offered("PE") == ["1 · 96 cycles", "2 · 48 cycles", "4 · 24 cycles"]
     user.choose("PE", "4")
     assert [user.node(name).get("PE") for name in ("first", "second")] == [4, 4]
     assert user.document.state.history.position == 1

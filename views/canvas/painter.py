@@ -225,8 +225,9 @@ class ScenePainter(BlockPainter):
         """Paints outlines and the problem badge, which keep their size when zoomed out."""
         card, emphasis = self._scene.cards[number], self._emphasis
         problem = self._scene.problems.get(number)
-        if number in emphasis.selected:
-            colour, width = self._theme["accent"], 2.5
+        is_selected = number in emphasis.selected
+        if is_selected:
+            colour, width = self._theme["text"], 3.0  # the accent is too like the blue cards
         elif number in emphasis.found:
             colour, width = self._theme["slowest"], 2.5
         elif number in emphasis.near:
@@ -239,7 +240,7 @@ class ScenePainter(BlockPainter):
             return
         area, scale = small_rect(card, box_rect(self._scene, number)), max(1.0, 0.7 / zoom)
         if width:
-            gap = (width / 2 + 1) * scale
+            gap = (width / 2 + (2.5 if is_selected else 1)) * scale
             is_round = card.kind is not CardKind.NODE or card.form is Form.TAG
             radius = area.height() / 2 if is_round else RADIUS
             outline = area.adjusted(-gap, -gap, gap, gap)

@@ -37,6 +37,8 @@ class HistoryPanel(Panel):
         self.steps.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.steps.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.steps.setResizeMode(QListWidget.ResizeMode.Adjust)
+        # Qt wraps a title without counting the padding at its sides, and would cut its end.
+        self.steps.setStyleSheet("QListView { padding-left: 6px; } ::item { padding: 4px 0; }")
         self._notes = label(style="help", wrap=True)
         self._notes_area = configured(scrolling(self._notes), maximumHeight=_MOST_NOTES_HEIGHT)
         self._notes.setAlignment(Qt.AlignmentFlag.AlignTop)

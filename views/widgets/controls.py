@@ -272,7 +272,8 @@ class Dropdown(QComboBox):
         self.initStyleOption(option)
         painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
         text = option.currentText if self.currentIndex() >= 0 else self.placeholderText()
-        room = self.width() - 30
+        control, field = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
+        room = self.style().subControlRect(control, option, field, self).width() - 2
         if self.fontMetrics().horizontalAdvance(text) > room:
             text = text.removesuffix(DEFAULT_MARK)
         option.currentText = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, room)

@@ -18,7 +18,8 @@ class ProgressStrip(QWidget):
         self._stage = Elided(style="muted")
         self._bar = configured(QProgressBar(), textVisible=False, maximum=100)
         self._bar.setFixedSize(90, 6)
-        self.setLayout(row(self._stage, self._bar, button("Cancel", self._cancel, "small"), gap=10))
+        cancel = button("Cancel", self._cancel, "small")
+        self.setLayout(row(self._stage, self._bar, cancel, None, gap=10))
         self._ticker = QTimer(self, interval=_MS_APART)
         self._ticker.timeout.connect(self._tick)
 

@@ -117,7 +117,7 @@ def _uncounted_note(found: GraphAnalysis) -> str:
     skipped, by_op = found.census.uncounted, found.census.by_op
     names = sorted(skipped, key=lambda op: found.nodes[by_op[op][0]].family is not Family.COMPUTE)
     nodes = plural(skipped.total(), "node")
-    text = f"MACs leave out {nodes} with none or with symbolic sizes ({listing(names, 2)})."
+    text = f"MACs leave out {nodes} with no products or no fixed size ({listing(names, 2)})."
     return text if skipped else ""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ir.facts import TensorFacts
-from stitchboard.model.ir.layouts import channel_axis
+from stitchboard.model.ir.layouts import Layout, channel_axis
 from stitchboard.model.ir.tensor_data import Array, computable, is_real
 from stitchboard.model.ops.finn.bodies import FinnLoop
 from stitchboard.model.support.progress import Progress
@@ -46,6 +46,11 @@ class MeasuredTensor:
     staircase: tuple[StaircaseSteps, Array] | None  # with its thresholds
     proven: tuple[float, float] | None = None
     seen: TensorSummary | None = None
+
+    @property
+    def layout(self) -> Layout:
+        """The axes' letters. Weights have none: qonnx would call a quantised kernel NHWC."""
+        return () if self.facts.constant else self.facts.layout
 
     @property
     def worst_channel(self) -> int | None:

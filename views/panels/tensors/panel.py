@@ -315,7 +315,7 @@ def _range_text(*ends: float) -> str:
 
 def _figures(subject: MeasuredTensor) -> Iterator[tuple[str, str]]:
     facts, found, gap = subject.facts, subject.statistics, subject.gap
-    yield "Shape", f"{shape_text(subject.values.shape)} {''.join(facts.layout)}"
+    yield "Shape", f"{shape_text(subject.values.shape)} {''.join(subject.layout)}"
     yield "Type", facts.type_text or str(subject.values.dtype)
     if gap is not None:
         differing = f"{gap.differing:,} of {gap.size:,}" if gap.size >= 0 else "another shape"

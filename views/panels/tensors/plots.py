@@ -69,7 +69,6 @@ class HistogramPlot(Plot):
         super().__init__()
         self.histogram: Histogram | None = None
         self.plot.setMouseEnabled(x=True, y=False)
-        self.plot.getAxis("left").tickStrings = lambda counts, *_: [f"{n:,.10g}" for n in counts]
         self.plot.scene().sigMouseMoved.connect(self._show_count_at)
 
     def show_subject(self, subject: MeasuredTensor) -> None:
@@ -86,7 +85,10 @@ class HistogramPlot(Plot):
         self.plot.addItem(pyqtgraph.BarGraphItem(x=found.centres, height=found.counts, **look))
         if found.is_levels:
             self.tick_each("bottom", found.centres)
+        most = int(found.counts.max())
+        self.plot.getAxis("left").setTicks([[(n, f"{n:,}") for n in {0, most // 2, most}]])
         self.plot.autoRange()
+        self.plot.setYRange(0, most, padding=0.12)  # room for the ticks' text
 
     def _show_count_at(self, position: QPointF) -> None:
         if (found := self.histogram) is not None:
@@ -190,12 +192,12 @@ class HeatMap(QWidget):
         self.setLayout(column(controls, self._canvas, gap=3))
 
     def show_subject(self, subject: MeasuredTensor) -> None:
-        values, layout, gap = subject.values, subject.facts.layout, subject.gap
+        values, layout, gap = subject.values, subject.layout, subject.gap
         old, self._subject = self._subject, subject
         self._arrays = [values]
         if self._compares and gap:
             self._arrays = [values if gap.ours is None else gap.ours, gap.reference]
-        if old is None or (old.values.shape, old.facts.layout) != (values.shape, layout):
+        if old is None or (old.values.shape, old.layout) != (values.shape, layout):
             axes = natural_axes(values.shape, layout)
             if self._compares:  # three grids would be too small; the worst plane is shown
                 axes = replace(axes, grid=None)
@@ -227,7 +229,7 @@ class HeatMap(QWidget):
         clear(self._index_row)
         self._indices = {}
         self._places = {role: picker.currentIndex() for role, picker in self.pickers.items()}
-        for axis, name in enumerate(_axis_names(shape, self._subject.facts.layout)):
+        for axis, name in enumerate(_axis_names(shape, self._subject.layout)):
             if axis not in self._chosen() and shape[axis] > 1:
                 box = self._indices[axis] = QSpinBox(maximum=shape[axis] - 1)
                 box.setPrefix(f"{'axis ' * name[0].isdigit()}{name.split(' (')[0]} = ")
