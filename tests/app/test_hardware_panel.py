@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.features.folding import FoldingFeature
 from stitchboard.app.features.toolbar import ToolbarFeature
+from stitchboard.model.design_target import stored_target
 from stitchboard.views.diagram.overlay import Figures, Measure
 from stitchboard.views.panels.hardware.sheet import COLUMNS
 from support.builders import dense_pair, model, node, parent_and_child
@@ -53,6 +54,14 @@ class Bench:
 @pytest.fixture
 def bench(user):
     return Bench(user, dense_pair())
+
+
+@pytest.mark.parametrize(("typed", "fps"), [("20,000 FPS", 20_000), ("29,97", None)])
+def test_a_decimal_comma_does_not_multiply_the_target(bench, user, typed, fps):
+    QTest.keyClicks(bench.panel.aim, typed)
+    QTest.keyClick(bench.panel.aim, Qt.Key.Key_Return)
+    user.settle()
+    assert stored_target(user.document.state.analysis.model).fps == fps
 
 
 def test_keys_step_through_legal_values_and_everything_follows(bench, user):

@@ -18,6 +18,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from stitchboard.model.design_target import typed_fps
 from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.support.cached_property import cached
 from stitchboard.model.support.progress import Progress
@@ -355,11 +356,9 @@ class HardwarePanel(Panel):
         """Takes the typed frame rate as the target. Other text is put back as it was."""
         if self.session is None or not self.aim.isModified():
             return
-        text = self.aim.text().removesuffix("frames/s").removesuffix("fps").replace(",", "").strip()
         self.aim.setModified(False)
         with suppress(ValueError):
-            if not text or 1e-6 <= float(text) <= 1e12:
-                self.session.choose_fps(float(text) if text else None)
+            self.session.choose_fps(typed_fps(self.aim.text()))
         self.refresh()
 
 
