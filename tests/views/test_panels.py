@@ -1,6 +1,6 @@
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QScrollArea
+from PySide6.QtWidgets import QApplication, QScrollArea
 
 from stitchboard.model.ir.diagnostics import Severity
 from stitchboard.resources.examples import planted_faults
@@ -35,6 +35,17 @@ def test_several_nodes_are_edited_in_one_step_with_values_legal_for_all(user):
     user.choose("PE", "4")
     assert [user.node(name).get("PE") for name in ("first", "second")] == [4, 4]
     assert user.document.state.history.position == 1
+
+
+def test_a_list_stays_open_when_opening_it_ends_an_edit(user):
+    user.open(dense_pair())
+    user.click_node("first")
+    user.editor("Node name").setFocus()
+    QTest.keyClicks(user.editor("Node name"), "s")
+    user.click(user.editor("PE"))
+    assert user.document.state.history.position == 1
+    assert QApplication.activePopupWidget().parentWidget() is user.editor("PE")
+    user.editor("PE").hidePopup()
 
 
 def test_the_inspector_keeps_its_place_through_an_edit(user):

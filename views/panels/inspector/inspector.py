@@ -119,7 +119,10 @@ class Inspector(Panel):
             self._replace(partial(self._build, state, survey))
 
     def _replace(self, build: Callable[[], QWidget]) -> None:
-        state, focused = self.state, QApplication.focusWidget()
+        state, popup = self.state, QApplication.activePopupWidget()
+        # The click that opens a list may also end an edit, whose new page must not close the list.
+        listing = popup.parentWidget() if popup else None
+        focused = listing if isinstance(listing, ChoiceEditor) else QApplication.focusWidget()
         subject = (state, state.graph_id, state.selection) if state else None
         is_same, self._subject = subject == self._subject, subject
         typing = focused if focused is not None and self.isAncestorOf(focused) else None
@@ -130,6 +133,8 @@ class Inspector(Panel):
         scrolled = self._scroll.verticalScrollBar().value() if is_same else 0
         if typing is not None:
             typing.blockSignals(True)
+            if popup is not None and typing is listing:
+                popup.hide()
             self._scroll.setFocus()  # or Qt would pass the focus on to some other panel
         if isinstance(self._page, Page):
             self._page.withdraw()
@@ -147,6 +152,9 @@ class Inspector(Panel):
                 editor.setModified(True)
             elif isinstance(editor, QLineEdit):
                 editor.selectAll()
+            elif isinstance(editor, ChoiceEditor) and typing is listing:
+                self._complete()
+                editor.showPopup()
         elif state and (editor := self.editor(state.focus_attribute or "")) is not None:
             self._complete()
             self._scroll.ensureWidgetVisible(editor, 0, 90)
