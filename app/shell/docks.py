@@ -136,6 +136,7 @@ class Docks(QObject):
         dock = self._docks[name]
         dock.show()
         dock.raise_()
+        self._settle_soon()
         if self.panels[name].starts_closed and dock.width() < _WIDTH_OF_FOUR_TABS:
             self._window.resizeDocks([dock], [_WIDTH_OF_FOUR_TABS], Qt.Orientation.Horizontal)
 

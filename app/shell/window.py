@@ -96,6 +96,9 @@ class MainWindow(QMainWindow):
                 self.addToolBar(toolbar)
 
     def _connect(self) -> None:
+        self.status.busy_changed.connect(  # or a message would cover the task's Cancel
+            lambda is_busy: self.toast.keep_clear(self.status.height() * is_busy)
+        )
         self.documents.added.connect(self._watch)
         self.documents.front_changed.connect(self._follow_front)
         self.settings.theme_changed.connect(self._apply_theme)
@@ -104,6 +107,7 @@ class MainWindow(QMainWindow):
         self.target.refused.connect(partial(self.messages.say, is_error=True))
         self._updating = next_turn(self, self._update)
         self.docks.changed.connect(self._updating.start)
+        self.docks.changed.connect(self.toast.raise_)  # a panel that comes forward would cover it
         self.tasks.changed.connect(self._updating.start)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
@@ -125,7 +129,7 @@ class MainWindow(QMainWindow):
         ):
             signal.connect(self._update)
         state.edit_requested.connect(self.toast.hide)
-        state.scene_changed.connect(self.docks.fit_soon)  # the flow strip may come or go
+        document.view.flow.toggled.connect(self.docks.fit_soon)
         document.view.canvas.menu_requested.connect(self.show_context_menu)
         for feature in self.features:
             feature.watch(document)

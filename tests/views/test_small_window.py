@@ -1,5 +1,7 @@
 """What must stay readable and in reach at 1280x720."""
 
+import threading
+
 import pytest
 from PySide6.QtCore import QPoint, QRect, QUrl
 from PySide6.QtTest import QTest
@@ -9,9 +11,10 @@ from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.toolbar import ToolbarFeature
 from stitchboard.app.features.tools import ToolsFeature
 from stitchboard.model.ir.edits import RunPass
-from stitchboard.resources.examples import quantised_cnn
+from stitchboard.resources.examples import EXAMPLES, quantised_cnn
 from stitchboard.views.dialogs.tools import ToolsDialog
 from stitchboard.views.panels.outline import fitted_words
+from stitchboard.views.state import Work
 from support.builders import calling, dense_pair, model, node
 from support.window_driver import LEFT, PLAIN
 
@@ -35,6 +38,18 @@ def test_a_message_leaves_a_low_canvas_clear(user):
     user.settle()
     assert toast.isVisible() and window.rect().contains(in_window(toast))
     assert not in_window(user.canvas).intersects(in_window(toast))
+
+
+def test_a_message_leaves_the_cancel_of_a_running_task_clear(small):
+    small.open(dense_pair())
+    window, ended = small.window, threading.Event()
+    window.toast.say("Done.")
+    small.document.request(Work(None, "Waiting", lambda _: ended.wait(), bool, can_cancel=True))
+    try:
+        small.qtbot.waitUntil(window.status._cancel.isVisible)
+        assert not in_window(window.toast).intersects(in_window(window.status._cancel))
+    finally:
+        ended.set()
 
 
 def test_the_canvas_gets_its_height_back_from_the_hardware_panel(small):
@@ -121,6 +136,12 @@ def test_the_strip_names_every_stage_and_keeps_its_other_links_under_more(small)
     small.click(menu, menu.actionGeometry(menu.actions()[1]).center())
     assert "TopK" in small.dialog.windowTitle()
     small.dialog.close()
+
+
+def test_the_digits_open_with_accuracy_below_half_the_height(small):
+    small.window.documents.open_example(next(item for item in EXAMPLES if item.test_set))
+    small.settle()
+    assert small.window.docks.is_in_front("Accuracy") and small.canvas.height() >= 360
 
 
 def test_problems_take_room_only_while_there_are_some(small):

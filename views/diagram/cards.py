@@ -15,7 +15,7 @@ from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.model.ops.partitions import Partition
 from stitchboard.model.ops.qonnx.quantisers import QUANTISERS
 from stitchboard.model.ops.standard.schemas import input_name, schema_of
-from stitchboard.model.support.wording import number
+from stitchboard.model.support.wording import number, plural
 from stitchboard.passes.analysis.results import Evaluation, GraphAnalysis, NodeAnalysis
 
 Item = int | str  # what can be selected: a node by id, or a tensor by name
@@ -168,7 +168,7 @@ def small_card(card: Card, form: Form, found: GraphAnalysis) -> Card:
         case Fifo(depth=depth):
             text = f"depth {depth:,}"
         case WidthConverter(in_width=before, out_width=after):
-            text = f"{before:,} → {after:,} bits"
+            text = f"{before:,} → {plural(after, 'bit')}"
         case _:
             text = _quantised_type(found, next(iter(result.node.outputs), "")) or card.title
     return card._replace(form=form, tag=text)

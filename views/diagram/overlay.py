@@ -28,6 +28,8 @@ from stitchboard.passes.comparison.values import Comparison, Gap
 from stitchboard.passes.execution.program import TensorSummary
 from stitchboard.passes.execution.run import Run
 
+_PLURALS = {"agrees": "agree", "differs": "differ"}
+
 
 class Measure(StrEnum):
     FAMILY = "Op family"
@@ -118,7 +120,9 @@ class Overlay:
                 counts = Counter(self.texts.get(node, "") for node in toned)
                 tones[key] = Counter(self.tones[node] for node in toned).most_common(1)[0][0]
                 texts[key] = ", ".join(
-                    f"{count:,} {text}" if len(nodes) > 1 else text
+                    f"{count:,} {_PLURALS.get(text, text) if count > 1 else text}"
+                    if len(nodes) > 1
+                    else text
                     for text, count in counts.most_common()
                 )
         return replace(self, tones=tones, texts=texts)

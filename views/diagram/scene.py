@@ -143,7 +143,7 @@ def wire_label(found: GraphAnalysis, tensor: str) -> WireLabel:
         summary = _LONG_SYMBOL.sub(r"\1", summary)
     if not widths:
         return WireLabel(summary)
-    bits = " ≠ ".join(map(str, widths)) + " bits"
+    bits = " ≠ ".join(map(str, widths)) + (" bit" if widths[-1] == 1 else " bits")
     # The width matters most on a stream, so the rest gives way to it.
     texts = (f"{lead} · {bits}" for lead in (summary, facts.type_text) if lead)
     longest = _LONGEST_LABEL if len(widths) > 1 else _LONGEST_STREAM_LABEL

@@ -130,6 +130,7 @@ def _title(stage: FlowStage) -> str:
 class FlowStrip(QWidget):
     move_requested = Signal(object)
     simulation_requested = Signal()
+    toggled = Signal()  # it has come or gone
     advice_taken = Signal(object)  # an Edit
 
     def __init__(self, state: DocumentState) -> None:
@@ -171,8 +172,10 @@ class FlowStrip(QWidget):
     def show_standing(self, standing: FlowStatus | None) -> None:
         """Shows the stage and the next step of the current model."""
         self.standing, self._model = standing, self._state.history.model
-        for part in (self, self.findings):
-            part.setVisible(standing is not None)
+        if self.isHidden() != (standing is None):
+            for part in (self, self.findings):
+                part.setHidden(standing is None)
+            self.toggled.emit()
         if standing is None:
             return
         is_deployed = self._model is self._deployed

@@ -233,9 +233,8 @@ class OutlinePanel(Panel):
             self.rows.reset_rows(len(self.entries))
         self.rows.setVisible(bool(self.entries))
         self._empty.setVisible(not self.entries)
-        self._empty.setText(
-            "No node matches. Clear the filter to see all." if every else "No nodes."
-        )
+        none = "No nodes." if self.state and self.state.scene else "Checking…"
+        self._empty.setText("No node matches. Clear the filter to see all." if every else none)
         part = f"{len(nodes):,} of " if len(nodes) < len(every) else ""
         self._count.setText(f"{part}{plural(len(every), 'node')}")
 

@@ -89,6 +89,7 @@ class SimulationSummary(QWidget):
         self.headline.setText(headline)
         show_line(self.stale, stale, "warning")
         self.explanation.setText("\n".join(map(printable, text.split("\n"))))
+        self.explanation.setVisible(bool(text))
         self.footnote.hide()
         clear(self._figures)
 
@@ -103,19 +104,20 @@ class SimulationSummary(QWidget):
         look = ("check-circle", "success") if result.exact else ("alert-circle", "error")
         if result.exact and result.split_by:
             look = ("alert", "warning")
-        self.show_text(*look, result.headline, result.explanation, stale)
+        is_sound = result.exact and not result.split_by  # then the figures matter most
+        self.show_text(*look, result.headline, "" if is_sound else result.explanation, stale)
         lines = figures(result)
         if result.cycles_per_frame and result.estimated_cycles:
             cycles = (result.cycles_per_frame, result.estimated_cycles)
             measured, estimated = (f"{frame_rate(count, clock_ns):,.0f}" for count in cycles)
-            lines.append((f"Frames/s at {1000 / clock_ns:.4g} MHz", measured, estimated))
+            lines.insert(0, (f"Frames/s at {1000 / clock_ns:.4g} MHz", measured, estimated))
         for place, line in enumerate([("", "Measured", "Estimate"), *lines] if lines else []):
             for across, text in enumerate(line):
                 style = ("", "strong", "muted")[across] if place else "help"
                 side = Qt.AlignmentFlag.AlignRight if across else Qt.AlignmentFlag.AlignLeft
                 self._figures.addWidget(label(text, style), place, across, side)
         note = f"Built-in layers, fed {inputs}. The estimates are FINN's, for its own layers."
-        show_line(self.footnote, note, "help")
+        show_line(self.footnote, f"{result.explanation} {note}" if is_sound else note, "help")
 
 
 class FigureRows(Table[ResultRow]):

@@ -30,6 +30,7 @@ class Toast(QLabel):
     def __init__(self, host: QWidget) -> None:
         super().__init__(host.window(), textFormat=Qt.TextFormat.PlainText, wordWrap=True)
         self._host = host
+        self._lift = 0
         host.installEventFilter(self)
         self.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._timer = QTimer(self, singleShot=True)
@@ -45,6 +46,12 @@ class Toast(QLabel):
         self.raise_()
         self._timer.start(2000 + 45 * len(text))  # long enough to read
 
+    def keep_clear(self, height: int) -> None:
+        """Leaves this much of the window's foot uncovered."""
+        self._lift = height
+        if self.isVisible():
+            self._place()
+
     def _place(self) -> None:
         """Places the toast at the foot of the canvas or, if that is low, over the status bar."""
         host, window = self._host, self.window()
@@ -54,7 +61,7 @@ class Toast(QLabel):
         width = min(self.fontMetrics().horizontalAdvance(self.text()) + 44, most)
         self.resize(width, self.heightForWidth(width))
         if is_low:
-            corner = QPoint(window.width() - width - 4, window.height() - 2)
+            corner = QPoint(window.width() - width - 4, window.height() - 2 - self._lift)
         else:
             corner = host.mapTo(window, QPoint((host.width() - width) // 2, host.height() - 14))
         self.move(corner - QPoint(0, self.height()))

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QSize, QTimer
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from stitchboard.model.support.progress import Progress
 from stitchboard.views.widgets.controls import Elided, button, configured, row
 
-_MS_APART = 200
+_MS_APART, _WIDTH = 200, 440
 
 
 class ProgressStrip(QWidget):
@@ -19,9 +19,14 @@ class ProgressStrip(QWidget):
         self._bar = configured(QProgressBar(), textVisible=False, maximum=100)
         self._bar.setFixedSize(90, 6)
         cancel = button("Cancel", self._cancel, "small")
-        self.setLayout(row(self._stage, self._bar, cancel, None, gap=10))
+        self.setLayout(row(self._stage, self._bar, cancel, gap=10, stretch=self._stage))
+        self.setMaximumWidth(_WIDTH)
         self._ticker = QTimer(self, interval=_MS_APART)
         self._ticker.timeout.connect(self._tick)
+
+    def sizeHint(self) -> QSize:
+        """A width that ignores the changing text, so that Cancel stays under the pointer."""
+        return QSize(_WIDTH, super().sizeHint().height())
 
     def follow(self, running: Sequence[Progress]) -> None:
         """Shows the last of these, and hides if there is none. Cancel is for all of them."""

@@ -26,12 +26,13 @@ from stitchboard.views.diagram.overlay import short_number
 from stitchboard.views.panels.hardware.session import FoldingSession
 from stitchboard.views.panels.hardware.sheet import Sheet
 from stitchboard.views.state import Work
-from stitchboard.views.widgets.controls import Elided, column, label
+from stitchboard.views.widgets.controls import Elided, column, label, tooltip
 from stitchboard.views.widgets.target import LAYER_TITLES
 from stitchboard.views.widgets.theme import theme
 
 _AXIS_WIDTH, _BAR_WIDTH = 62, 0.78
 _TICK_WIDTH, _TICK_HEIGHT = 60, 22
+_LOW_CHART = 100  # a lower one has room for only the first line of its caption
 _REACH = 14  # pixels from the pointer
 
 
@@ -102,6 +103,7 @@ class LayerCharts(QWidget):
         if sheet.baseline:
             remarks.append("Outlines: baseline.")
         self._idle_text = " ".join([f"{LAYER_TITLES[sheet.estimate.LAYERS]}.", *remarks])
+        self.caption.setToolTip(tooltip(self._idle_text))
         self.caption.setText(self._idle_text)
 
     def _draw(self, plot: Any, source: columns.Column, chosen: set[int], target: int) -> None:
@@ -198,7 +200,6 @@ class TradeOff(QWidget):
         self.plot = still_plot()
         self.plot.getAxis("bottom").setStyle(hideOverlappingLabels=False)  # or the first is lost
         self.caption = label(style="muted", wrap=True)
-        self.caption.setFixedHeight(2 * self.fontMetrics().lineSpacing())
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.setLayout(column(self.plot, self.caption, gap=0))
         self.points: list[Solution] = []
@@ -210,6 +211,10 @@ class TradeOff(QWidget):
         self._ring: Any = pyqtgraph.ScatterPlotItem(size=15, brush=None)
         self.plot.scene().sigMouseMoved.connect(self._point_at)
         self.plot.scene().sigMouseClicked.connect(self._apply)
+
+    def resizeEvent(self, event: object) -> None:
+        lines = 2 if self.height() >= _LOW_CHART else 1
+        self.caption.setFixedHeight(lines * self.fontMetrics().lineSpacing())
 
     def show_session(self, session: FoldingSession) -> None:
         estimate = session.estimate
@@ -245,7 +250,7 @@ class TradeOff(QWidget):
 
     def _show(self, points: list[Solution], text: str = "") -> None:
         self.points = [point for point in points if point.cycles]
-        self._idle_text = text or "Click a point to fold for it. Diamond: this model."
+        self._idle_text = text or "Click a point to fold for it.\nDiamond: this model."
         if not text and self._session and (estimate := self._session.estimate):
             self._idle_text = f"{LAYER_TITLES[estimate.LAYERS]}. {self._idle_text}"
             self._idle_text += " Across: cycles." if estimate.split_by else ""
@@ -308,6 +313,8 @@ class TradeOff(QWidget):
             in_cycles = _ticks(one_cycle - spans[0][1], one_cycle - spans[0][0])
             ticks = [(one_cycle - place, text) for place, text in in_cycles]
         across, down = self.plot.width() - _AXIS_WIDTH, self.plot.height() - _TICK_HEIGHT
+        last = spans[0][1] - np.ptp(spans[0]) * _TICK_WIDTH / 2 / max(across, _TICK_WIDTH)
+        ticks = [tick for tick in ticks if tick[0] <= last]  # or the edge would cut its text
         self.plot.getAxis("bottom").setTicks([_thinned(ticks, across // _TICK_WIDTH)])
         self.plot.getAxis("left").setTicks([_thinned(_ticks(*spans[1]), down // _TICK_HEIGHT)])
 

@@ -195,7 +195,7 @@ class HardwarePanel(Panel):
         for widget, width in ((self.aim, 116), (self.resource, 76), (self.cost, 98)):
             widget.setMaximumWidth(width)
             controls.setStretchFactor(widget, 9)
-        self.aim.setMinimumWidth(88)  # or a narrow panel cuts the figure, and misstates it
+        self.aim.setMinimumWidth(96)  # or a narrow panel cuts the figure, and misstates it
         self.cost.setMinimumWidth(self.cost.maximumWidth())
         side = container(column(controls, self._plots, gap=2))
         side.setContentsMargins(4, 0, 8, 0)
