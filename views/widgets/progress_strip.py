@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QProgressBar, QWidget
 from stitchboard.model.support.progress import Progress
 from stitchboard.views.widgets.controls import Elided, button, configured, row
 
-_MS_APART, _WIDTH = 200, 440
+_MS_APART, _WIDTH = 200, 390
 
 
 class ProgressStrip(QWidget):
