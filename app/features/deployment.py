@@ -6,8 +6,6 @@ from functools import partial
 from stitchboard.app.features.vivado_runs import VivadoFeature, names_in
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
-from stitchboard.model.design_target import readable_target
-from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.storage.tool_settings import ToolSettings
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.task import Task
@@ -16,7 +14,6 @@ from stitchboard.passes.deployment.preparation import Deployment, prepare_deploy
 from stitchboard.passes.deployment.request import DeployRequest
 from stitchboard.passes.deployment.runner import Deployed, MissedTiming, deploy
 from stitchboard.passes.folding.estimates import speed_text
-from stitchboard.passes.folding.set_target import SetTarget
 from stitchboard.passes.stitching.preparation import Preparation
 from stitchboard.passes.stitching.reports import describe_timing
 from stitchboard.passes.stitching.request import StitchRequest
@@ -42,21 +39,6 @@ class DeploymentFeature(VivadoFeature):
                 also_known_as=("ZynqBuild", "bitfile", "driver", "PYNQ", "board"),
             )
         ]  # fmt: skip
-
-    def ask(self, document: Controller) -> None:
-        is_new, root = document not in self._dialogs, self.documents.partitions.root_of(document)
-        super().ask(document)
-        dialog = self._dialogs[document]
-        if is_new and not readable_target(root.workspace.model).part:
-            assert isinstance(dialog, DeployDialog)
-            dialog.ask_for_board()
-            dialog.part.answered.connect(lambda: root.after_pending(partial(self._remember, root)))
-
-    def _remember(self, root: Controller) -> None:
-        """Stores the board, also if it is the window's own and so nothing has changed."""
-        if not readable_target(root.workspace.model).part:
-            options = {"part": self.target.part.title, "clock_ns": self.target.clock_ns}
-            root.edit(RunPass(SetTarget.name, options), None, False)
 
     def prepare(
         self, analysis: Analysis, request: StitchRequest, progress: Progress

@@ -33,6 +33,7 @@ from stitchboard.views.panels.hardware.fold_dialog import FoldDialog
 from stitchboard.views.panels.hardware.panel import HardwarePanel
 from stitchboard.views.panels.hardware.session import FoldingSession
 from stitchboard.views.state import Work
+from stitchboard.views.widgets.target import Target
 
 _CONFIGS = "Folding configs (*.json);;All files (*)"
 _BUILD = "Export a FINN build"
@@ -117,7 +118,7 @@ class FoldingFeature(Feature):
 
     def fold(self, document: Controller) -> None:
         def ask(_: Estimate) -> None:
-            dialog = FoldDialog(self.parent, session)
+            dialog = FoldDialog(self.parent, session, self._targets.has_board(document))
             self._targets.begin_preview()
             dialog.finished.connect(partial(self._targets.end_preview, document))
             dialog.open()
@@ -198,16 +199,21 @@ class FoldingFeature(Feature):
         place = self.documents.folder()
         folder = place / f"{Path(document.workspace.name).stem}_finn"
         dialog = FinnExportDialog(self.parent, document.state, self.target, folder)
+        if not self._targets.has_board(document):
+            dialog.part.ask()
 
         def accepted() -> None:
             chosen = place / (dialog.folder.path or folder)
-            document.after_pending(partial(self._export_finn, document, chosen, dialog.dialect))
+            export = partial(self._export_finn, document, chosen, dialog.dialect, dialog.target)
+            document.after_pending(export)
 
         dialog.accepted.connect(accepted)
         dialog.open()
 
-    def _export_finn(self, document: Controller, folder: Path, dialect: Dialect) -> None:
-        workspace, part, clock = document.workspace, self.target.part, self.target.clock_ns
+    def _export_finn(
+        self, document: Controller, folder: Path, dialect: Dialect, target: Target
+    ) -> None:
+        workspace, part, clock = document.workspace, target.part, target.clock_ns
         model, analyser = workspace.model, workspace.analyser
 
         def done(export: FinnExport) -> None:

@@ -1,6 +1,7 @@
 """The Edit and Graph menus, the canvas's context menu, and the Outline panel."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QPointF, Qt
@@ -298,7 +299,7 @@ class GraphEditingFeature(Feature):
             _editing("graph.bypass", "Bypass", bypass, first_node, "B"),
             _editing("graph.connect", "Connect…", connect, can_connect, "C", known_as="disconnect"),
         ]
-        yield [
+        on_ports = [
             _editing("graph.add-input", "Add graph input…", add_input, is_drawn),
             _editing("graph.make-input", "Make a graph input", make_input, can_become_input),
             _editing(
@@ -316,6 +317,7 @@ class GraphEditingFeature(Feature):
             _editing("graph.remove-port", "Remove input or output", remove_port, selected_port),
         ]
         yield [
+            *(replace(command, submenu="Inputs and outputs") for command in on_ports),
             _editing("graph.make-constant", "Make a constant…", set_constant, can_make_constant),
             _editing(
                 "graph.replace-values",

@@ -15,11 +15,11 @@ from stitchboard.model.ir.edits import RunPass
 from stitchboard.passes.flow.stages import FlowStatus, NextStep, flow_status
 from stitchboard.passes.lowering.reasons import SOFTWARE, Reason, software_warnings
 from stitchboard.passes.lowering.single_rule import RuleMatch, offers
-from stitchboard.views.dialogs.project import BoardDialog
 from stitchboard.views.state import Work
 from stitchboard.views.widgets.controls import tooltip
 
 _COMMANDS = {
+    NextStep.SPECIALISE: "passes.specialize",
     NextStep.FOLD: "hardware.fold",
     NextStep.STITCH: "hardware.stitch",
     NextStep.DEPLOY: "hardware.deploy",
@@ -100,26 +100,8 @@ class LoweringFeature(Feature):
             self.commands.run(_COMMANDS[move])
         elif move is NextStep.OPEN:
             document.state.partition_requested.emit(found.partition)
-        elif move is not NextStep.SPECIALISE:
-            document.edit(RunPass(move.value))
-        elif self._targets.stored(document).part:
-            document.edit(RunPass(move.value, {"part": self.target.part.title}))
         else:
-            self._ask_for_board(document)
-
-    def _ask_for_board(self, document: Controller) -> None:
-        purpose = "The part decides between HLS and RTL for each layer. The design remembers it."
-        dialog = BoardDialog(self.parent, "Specialise", purpose, self.target)
-
-        def accepted() -> None:
-            target, root = dialog.target, self.documents.partitions.root_of(document)
-            specialise = RunPass(NextStep.SPECIALISE.value, {"part": target.part.title})
-            self._targets.adopt(target)
-            self._targets.store(document, target)
-            root.after_pending(partial(document.edit, specialise))
-
-        dialog.accepted.connect(accepted)
-        dialog.open()
+            document.edit(RunPass(move.value))
 
     def extend_context_menu(self, menu: QMenu, document: Controller) -> None:
         state, strip = document.state, document.view.flow

@@ -7,6 +7,7 @@ from zlib import crc32
 from PySide6.QtWidgets import QApplication
 
 from stitchboard.app.features.selection_actions import selected_ids, selected_of_type
+from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.shell.commands import Command, Group, is_drawn, is_editable, switch
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
@@ -22,6 +23,8 @@ from stitchboard.passes.core.contract import Pass
 from stitchboard.passes.edits.recipes.recipe import Recipe, read_recipe, record, write_recipe
 from stitchboard.passes.edits.recipes.scripts import as_commands, as_python
 from stitchboard.passes.flow.advice import advice_in, needs_options
+from stitchboard.passes.folding.set_target import SetTarget
+from stitchboard.passes.folding.specialize import Specialize
 from stitchboard.passes.registry import PASSES, build_pass
 from stitchboard.passes.transform.common import is_cast, stops_propagation
 from stitchboard.views.dialogs.changes import Changes, ChangesDialog
@@ -32,6 +35,10 @@ from stitchboard.views.panels.passes import PassesPanel
 from stitchboard.views.state import Work
 
 _RECIPES = "Recipes (*.json);;All files (*)"
+
+
+def _option_names(name: str) -> set[str]:
+    return {item.name for item in PASSES[name].options()}
 
 
 def _has_steps(document: Controller) -> bool:
@@ -52,7 +59,8 @@ def _toggle_propagation(document: Controller) -> None:
 
 
 class PassesFeature(Feature):
-    def __init__(self, context: FeatureContext) -> None:
+    def __init__(self, context: FeatureContext, targets: TargetFeature) -> None:
+        self._targets = targets
         self.panel, self.history = PassesPanel(), HistoryPanel()
         super().__init__(context, self.panel, self.history)
         self.launchers: dict[str, Callable[[Controller], object]] = {}  # for passes run as tasks
@@ -127,11 +135,24 @@ class PassesFeature(Feature):
             settings.set_text(key, "heeded")
         return True
 
-    def _from_target(self, name: str) -> dict[str, object]:
-        """The window's part and clock, for a pass that takes them."""
-        target, declared = self.target, {item.name for item in PASSES[name].options()}
-        values = {"part": target.part.title, "clock_ns": target.clock_ns}
-        return {key: value for key, value in values.items() if key in declared}
+    def _from_target(self, document: Controller, name: str) -> dict[str, object]:
+        """The design's choices and the window's clock, for a pass that takes them."""
+        stored, declared = self._targets.stored(document), _option_names(name)
+        values = {
+            "part": stored.part and self.target.part.title,
+            "clock_ns": self.target.clock_ns,
+            "target_fps": stored.fps,
+            "layers": stored.layers,
+        }
+        return {key: value for key, value in values.items() if value and key in declared}
+
+    def _waits_for_board(self, document: Controller, name: str, then: Callable[[], object]) -> bool:
+        """Whether the pass needs a board that the design lacks. If so, the user is asked."""
+        is_needed = "part" in _option_names(name) and name != SetTarget.name
+        if waits := is_needed and not self._targets.has_board(document):
+            action = "Specialise" if name == Specialize.name else PASSES[name].title
+            self._targets.with_board(document, action, then)
+        return waits
 
     def apply(self, document: Controller, name: str) -> None:
         """Applies a pass at once if its defaults are safe and suit the model, and else asks."""
@@ -141,8 +162,10 @@ class PassesFeature(Feature):
         if PASSES[name].asks_first():
             self.ask(document, name)
             return
+        if self._waits_for_board(document, name, partial(self.apply, document, name)):
+            return
         try:
-            chosen = build_pass(name, options := self._from_target(name))
+            chosen = build_pass(name, options := self._from_target(document, name))
             if chosen.options() and document.state.analysis is not None:
                 chosen.explain(document.state.analysis)
         except Error:
@@ -152,6 +175,8 @@ class PassesFeature(Feature):
 
     def ask(self, document: Controller, name: str) -> None:
         state, workspace = document.state, document.workspace
+        if self._waits_for_board(document, name, partial(self.ask, document, name)):
+            return
         if not self.heeds_caution(PASSES[name]):
             return
         previews: list[tuple[RunPass, tuple[Model, Step]]] = []
@@ -160,10 +185,10 @@ class PassesFeature(Feature):
             assert state.analysis is not None
             return state.analysis
 
-        selection = selected_ids(document)
-        dialog = PassDialog(self.parent, PASSES[name], analysis, selection)
-        for key, value in self._from_target(name).items():
-            dialog.editors[key].setProperty("text", str(value))
+        given, folder = self._from_target(document, name), self.documents.folder
+        dialog = PassDialog(
+            self.parent, PASSES[name], analysis, selected_ids(document), given, folder
+        )
 
         def preview(edit: RunPass) -> None:
             model, verifies, analyser = workspace.model, document.verifies(), workspace.analyser

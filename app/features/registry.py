@@ -37,14 +37,14 @@ def build_features(context: FeatureContext) -> list[Feature]:
 
     One that needs another is given it here. All else goes through `context`.
     """
-    passes, inspector = PassesFeature(context), InspectorFeature(context)
+    targets = TargetFeature(context)
+    passes, inspector = PassesFeature(context, targets), InspectorFeature(context)
     run, task_list = RunFeature(context), TaskListFeature(context)
     model_diff = ModelDiffFeature(context, run)
-    targets, accuracy = TargetFeature(context), AccuracyFeature(context, run)
-    simulation = SimulationFeature(context)
+    accuracy, simulation = AccuracyFeature(context, run), SimulationFeature(context, targets)
     projects = ProjectsFeature(context, targets, accuracy, simulation)
-    stitching = StitchingFeature(context, passes, task_list)
-    deployment = DeploymentFeature(context, passes, task_list)
+    stitching = StitchingFeature(context, targets, passes, task_list)
+    deployment = DeploymentFeature(context, targets, passes, task_list)
     return [
         FilesFeature(context),
         GraphEditingFeature(context, inspector),
@@ -68,7 +68,7 @@ def build_features(context: FeatureContext) -> list[Feature]:
         simulation,
         stitching,
         deployment,
-        ToolsFeature(context, passes, stitching, task_list, deployment),
+        ToolsFeature(context, targets, passes, stitching, task_list, deployment),
         task_list,
         RecoveryFeature(context),
         ViewFeature(context),

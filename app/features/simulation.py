@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from stitchboard.app.features.questions import ask_about_inputs
+from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.operations.simulation import export_verilog
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
@@ -38,7 +39,8 @@ _SHARES = {Measure.BUSY: "busy", Measure.STARVED: "starved", Measure.BLOCKED: "b
 
 
 class SimulationFeature(Feature):
-    def __init__(self, context: FeatureContext) -> None:
+    def __init__(self, context: FeatureContext, targets: TargetFeature) -> None:
+        self._targets = targets
         self.panel = SimulationPanel(context.target)
         super().__init__(context, self.panel)
 
@@ -195,13 +197,15 @@ class SimulationFeature(Feature):
             self.simulate(document, path)
 
     def _synthesise(self, document: Controller) -> None:
-        part = self.target.part
-
         def done(result: Synthesis) -> None:
             self.panel.state_of(document.state).synthesis = result
             self._show(document, CELLS)
 
-        self._start(document, "Synthesise", lambda a, progress: synthesise(a, part, progress), done)
+        def start() -> None:
+            part = self.target.part
+            self._start(document, "Synthesise", lambda a, p: synthesise(a, part, p), done)
+
+        self._targets.with_board(document, "Synthesise", start)
 
     def _export(self, document: Controller) -> None:
         top = top_name_for(Path(document.workspace.name).stem)

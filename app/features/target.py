@@ -1,5 +1,6 @@
 """Keeps the window's part, clock and layers in step with the target of the design in front."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,8 +12,9 @@ from stitchboard.model.design_target import DesignTarget, readable_target
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.support.errors import Error
 from stitchboard.passes.folding.set_target import SetTarget
+from stitchboard.views.dialogs.project import BoardDialog
 from stitchboard.views.panels.hardware.session import FoldingSession
-from stitchboard.views.widgets.target import Target
+from stitchboard.views.widgets.target import PartBox, Target
 
 
 def _choices(target: Target) -> DesignTarget:
@@ -41,6 +43,40 @@ class TargetFeature(Feature):
 
     def stored(self, document: Controller) -> DesignTarget:
         return readable_target(self.documents.partitions.root_of(document).workspace.model)
+
+    def has_board(self, document: Controller) -> bool:
+        """False while the window's part is only the usual one, which nothing may be built for."""
+        return bool(self.stored(document).part)
+
+    def with_board(self, document: Controller, action: str, then: Callable[[], object]) -> None:
+        """Calls `then` once the design has a board, and asks for one if need be."""
+        if self.has_board(document):
+            then()
+            return
+        purpose = "This depends on the part. Choose the board, and the design will remember it."
+        dialog = BoardDialog(self.parent, action, purpose, self.target)
+        dialog.part.ask()
+
+        def accepted() -> None:
+            self.adopt(dialog.target)
+            self._store(document, dialog.target)
+            root = self.documents.partitions.root_of(document)
+            root.after_pending(lambda: self.has_board(document) and then())
+
+        dialog.accepted.connect(accepted)
+        dialog.open()
+
+    def ask_in(self, document: Controller, box: PartBox) -> None:
+        """Empties a dialog's box if the design has no board, and stores the answer."""
+
+        def remember() -> None:  # the window's own part is no change, so nothing else stores it
+            if not self.has_board(document):
+                self._store(document, self.target)
+
+        if not self.has_board(document):
+            box.ask()
+            root = self.documents.partitions.root_of(document)
+            box.answered.connect(partial(root.after_pending, remember))
 
     def _show(self, target: Target, choices: DesignTarget) -> None:
         self._is_following = True
@@ -78,7 +114,10 @@ class TargetFeature(Feature):
         root = front and self.documents.partitions.root_of(front)
         if root and (not root.view.flow.isHidden() or self.stored(root) != DesignTarget()):
             self._first_shown.setdefault(root, was)
-            self.store(root, self.target, now.layers if now.layers != was.layers else None)
+            is_chosen = self.has_board(root) or (now.part, now.board) != (was.part, was.board)
+            part = self.target.part.title if is_chosen else None
+            layers = now.layers if now.layers != was.layers else None
+            self._set(root, part=part, clock_ns=now.clock_ns, layers=layers)
 
     def begin_preview(self) -> None:
         """Lets the Fold dialog try out choices, which nothing remembers before `end_preview`."""
@@ -89,17 +128,16 @@ class TargetFeature(Feature):
         was, now = self._shown, _choices(self.target)
         if not is_accepted:
             self._follow()
-        elif now != was:
+        elif now != was or not self.has_board(document):
             root = self.documents.partitions.root_of(document)
             self._shown = now
             self._show(self.usual, now)
             self._first_shown.setdefault(root, was)
             layers = now.layers if now.layers != was.layers else None
             if layers or root is not document:  # or the folding's own step stores it all
-                options = {"part": self.target.part.title, "clock_ns": self.target.clock_ns}
-                document.after_pending(partial(self._set, root, **options, layers=layers))
+                document.after_pending(partial(self._store, root, self.target, layers))
 
-    def store(self, document: Controller, target: Target, layers: str | None = None) -> None:
+    def _store(self, document: Controller, target: Target, layers: str | None = None) -> None:
         self._set(document, part=target.part.title, clock_ns=target.clock_ns, layers=layers)
 
     def adopt(self, target: Target) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.stitching import StitchingFeature
+from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.features.task_list import TaskListFeature
 from stitchboard.app.features.vivado_runs import VivadoFeature
 from stitchboard.app.shell.commands import Command, Group, is_editable
@@ -41,6 +42,7 @@ class ToolsFeature(Feature):
     def __init__(
         self,
         context: FeatureContext,
+        targets: TargetFeature,
         passes: PassesFeature,
         stitching: StitchingFeature,
         task_list: TaskListFeature,
@@ -48,7 +50,7 @@ class ToolsFeature(Feature):
     ) -> None:
         super().__init__(context)
         self._passes, self._stitching, self._task_list = passes, stitching, task_list
-        self._users = (stitching, *others)
+        self._targets, self._users = targets, (stitching, *others)
         passes.launchers[GenerateIp.name] = self.generate
 
     def command_groups(self) -> Iterable[Group]:
@@ -110,7 +112,8 @@ class ToolsFeature(Feature):
         """Generates IP as a task. HLS can take hours, so unlike a pass it lets editing go on."""
         settings = self._settings_with_finn()
         if settings is not None and self._passes.heeds_caution(GenerateIp):
-            document.after_pending(partial(self._start, document, settings))
+            start = partial(document.after_pending, partial(self._start, document, settings))
+            self._targets.with_board(document, "Generate IP", start)
 
     def _start(self, document: Controller, settings: ToolSettings) -> None:
         workspace, snapshot = document.workspace, document.workspace.model

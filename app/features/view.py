@@ -1,6 +1,7 @@
 """The View menu: the palette, zoom, navigation, appearance and panels."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 from stitchboard.app.shell.commands import Command, Group, is_drawn, is_open, switch
@@ -37,6 +38,7 @@ class ViewFeature(Feature):
             zoom(
                 "view.actual-size", "Zoom to 100%", lambda d: d.view.canvas.zoom_to(1), ("Ctrl+0",)
             ),
+            replace(switch(self.settings, "view.minimap", "Minimap"), submenu="Zoom"),
             Command("view.slowest", "Go to the slowest layer", self._go_to_slowest, when=_slowest),
         ]
         yield [
@@ -54,7 +56,6 @@ class ViewFeature(Feature):
         yield [
             drawn("view.tidy", "Tidy layout", lambda d: d.view.canvas.tidy()),
             switch(self.settings, "view.sideways", "Flow left to right"),
-            switch(self.settings, "view.minimap", "Minimap"),
             *map(_colour_command, Measure),
             *map(self._theme_command, THEMES),
             *(

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from PySide6.QtCore import QTimer
 
 from stitchboard.app.features.passes import PassesFeature
+from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.features.task_list import TaskListFeature
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
@@ -48,10 +49,14 @@ class VivadoFeature(Feature):
     SUFFIX: ClassVar[str]  # of the output folder that it offers
 
     def __init__(
-        self, context: FeatureContext, passes: PassesFeature, task_list: TaskListFeature
+        self,
+        context: FeatureContext,
+        targets: TargetFeature,
+        passes: PassesFeature,
+        task_list: TaskListFeature,
     ) -> None:
         super().__init__(context)
-        self._passes, self._task_list = passes, task_list
+        self._targets, self._passes, self._task_list = targets, passes, task_list
         self._requests = WeakKeyDictionary[Controller, StitchRequest]()
         self._dialogs: dict[Controller, VivadoDialog] = {}
         self._busy_folders: set[Path] = set()
@@ -104,6 +109,8 @@ class VivadoFeature(Feature):
             dialog.finished.connect(lambda: document.withdraw(dialog))
             dialog.finished.connect(lambda: self._dialogs.pop(document, None))
             document.state.scene_changed.connect(dialog.outdate)
+            self._targets.ask_in(document, dialog.part)
+            dialog.outdate()
         self._dialogs[document].show()
         self._dialogs[document].activateWindow()
 
@@ -139,6 +146,9 @@ class VivadoFeature(Feature):
             front.edit(edit)  # choosing the problem has brought its node's tab forward
 
     def _check(self, document: Controller, dialog: VivadoDialog) -> None:
+        if dialog.part.is_asking:
+            dialog.wait_for_board()
+            return
         analyse = document.snapshot()
         try:
             settings = read_tool_settings()

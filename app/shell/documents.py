@@ -158,7 +158,7 @@ class Documents(QTabWidget):
             return
 
         def reloaded(fresh: Controller) -> None:
-            self._messages.say(f"Read {name} from disk again.")
+            self._messages.say(f"Reloaded {name}.")
             if then is not None:
                 then(fresh)
 

@@ -13,7 +13,7 @@ from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.parts import DEFAULT_CLOCK_NS, Part, find_part
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.progress import Progress
-from stitchboard.model.support.wording import listing, number, plural
+from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.analysis.splits import split_text, splitting_nodes
 from stitchboard.passes.core.contract import PassContext, option
@@ -91,6 +91,7 @@ class AutoFold(HardwarePass):
     name = "auto-fold"
     title = "Fold automatically"
     also_known_as = ("SetFolding",)
+    options_matter = True
 
     part: str = part_option()
     target_cycles: int | None = option(None, "The most cycles that any layer may take for a frame.")
@@ -226,7 +227,7 @@ class AutoFold(HardwarePass):
         return f"{stage.label} {reason}"
 
     def _too_fast(self, problem: FoldingProblem, best: Solution, target: int) -> PassError:
-        aim = f"{number(self.target_fps)} frames/s" if self.target_fps else plural(target, "cycle")
+        aim = f"{self.target_fps:,.10g} frames/s" if self.target_fps else plural(target, "cycle")
         given = {name: value for name, value in asdict(self).items() if name != "target_fps"}
         retry = RunPass(self.name, {**given, "target_cycles": best.cycles})
         return PassError(

@@ -190,7 +190,7 @@ class _Arrays:
         if naming and arrays[naming].dtype.kind in "SU":
             found.class_names = tuple(as_texts(arrays[naming].reshape(-1)).tolist())
         if len(self.shapes) > len(chosen) + 1 and any(port.name != key for port, key in pairs):
-            labelled = f", with the labels {label}" if label else ""
+            labelled = f", labelled by {label}" if label else ""
             found.notes.append(f"The samples are {listing(chosen)}{labelled}.")
         return found
 

@@ -51,6 +51,7 @@ class QuantizeInput(Pass):
     name = "quantize-input"
     title = "Quantize input"
     group = "Convert"
+    options_matter = True
 
     type: str = option("uint8", "The input's new element type.", tuple(_FIRST_OPSET))
     min: float | None = option(None, "The lowest real value.")

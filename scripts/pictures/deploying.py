@@ -1,6 +1,6 @@
 """The picture of docs/deploying.md."""
 
-from scripts.pictures.studio import child, open_example, save, settle
+from scripts.pictures.studio import child, choose_board, open_example, save, settle
 from stitchboard.app.features.deployment import DeploymentFeature
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.views.dialogs.deploy import DeployDialog
@@ -12,7 +12,6 @@ def draw(window: MainWindow) -> None:
     feature = window.feature(DeploymentFeature)
     feature.ask(open_example(window, "hardware_cnn", "MVAU_hls_1"))
     dialog = child(window, DeployDialog)
-    dialog.part.setEditText("KV260")
-    dialog.part.textActivated.emit("KV260")
+    choose_board(dialog.part, "KV260")
     settle(window, 1.2)
     save(dialog, "deploy-dialog")

@@ -1,6 +1,6 @@
 """The pictures of docs/folding.md."""
 
-from scripts.pictures.studio import capture, child, open_example, save, settle
+from scripts.pictures.studio import capture, child, choose_board, open_example, save, settle
 from stitchboard.app.features.folding import FoldingFeature
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.views.panels.hardware.fold_dialog import FoldDialog
@@ -18,8 +18,10 @@ def draw(window: MainWindow) -> None:
     session.toggle_baseline()
     session.aim(fps=10_000)
     window.feature(FoldingFeature).fold(document)
-    settle(window, 0.6)
+    settle(window)
     dialog = child(window, FoldDialog)
+    choose_board(dialog.part, "ZCU104")
+    settle(window, 0.6)
     save(dialog, "fold-dialog")
     dialog.accept()
     settle(window)

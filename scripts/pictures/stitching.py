@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from scripts.pictures.studio import capture, child, open_example, save, settle
+from scripts.pictures.studio import capture, child, choose_board, open_example, save, settle
 from stitchboard.app.features.stitching import StitchingFeature
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.model.storage.tool_settings import ToolSettings, write_tool_settings
@@ -22,6 +22,7 @@ def draw(window: MainWindow) -> None:
     window.settings.theme = "light"
     window.feature(StitchingFeature).ask(open_example(window, "hardware_cnn", "MVAU_hls_1"))
     dialog = child(window, StitchDialog)
+    choose_board(dialog.part, "ZCU104")
     dialog.layers.setCurrentIndex(1)
     dialog.outdate()
     settle(window, 0.6)

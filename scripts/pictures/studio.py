@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.window import MainWindow
 from stitchboard.resources.examples import EXAMPLES
+from stitchboard.views.widgets.target import PartBox
 
 W = TypeVar("W", bound=QWidget)
 _TURN_SECONDS = 0.01
@@ -38,6 +39,11 @@ def child(window: MainWindow, kind: type[W]) -> W:
     found = window.findChild(kind)
     assert found is not None, f"No {kind.__name__} is open."
     return found
+
+
+def choose_board(box: PartBox, name: str) -> None:
+    box.setEditText(name)
+    box.textActivated.emit(name)
 
 
 def go_to(document: Controller, node: str) -> None:

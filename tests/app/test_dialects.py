@@ -53,6 +53,7 @@ def test_the_dialog_says_what_a_finn_lacks_and_exports_for_another(user, tmp_pat
     assert offered(shown_panel(user, dense_pair({"TH": 2}))) == {"v0.10": False, "dev": False}
     user.run_from_palette("export-finn")
     dialog = user.dialog
+    user.choose_board()
     dialog.finn.setCurrentText("FINN dev")
     user.settle()
     assert "has no MVAU with TH=2" in dialog.refusal.text() and not dialog.go.isEnabled()

@@ -56,7 +56,23 @@ def negation():
 @pytest.fixture
 def fold(user):
     user.open(dense_pair())
-    return opened(user, "fold")
+    dialog = opened(user, "fold")
+    user.choose_board()
+    return dialog
+
+
+def test_a_refusal_gets_room_and_goes_once_the_field_is_edited(user):
+    user.open(negation())
+    dialog = opened(user, "evaluate accuracy")
+    field_height = dialog.data.height()
+    keys("/no such folder" * 12, ENTER)
+    user.settle()
+    refusal = dialog.refusal
+    assert refusal.height() >= refusal.heightForWidth(refusal.width()) > field_height
+    assert dialog.data.height() == field_height
+    keys("x")
+    assert not refusal.isVisible()
+    dialog.reject()
 
 
 @pytest.mark.parametrize("tabs", [0, 1, 2])

@@ -19,6 +19,7 @@ def ops(user):
 
 def specialise(user):
     user.click(user.button("Specialise"))
+    user.choose_board()
     user.click(user.button("Specialise", user.dialog))
 
 

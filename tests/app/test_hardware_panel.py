@@ -105,6 +105,7 @@ def test_the_dialog_explains_a_lock_and_folds(bench, user):
     bench.click("second", "")
     user.click(user.button("Fold"))
     dialog = user.dialog
+    user.choose_board()
     dialog.amounts["target_cycles"].setValue(10)
     user.qtbot.waitUntil(lambda: "second is locked" in dialog.outcome.text())
     assert not dialog.go.isEnabled()

@@ -69,7 +69,7 @@ def test_the_strip_asks_for_the_board_and_says_when_the_target_is_missed(user):
     user.click(user.button("Cancel", user.dialog))
     assert titles(user) == ["Lower to hardware"]
     user.click(user.button("Specialise"))
-    user.dialog.target.choose_part("KV260")
+    user.choose_board("KV260")
     user.click(user.button("Specialise", user.dialog))
     assert stored_target(user.document.workspace.model).board == "KV260"
     do(user, "auto-fold", **FOLD)

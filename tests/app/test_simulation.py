@@ -107,6 +107,8 @@ def test_size_fifos_simulates_even_if_the_depths_are_right_already(user):
 @pytest.mark.parametrize("command", ["simulate", "size-and-simulate", "synthesise"])
 def test_a_layer_without_a_built_in_one_is_named_and_selected(user, command):
     user.open(dense_chain(runtime_writeable_weights=1)[0])
+    user.window.target.choose_part("KV260")
+    user.settle()
     user.window.commands.actions[f"hardware.{command}"].trigger()
     user.settle()
     assert "\nfirst: No built-in layer has weights that software rewrites" in shown(user)

@@ -10,6 +10,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
 from stitchboard.app.features.task_list import TaskListFeature
+from stitchboard.model.design_target import TARGET_KEY
 from stitchboard.model.ir.edits import RenameNode
 from stitchboard.model.parts import find_part
 from stitchboard.model.storage.tool_settings import (
@@ -47,6 +48,9 @@ def checked(user):
 
 def ask(user):
     user.press("Ctrl+B")
+    if user.dialog.part.is_asking:
+        user.choose_board()
+        user.document.workspace.saved = user.document.workspace.model  # as if it had come with one
     return checked(user)
 
 
@@ -108,11 +112,11 @@ def test_a_model_that_changed_meanwhile_is_not_marked(user, build, monkeypatch):
     panel, task = start(user)
     shown_line(user, panel, "waiting at")
     user.document.edit(RenameNode(user.node("MVAU_hls_0").id, "renamed"))
-    user.qtbot.waitUntil(lambda: user.document.state.history.can_undo)
+    user.qtbot.waitUntil(lambda: user.document.workspace.is_modified)
     (build.output / "go").touch()
     user.settle()
     assert task.state is TaskState.DONE and "changed meanwhile" in user.text_of(panel)
-    assert user.document.workspace.model.metadata == ()
+    assert dict(user.document.workspace.model.metadata).keys() == {TARGET_KEY}
 
 
 def test_a_failure_is_on_top_and_in_problems_and_can_run_again(user, build, monkeypatch):

@@ -195,7 +195,11 @@ def dense_model(nodes, inputs=None, outputs=None):
 
 
 def metadata_of(file):
-    proto = onnx.load(Path(file))
-    on_model, on_graph = ({e.key: e.value for e in p.metadata_props} for p in (proto, proto.graph))
+    """Its metadata, without the target and the steps that a design remembers."""
+    proto, remembered = onnx.load(Path(file)), ("stitchboard_target", "stitchboard_steps")
+    on_model, on_graph = (
+        {entry.key: entry.value for entry in holder.metadata_props if entry.key not in remembered}
+        for holder in (proto, proto.graph)
+    )
     assert on_model == on_graph
     return on_model

@@ -133,6 +133,12 @@ class Driver:
         QTest.keyClick(field, Qt.Key.Key_Return)
         self.settle()
 
+    def choose_board(self, name="ZCU104"):
+        """Answers the open dialog's question for a board."""
+        QTest.keyClicks(self.dialog.part, name)
+        QTest.keyClick(self.dialog.part, Qt.Key.Key_Return)
+        self.settle()
+
     def button(self, text, within=None):
         buttons = (within or self.window).findChildren(QAbstractButton)
         return next(b for b in buttons if b.isVisible() and text in (b.text(), b.accessibleName()))

@@ -185,7 +185,7 @@ def test_markup_stays_text_in_results_and_hardware_dialogs(user, sweep):
     for command in ("run.again", "hardware.fold", *with_preflight, "graph.compare"):
         window.commands.actions[command].trigger()
         user.settle()
-        if command == "hardware.deploy":  # it checks nothing until it has a board
+        if command in ("hardware.fold", "hardware.stitch"):  # Stitch's choice is remembered
             sweep()
             user.qtbot.keyClicks(user.dialog.part, "Pynq-Z2\r")
             user.settle()

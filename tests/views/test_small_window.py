@@ -255,10 +255,13 @@ def test_the_clipboard_follows_undo_and_redo(small):
 
 def test_a_pass_names_its_options_in_words(small):
     small.open(dense_pair())
+    small.window.target.choose_part("KV260")
+    small.settle()
     small.window.feature(PassesFeature).ask(small.document, "auto-fold")
     small.qtbot.waitUntil(lambda: "It cannot apply" in small.text_of(small.dialog))
     text, editors = small.text_of(small.dialog), small.dialog.editors
     assert "Target cycles" in text and "Clock (ns)" in text and "target_" not in text
+    assert not small.dialog.explanation.visibleRegion().isEmpty()
     assert "target_cycles" in editors["target_cycles"].toolTip()
     assert len({editor.x() for editor in editors.values()}) == 1
     small.dialog.close()

@@ -6,7 +6,6 @@ from pathlib import Path
 from PySide6.QtWidgets import QCheckBox, QFormLayout
 
 from stitchboard.model.design_target import FINN_LAYERS
-from stitchboard.model.support.errors import UsageError
 from stitchboard.model.support.wording import listing, plural, printable
 from stitchboard.passes.deployment.preparation import Deployment
 from stitchboard.passes.deployment.request import DESIGN, DeployRequest, processor_of
@@ -14,8 +13,6 @@ from stitchboard.passes.stitching.preparation import Preparation
 from stitchboard.passes.stitching.request import StitchRequest
 from stitchboard.views.dialogs.vivado_run import VivadoDialog
 from stitchboard.views.widgets.controls import configured
-
-_CHOOSE = "Choose the board. The design will remember it."
 
 
 class DeployDialog(VivadoDialog):
@@ -26,6 +23,7 @@ class DeployDialog(VivadoDialog):
         "The folder is ready to write.",
     )
     NEEDS_VIVADO = False
+    PARTS = "Zynq-7000 or Zynq UltraScale+"
 
     def add_choices(self, form: QFormLayout, request: StitchRequest) -> None:
         proves = not isinstance(request, DeployRequest) or request.proves
@@ -35,30 +33,16 @@ class DeployDialog(VivadoDialog):
         form.addRow("", self.proof)
         self.proof.toggled.connect(self.outdate)
         self.part.list_only(processor_of)
-        self.part.answered.connect(self.outdate)
 
-    def ask_for_board(self) -> None:
-        self.part.ask()
-        self.part.setFocus()
-        self._empty.setText("The design is checked once it has a board.")
+    def wait_for_board(self) -> None:
         self._show_finn_rows(False)
-        self.outdate()
-
-    def outdate(self) -> None:
-        super().outdate()
-        if self.part.is_asking:
-            self._resources.setText("Zynq-7000 or Zynq UltraScale+\n")
-
-    def hold(self, reason: str, style: str = "error") -> None:
-        super().hold(reason, "muted" if reason == _CHOOSE else style)
+        super().wait_for_board()
 
     def _show_finn_rows(self, is_shown: bool) -> None:
         for place in self.finn_rows:
             self.form.setRowVisible(place, is_shown)
 
     def request(self, finn_root: Path | None) -> DeployRequest:
-        if self.part.is_asking:
-            raise UsageError(self._refusal or _CHOOSE)
         choices = replace(super().request(finn_root), ip_name=DESIGN)
         return DeployRequest(**vars(choices), proves=self.proof.isChecked())
 

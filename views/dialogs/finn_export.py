@@ -7,10 +7,11 @@ from PySide6.QtWidgets import QWidget
 from stitchboard.model.ops.finn.dialects import Dialect
 from stitchboard.model.support.errors import Error
 from stitchboard.passes.dialects.conversion import require_convertible
-from stitchboard.views.dialogs.form import FormDialog, PathField
+from stitchboard.views.dialogs.form import PathField
+from stitchboard.views.dialogs.project import BoardDialog
 from stitchboard.views.state import DocumentState, Work
-from stitchboard.views.widgets.controls import dropdown, label
-from stitchboard.views.widgets.target import ClockBox, PartBox, Target
+from stitchboard.views.widgets.controls import dropdown
+from stitchboard.views.widgets.target import Target
 
 _PURPOSE = (
     "Writes the model, its folding, its FIFO depths and a build script for FINN's own builder. "
@@ -18,22 +19,20 @@ _PURPOSE = (
 )
 
 
-class FinnExportDialog(FormDialog):
+class FinnExportDialog(BoardDialog):
     def __init__(self, parent: QWidget, state: DocumentState, target: Target, folder: Path) -> None:
-        super().__init__(parent, "Export a FINN build", "Export")
+        super().__init__(parent, "Export a FINN build", _PURPOSE, target, "Export")
         assert state.analysis is not None
         self._state, self._analysis = state, state.analysis
         labels = [dialect.label for dialect in Dialect]
         self.finn = dropdown("FINN", labels, state.analysis.dialect.label)
         self.folder = PathField("Output folder", "", None, lambda: folder.parent)
         self.folder.setText(str(folder))
-        self.form.addRow(label(_PURPOSE, "muted", wrap=True))
         self.form.addRow("Build with", self.finn)
-        self.form.addRow("Board or part", PartBox(target))
-        self.form.addRow("Clock period", ClockBox(target))
         self.form.addRow("Output folder", self.folder.with_button())
         self.finn.currentIndexChanged.connect(self._check)
-        target.refused.connect(self.refuse)
+        self.target.changed.connect(self._check)  # a new choice clears the message
+        self.part.answered.connect(self._check)
         self.finished.connect(lambda: state.work_withdrawn.emit(self))
         self.finn.setFocus()
         self._check()
@@ -49,7 +48,6 @@ class FinnExportDialog(FormDialog):
         def show(fault: Error | None) -> None:
             self.refuse(str(fault or ""))
             self.go.setEnabled(fault is None)
-            self.adjustSize()
 
         self._state.work_requested.emit(
             Work(
@@ -57,8 +55,5 @@ class FinnExportDialog(FormDialog):
             )
         )
 
-    def accept(self) -> None:
-        if self.folder.path is None:
-            self.refuse("Give the folder to write.")
-        else:
-            super().accept()
+    def fault(self) -> str:
+        return "Give the folder to write." * (self.folder.path is None)

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QFileDialog,
     QFormLayout,
     QHBoxLayout,
+    QLineEdit,
     QWidget,
 )
 
@@ -46,6 +47,18 @@ class Dialog(QDialog):
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
 
+    def event(self, event: QEvent) -> bool:
+        """Grows with its wrapped text, for which Qt would squeeze the other rows."""
+        is_handled = super().event(event)
+        if event.type() == QEvent.Type.LayoutRequest and (layout := self.layout()) is not None:
+            needed = layout.totalMinimumHeightForWidth(self.width())
+            if (
+                self.isVisible()
+                and self.height() < needed <= self.screen().availableSize().height()
+            ):
+                self.resize(self.width(), needed)
+        return is_handled
+
 
 class FormDialog(Dialog):
     def __init__(self, parent: QWidget, title: str, action: str) -> None:
@@ -57,18 +70,35 @@ class FormDialog(Dialog):
         self.buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
         self.go = self.buttons.button(kinds.Ok)
         self.go.setText(action)
-        self.buttons.accepted.connect(self.accept)
+        self.buttons.accepted.connect(self._submit)
         self.buttons.rejected.connect(self.reject)
         self.body = column(self.form, self.refusal, None, self.buttons, gap=12, margins=MARGINS)
         self.setLayout(self.body)
         self.setMinimumWidth(540)
         self.go.setDefault(True)
         self._guard = _NumberGuard(self)
+        self._objection = ""  # to what was last submitted
 
     def showEvent(self, event: QShowEvent) -> None:
         for box in self.findChildren(QAbstractSpinBox):
             box.installEventFilter(self._guard)
+        for field in self.findChildren(QLineEdit):
+            field.textChanged.connect(self._withdraw_objection)
         super().showEvent(event)
+
+    def _submit(self) -> None:
+        self.accept()
+        self._objection = self.refusal.text()
+
+    def object_to_input(self, message: str) -> None:
+        """Refuses until a field is edited."""
+        self.refuse(message)
+        self._objection = message
+
+    def _withdraw_objection(self) -> None:
+        if self._objection and self._objection == self.refusal.text():
+            self.refuse("")
+        self._objection = ""
 
     def refuse(self, message: str) -> None:
         self.refusal.setText(message)
@@ -84,7 +114,8 @@ class _NumberGuard(QObject):
         dialog = self.parent()
         assert isinstance(dialog, FormDialog)
         low, high = (f"{box.property(end):,.15g}" for end in ("minimum", "maximum"))
-        dialog.refuse(f"{printable(box.accessibleName())}: give a number from {low} to {high}.")
+        name = printable(box.accessibleName())
+        dialog.object_to_input(f"{name}: give a number from {low} to {high}.")
         return True
 
 
@@ -103,9 +134,9 @@ class PathField(Field):
         return typed_path(self.text()) if self.text().strip(' "') else None
 
     def with_button(self) -> QHBoxLayout:
-        return row(self, button("Browse…", self._browse))
+        return row(self, button("Browse…", self.browse))
 
-    def _browse(self) -> None:
+    def browse(self) -> None:
         start = str(self.path or self._folder())
         if self._filters is None:
             name = QFileDialog.getExistingDirectory(self, self.accessibleName(), start)
@@ -139,7 +170,9 @@ class EditDialog(FormDialog):
 
         self._is_ready = False
         title = self.windowTitle()
-        work = Work(self, title, lambda _: compute(), arrive, lambda f: self.refuse(str(f)))
+        work = Work(
+            self, title, lambda _: compute(), arrive, lambda f: self.object_to_input(str(f))
+        )
         self.state.work_requested.emit(work)
 
     def build(self) -> Edit:

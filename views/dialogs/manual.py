@@ -101,7 +101,7 @@ class ManualDialog(Dialog):
         order = (*_FIRST, *sorted(texts, key=texts.__getitem__))
         self._texts = {name: texts[name] for name in order}
         self.pages = configured(QListWidget(), accessibleName="Pages", wordWrap=True)
-        self.pages.setFixedWidth(220)
+        self.pages.setFixedWidth(240)
         self.pages.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.pages.addItems([text.partition("\n")[0].lstrip("# ") for text in self._texts.values()])
         self.page = configured(_Page(), accessibleName="Page", openLinks=False)

@@ -1,7 +1,8 @@
 """The dialog for a pass's options, with a preview of its changes."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
@@ -12,6 +13,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import Option, Pass
 from stitchboard.passes.registry import build_pass
 from stitchboard.views.dialogs.changes import Changes, ChangesDialog
+from stitchboard.views.dialogs.form import PathField
 from stitchboard.views.widgets.controls import (
     Dropdown,
     Field,
@@ -40,6 +42,7 @@ _TITLES = {
     "min_elements": "Fewest values",
     "narrow": "Narrow range",
     "nodes": "Merge nodes",
+    "part": "Board or part",
     "path": "File",
     "quantisers": "Fold quantisers",
     "remap": "Remap entries",
@@ -47,7 +50,9 @@ _TITLES = {
     "share": "Device share",
     "std": "Standard deviation",
     "target_fps": "Target frames/s",
+    "to": "FINN",
 }
+_UNSET = "not given"
 UNVERIFIED = "Apply without verifying"
 
 
@@ -75,8 +80,12 @@ class PassDialog(ChangesDialog):
         chosen: type[Pass],
         analysis: Callable[[], Analysis],
         selection: tuple[int, ...],
+        given: Mapping[str, object],
+        folder: Callable[[], Path],
     ) -> None:
+        """`given` has the options that the design's target fills in."""
         super().__init__(parent, chosen.title)
+        self._given, self._folder = given, folder
         self._pass, self._analysis, self._selection = chosen, analysis, selection
         self._is_previewed = False
         self._accepted: RunPass | None = None  # to apply once its preview is there
@@ -90,40 +99,50 @@ class PassDialog(ChangesDialog):
         self.selected_only.toggled.connect(self.changed)
         self.explanation = label(wrap=True)
         self._fix_buttons = column()  # an empty row would have the text above measured at no width
-        for part in (self.selected_only, self.explanation):
-            self.top.addWidget(part)
+        self.top.addWidget(self.selected_only)
         self.selected_only.setVisible(chosen.takes_selection)
-        self.top.addLayout(self._fix_buttons)
+        self.foot.addWidget(self.explanation)
+        self.foot.addLayout(self._fix_buttons)
         self.dismiss.setText("Cancel")
         self.apply_button = button("Apply", self.accept, "primary")
         self.apply_button.setDefault(True)
         self.bottom.addWidget(self.apply_button)
         fields = (editor for editor in self.editors.values() if isinstance(editor, Field))
-        next(fields, self.apply_button).setFocus()
+        required = (self.editors[option.name] for option in chosen.options() if option.required)
+        (next(required, None) or next(fields, self.apply_button)).setFocus()
         self.changed()
 
     def _editor(self, option: Option) -> QCheckBox | Dropdown | Field:
         editor: QCheckBox | Dropdown | Field
         options = self._pass.options()
         title, help = title_of(option.name), with_titles(option.help, options)
+        given = self._given.get(option.name, "")
         if option.type is bool:
             editor = configured(QCheckBox(title), checked=bool(option.default))
             editor.toggled.connect(self.changed)
         elif option.choices:
-            editor = Dropdown()
+            editor = configured(Dropdown(), placeholderText="required")
+            editor.addItems([_UNSET] * (option.default is None and not option.required))
             editor.addItems([str(choice) for choice in option.choices])
-            editor.setCurrentIndex(editor.findText(str(option.default)))
+            chosen = given or option.default
+            editor.setCurrentIndex(editor.findText(_UNSET if chosen is None else str(chosen)))
             editor.activated.connect(self.changed)
         else:
-            unset = "required" if option.required else "not given"
-            has_default = option.default not in (None, "")
-            editor = Field(placeholderText=f"{option.default} (default)" if has_default else unset)
+            unset = "required" if option.required else _UNSET
+            has_default = option.default not in (None, "") and not given
+            hint = f"{option.default} (default)" if has_default else unset
+            editor = Field(placeholderText=hint)
+            if option.name == "path":
+                editor = PathField(title, hint, "All files (*)", self._folder)
+            editor.setText(f"{given:.10g}" if isinstance(given, float) else str(given))
             editor.textChanged.connect(self.changed)
         configured(editor, accessibleName=title, toolTip=tooltip(f"In commands: {option.name}"))
         name = label(title)
         titles = (title_of(other.name) for other in options if other.type is not bool)
         name.setMinimumWidth(max(map(self.fontMetrics().horizontalAdvance, titles), default=0) + 8)
         line = row(*([] if isinstance(editor, QCheckBox) else [name]), editor, stretch=editor)
+        if isinstance(editor, PathField):
+            line.addWidget(button("Browse…", editor.browse))
         self.top.addLayout(column(line, label(help, "help", wrap=True), gap=1))
         return editor
 
@@ -134,9 +153,12 @@ class PassDialog(ChangesDialog):
             editor = self.editors[option.name]
             if isinstance(editor, QCheckBox):
                 value: object = editor.isChecked()
+            elif isinstance(editor, Field):
+                value = editor.text().strip()
             else:
-                value = editor.text().strip() if isinstance(editor, Field) else editor.currentText()
-            if value != "" and str(value) != str(option.default):
+                value = editor.currentText().replace(_UNSET, "")
+            # Left out, a given option would have the design's value, and not the pass's default.
+            if value != "" and (option.name in self._given or str(value) != str(option.default)):
                 options[option.name] = value
         return RunPass(
             self._pass.name, options, self._selection if self.selected_only.isChecked() else ()

@@ -44,22 +44,24 @@ def _missing(field: PathField) -> str:
 class BoardDialog(FormDialog):
     """Asks for the board and the clock. Nothing is chosen until it is accepted."""
 
-    def __init__(self, parent: QWidget, title: str, purpose: str, usual: Target) -> None:
-        super().__init__(parent, title, title)
+    def __init__(
+        self, parent: QWidget, title: str, purpose: str, usual: Target, action: str = ""
+    ) -> None:
+        super().__init__(parent, title, action or title)
         self.target = Target(usual.part.title, str(usual.clock_ns))
         self.part, self.clock = PartBox(self.target), ClockBox(self.target)
-        self._is_part_refused = False
+        self._is_refused = False
         self.go.setObjectName("primary")
         self.form.addRow(label(purpose, "muted", wrap=True))
         self.form.addRow("Board or part", row(configured(self.part, minimumWidth=200), None))
         self.form.addRow("Clock period", row(configured(self.clock, minimumWidth=200), None))
-        self.target.refused.connect(self._refuse_part)
-        self.target.changed.connect(partial(self._refuse_part, ""))
-        self.part.answered.connect(partial(self._refuse_part, ""))
+        self.target.refused.connect(self._refuse_target)
+        self.target.changed.connect(partial(self._refuse_target, ""))
+        self.part.answered.connect(partial(self._refuse_target, ""))
         self.part.setFocus()
 
-    def _refuse_part(self, reason: str) -> None:
-        self._is_part_refused = bool(reason)
+    def _refuse_target(self, reason: str) -> None:
+        self._is_refused = bool(reason)
         self.refuse(printable(reason))
 
     def fault(self) -> str:
@@ -68,8 +70,9 @@ class BoardDialog(FormDialog):
     def accept(self) -> None:
         if isinstance(typing := self.focusWidget(), PartBox | ClockBox):
             typing.clearFocus()  # which takes what was typed
-        if self._is_part_refused:  # the box has gone back to another part, unnoticed so far
-            self._is_part_refused = False
+            typing.setFocus()
+        if self._is_refused:  # a box has gone back to its last value, unnoticed so far
+            self._is_refused = False
         elif fault := "Choose the board." * self.part.is_asking or self.fault():
             self.refuse(fault)
         else:

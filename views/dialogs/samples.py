@@ -36,7 +36,7 @@ class DataField(PathField):
         super().__init__(name, placeholder, _FILTERS, folder)
 
     def with_button(self) -> QHBoxLayout:
-        return row(self, button("File…", self._browse), button("Folder…", self._browse_folders))
+        return row(self, button("File…", self.browse), button("Folder…", self._browse_folders))
 
     def _browse_folders(self) -> None:
         start = str(self.path or self._folder())

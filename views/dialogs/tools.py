@@ -79,7 +79,6 @@ class ToolsDialog(FormDialog):
             return
         text = " ".join(text.split())[:400]
         show_line(self.results[tool], text if text.startswith(tool) else f"{tool}: {text}", style)
-        self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
 
     def show_failure(self, tool: str, fault: Exception) -> None:
         """Shows why a test failed. If no program was given, it points to the field for one."""

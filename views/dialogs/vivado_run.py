@@ -49,6 +49,7 @@ class VivadoDialog(Dialog):
     EXPORT: ClassVar[tuple[str, str]]  # the button that runs no Vivado, and its tooltip
     WITHOUT_VIVADO: ClassVar[tuple[str, str]]  # the advice, and the start of the verdict
     NEEDS_VIVADO: ClassVar[bool] = True
+    PARTS: ClassVar[str] = "A board from the list, or any part's name"
 
     changed = Signal()
     problem_chosen = Signal(object)
@@ -60,7 +61,7 @@ class VivadoDialog(Dialog):
         super().__init__(parent, f"{self.ACTION} {printable(name)}")
         self._target = target
         self._has_vivado = False
-        self._refusal = ""  # of the part that was last typed
+        self._refusal = ""  # of the part or the clock that was last typed
         self.prepared: Preparation | None = None
         self._typing = QTimer(self, singleShot=True, interval=250)
         self._typing.timeout.connect(self.changed)
@@ -70,6 +71,8 @@ class VivadoDialog(Dialog):
         tool_buttons = row(tools, *self._without_vivado, None)
         choices = column(self._form(request), self.vivado, tool_buttons, None, gap=10)
         side = container(choices, "dialog-page")
+        for unknown in (self.vivado, *self._without_vivado):  # until Vivado has been looked for
+            unknown.hide()
         side.setFixedWidth(_SIDE_WIDTH)
         self.verdict = label(wrap=True)
         self.export_button = button(self.EXPORT[0], self._export)
@@ -126,6 +129,7 @@ class VivadoDialog(Dialog):
         for box in (self.layers, self.dialect):
             box.activated.connect(self.outdate)
         self.clock.lineEdit().textChanged.connect(self.outdate)
+        self.part.answered.connect(self.outdate)
         return form
 
     def _missing_build(self) -> str | None:
@@ -184,11 +188,17 @@ class VivadoDialog(Dialog):
     def outdate(self) -> None:
         """Disables both buttons until the current choices have been checked."""
         part = self._target.part
-        self._resources.setText(f"{part.name}\n{resources_text(part)}")
+        figures = f"{part.name}\n{resources_text(part)}"
+        self._resources.setText(f"{self.PARTS}\n" if self.part.is_asking else figures)
         self._megahertz.setText(f"{1000 / self._target.clock_ns:,.4g} MHz")
         self._refusal = ""
         self.hold("Checking…", "muted")
         self._typing.start()
+
+    def wait_for_board(self) -> None:
+        self._empty.setText("The design is checked once it has a board.")
+        choose = "Choose the board. The design will remember it."
+        self.hold(self._refusal or choose, "error" if self._refusal else "muted")
 
     def changeEvent(self, event: QEvent) -> None:
         """Checks again on activation, since another program may have mended an obstacle."""
@@ -254,7 +264,7 @@ class VivadoDialog(Dialog):
         self.start_button.setEnabled(self._has_vivado or not self.NEEDS_VIVADO)
         lead = "Ready." if self._has_vivado else self.WITHOUT_VIVADO[1]
         if self._refusal:
-            kept = f"The part is still {self._target.part.title}."
+            kept = f"The target is still {self._target.part.title} at {self._target.clock_ns:g} ns."
             show_line(self.verdict, f"{self._refusal} {kept}", "warning")
         else:
             show_line(self.verdict, f"{lead} {prepared.summary}", "success")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QValidator
+from PySide6.QtGui import QFocusEvent, QKeyEvent, QValidator
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox
 
 from stitchboard.model.design_target import FINN_LAYERS, LAYERS
@@ -109,6 +109,8 @@ class PartBox(QComboBox):
         field = self.lineEdit()
         assert field is not None
         field.setPlaceholderText("Choose a board")
+        self.setMinimumContentsLength(len(field.placeholderText()))
+        self.setFocus()
         self._follow()
 
     def _fill(self) -> None:
@@ -186,6 +188,14 @@ class ClockBox(QDoubleSpinBox):
         super().keyPressEvent(event)
         if is_choice:
             event.accept()
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        """Says so when what was typed is no period, since the box goes back to the last one."""
+        is_lost = not self.hasAcceptableInput()
+        super().focusOutEvent(event)
+        if is_lost:
+            low, high = _CLOCK_RANGE
+            self._target.refused.emit(f"The clock period must be from {low:g} to {high:,g} ns.")
 
     def textFromValue(self, value: float) -> str:
         return f"{value:g} ns"

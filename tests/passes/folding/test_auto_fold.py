@@ -68,7 +68,7 @@ def test_no_stream_is_too_wide_for_hls():
         ({"target_cycles": 1, "max_weight_bits": 4}, "second .* max_weight_bits=4"),
         ({"target_cycles": 10, "lock": "frist"}, "Did you mean first"),
         ({"share": 0.001}, "at least .* LUT"),
-        ({"target_fps": 1e9}, "reaches 1000000000 frames/s, because"),
+        ({"target_fps": 1e9}, "reaches 1,000,000,000 frames/s, because"),
         ({}, "give a target"),
         ({"target_cycles": 0}, "above 0"),
         ({"target_fps": float("nan")}, "above 0"),

@@ -61,7 +61,7 @@ class _Amount(QDoubleSpinBox):
 
 
 class FoldDialog(FormDialog):
-    def __init__(self, parent: QWidget, session: FoldingSession) -> None:
+    def __init__(self, parent: QWidget, session: FoldingSession, has_board: bool) -> None:
         super().__init__(parent, "Fold automatically", "Fold")
         assert session.estimate is not None
         self._session = session
@@ -92,12 +92,12 @@ class FoldDialog(FormDialog):
         locked = listing((stage.label for stage in session.locked_stages), 3)
         self.outcome = label(wrap=True)
         self.outcome.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.outcome.setContentsMargins(0, 5, 0, 0)  # level with its caption
         self.outcome.setMinimumHeight(5 * self.fontMetrics().lineSpacing())
         self.go.setObjectName("primary")
         self.way_out = button("Aim for the best instead", self._aim_for_best)
-        self.form.addRow(
-            "Target", row(*(box(session.target) for box in (PartBox, ClockBox, LayersBox)), None)
-        )
+        self.part = PartBox(target := session.target)
+        self.form.addRow("Target", row(self.part, ClockBox(target), LayersBox(target), None))
         self.form.addRow("Folding", column(*lines))
         self.form.addRow("Minimise", self.objective)
         self.form.addRow("Weights", row(self.cap, label("for each PE of an MVAU", "muted"), None))
@@ -116,11 +116,14 @@ class FoldDialog(FormDialog):
         session.changed.connect(self._changed)
         session.target.refused.connect(self._refuse_part)
         self.finished.connect(self._finish)
-        self._changed()
-        self._pause.start(0)
+        self.part.answered.connect(self._changed)
         amount = list(self.amounts.values())[first]
         amount.setFocus()
         amount.selectAll()
+        if not has_board:
+            self.part.ask()
+        self._changed()
+        self._pause.start(0)
 
     def _follow_layers(self) -> None:
         """Shows the defaults of other layers, when those are chosen."""
@@ -180,13 +183,16 @@ class FoldDialog(FormDialog):
         if self._accepted != self._choices():
             self._accepted = None
         self.refuse("")
-        self._say(["Searching…"], "muted")
+        is_asking = self.part.is_asking
+        self._say(["Choose the board." if is_asking else "Searching…"], "muted")
         self.way_out.hide()
-        self.go.setEnabled(True)
+        self.go.setEnabled(not is_asking)
         self._pause.start(0 if self._accepted else _PAUSE_MS)
 
     def _search(self) -> None:
         self._pause.stop()
+        if self.part.is_asking:
+            return
         if self._session.update() and (estimate := self._session.estimate) is not None:
             chosen = AutoFold(**self._session.fold_options(**self._aims()))
             analysis = estimate.design.analysis
