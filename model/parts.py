@@ -38,6 +38,11 @@ class Part:
     def is_7_series(self) -> bool:
         return self.name[2:3] == "7"
 
+    def lacks(self, needed: Mapping[str, float]) -> dict[str, int]:
+        """What it has of each resource of which it has too little; nothing if that is unknown."""
+        has = self.resources or {}
+        return {kind: has[kind] for kind, count in needed.items() if count > has.get(kind, count)}
+
 
 @cache
 def _shipped() -> dict[str, dict[str, Any]]:

@@ -46,6 +46,7 @@ def sweep(rounds: int) -> list[Module]:
         for style in ("block", "distributed", "distributed"):
             depth = int(2 ** random.uniform(1, 13 if style == "block" else 9))
             modules.append(fifo(int(2 ** random.uniform(1, 6)), depth, style))
+        modules.append(fifo(14 + 7 * seed, 512 * (3, 5)[seed % 2], "block"))  # in banks
         modules.append(converter(*(int(n) for n in 4 * random.choice([1, 2, 3, 8, 16], 2))))
     return modules
 

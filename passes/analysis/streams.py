@@ -17,7 +17,7 @@ from stitchboard.passes.analysis.results import NodeAnalysis
 
 _INSERT_CONVERTERS = Fix("Insert converters", RunPass("insert-converters"))
 _SIZE_FIFOS = Fix("Size FIFOs", RunPass("size-fifos"))
-_PORT_DEPTH = 2  # what a stream holds without a FIFO
+SHALLOW = 2  # every layer's ports hold this many beats without a FIFO
 
 
 def check_streams(
@@ -209,11 +209,11 @@ def stated_depth(node: Node, attribute: str, port: int) -> int:
     """A port's entry in inFIFODepths or outFIFODepths. A faulty one reads as the default."""
     stored = node.attribute(attribute)
     depths = node.get(attribute, ()) if stored and stored.kind is AttributeKind.INTS else ()
-    return max([_PORT_DEPTH, *depths[port : port + 1]])
+    return max([SHALLOW, *depths[port : port + 1]])
 
 
 def _asks_for_fifo(node: Node, attribute: str, port: int) -> bool:
-    return stated_depth(node, attribute, port) > _PORT_DEPTH
+    return stated_depth(node, attribute, port) > SHALLOW
 
 
 def _set(node: Node, attribute: str, value: int, whose: str = "") -> Fix:

@@ -15,6 +15,7 @@ from stitchboard.model.ir.datatypes import BIPOLAR, DataType
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.finn.layer import Layer
 from stitchboard.passes.builtin.packing import Memory
+from stitchboard.passes.builtin.varying_bits import VaryingBits
 
 Beats = NDArray[np.int64]  # counted from the start of a frame
 Constants = Mapping[int, Array]  # by input port
@@ -33,6 +34,7 @@ class Module(NamedTuple):
     source: Path | None = None  # a plug-in's own file; None for a module of resources/rtl
     cycles_per_beat: int = 1  # of its output
     ones: tuple[float, ...] = ()  # for its cost: the share of set bits in each plane of weights
+    threshold_bits: tuple[tuple[VaryingBits, ...], ...] = ()  # likewise, for each round
 
 
 @dataclass(frozen=True)

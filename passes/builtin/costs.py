@@ -12,9 +12,12 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from stitchboard.model.ops.finn.resources import Resources
+from stitchboard.model.parts import RESOURCES
 from stitchboard.passes.builtin.contract import Module
+from stitchboard.passes.builtin.memories import bank_depth
 from stitchboard.passes.builtin.products import Form
 from stitchboard.passes.builtin.tally import Tally, address_bits, distinct
+from stitchboard.passes.builtin.varying_bits import expected_bits
 
 RATES_FILE, RATES_VERSION = "rtl_costs.json", 1
 Sizes = Mapping[str, Any]  # a module's parameters
@@ -26,15 +29,16 @@ class Cost(NamedTuple):
     lut: int
     ff: int
     bram: int
+    uram: int
     dsp: int
 
     @property
     def resources(self) -> Resources:
-        return Resources(self.lut, self.bram, 0, self.dsp)
+        return Resources(self.lut, self.bram, self.uram, self.dsp)
 
     @property
     def by_kind(self) -> dict[str, int]:
-        return {"LUT": self.lut, "FF": self.ff, "BRAM_18K": self.bram, "URAM": 0, "DSP": self.dsp}
+        return dict(zip(RESOURCES, self, strict=True))
 
 
 @cache
@@ -63,16 +67,17 @@ def cost_of(module: Module) -> Cost | None:
         if amount:
             lut, ff = rates.get(name) or usual_rates(name)
             luts, ffs = luts + lut * amount, ffs + ff * amount
-    return Cost(round(luts), round(ffs), tally.blocks, tally.dsps)
+    return Cost(round(luts), round(ffs), tally.blocks, tally.ultra_blocks, tally.dsps)
 
 
 def tally_of(module: Module) -> Tally | None:
     tally = Tally()
     if module.source is not None or module.name not in MODELS:
         return None
+    contents = {"ones": module.ones, "threshold_bits": module.threshold_bits}
     try:
-        MODELS[module.name](tally, {**module.parameters, "ones": module.ones})
-    except KeyError:  # a plug-in uses a module of the library, and counts on its defaults
+        MODELS[module.name](tally, {**module.parameters, **contents})
+    except LookupError:  # a plug-in uses a module of the library, and counts on its defaults
         return None
     return tally
 
@@ -83,15 +88,16 @@ def _dot(tally: Tally, p: Sizes) -> None:
     tally.add("dot")
     _replay(tally, inputs, beats, 1 if p["DEPTHWISE"] else groups, p["VECTOR_BLOCK"])
     tally.counters(words, beats)
-    width = p["PLANES"] * p["SIMD"] * pe
-    tally.table_read("weight", width, words, p["WEIGHT_BLOCK"], inputs, p["ones"] or (0.5,))
+    banks, ones = p["WEIGHT_BANKS"], p["ones"] or (0.5,)
+    line = expected_bits(banks * p["PLANES"] * p["SIMD"] * pe, bank_depth(words, banks), ones)
+    tally.table_read("weight", line, words, p["WEIGHT_BLOCK"], banks, inputs)
     (_multipliers if p["DSP_LANES"] else _products)(tally, p)
     tally.registers(pe * total)
     if beats > 1:
         tally.add("accumulator bit", pe * total)
     if not p["STEPS"]:
         tally.counters(groups)
-        tally.rom("threshold", pe * total, groups, False)
+        tally.rom("offset", expected_bits(pe * total, groups), groups, False)
         tally.add("offset bit" if groups > 1 else "constant offset bit", pe * total)
         tally.registers(pe * min(total + 1, p["OUT_BITS"]))
         return
@@ -121,6 +127,7 @@ def _products(tally: Tally, p: Sizes) -> None:
 
     if form == Form.TERNARY:
         tally.add("ternary bit" if words > 1 else "constant bit", lanes(3) * live)
+        tally.registers(lanes(3) * live * (words > 1))
         tally.heap(pe, columns, False, lanes(3**6))
     else:
         tally.add("product bit" if words > 1 else "constant bit", lanes(2) * live)
@@ -131,8 +138,6 @@ def _multipliers(tally: Tally, p: Sizes) -> None:
     pe, simd, width = p["PE"], p["SIMD"], p["BEAT_BITS"]
     planes, slices = min(p["IN_BITS"] + p["PLANES"], width), simd * ceil(pe / p["DSP_LANES"])
     tally.dsps += slices
-    tally.add("DSP slice", slices)
-    tally.add("DSP product", pe * simd)
     tally.add("DSP product bit", pe * simd * planes)
     heights = (2 * simd, *[simd] * (planes - 1), *[0] * (width - planes))
     tally.heap(pe, tuple((height, 1) for height in heights), False, pe)
@@ -140,25 +145,23 @@ def _multipliers(tally: Tally, p: Sizes) -> None:
 
 def _thresholding(tally: Tally, p: Sizes) -> None:
     pe, groups, bits, steps = p["PE"], p["GROUPS"], p["IN_BITS"], p["STEPS"]
-    rounds = steps.bit_length()
-    tally.counters(groups)
     if p["BIAS"]:
         tally.add("bias bit", pe * p["OUT_BITS"])
-    if not p["SEARCH"]:
-        tally.table_read("threshold", pe * steps * bits, groups, not p["FIRST_BLOCK"], pe * bits)
-        tally.add("compared bit" if groups > 1 else "constant compared bit", pe * steps * bits)
-        tally.add("compared step", pe * steps)
-        return
-    lane = Tally()
-    for number in range(rounds):
-        depth = groups << number
-        lane.table_read("threshold", bits, depth, number >= p["FIRST_BLOCK"], bits + number)
-        lane.add("searched bit" if depth > 1 else "constant compared bit", bits)
-        lane.registers(bits * (number > 0) + number + 1)
-        tally.counters(groups if number else 1)
-    tally.blocks += pe * lane.blocks
-    for name, amount in lane.amounts.items():
-        tally.add(name, pe * amount)
+    for number, banks in enumerate(p["THRESHOLD_BANKS"]):
+        carried, compared = (bits + number, bits) if p["SEARCH"] else (pe * bits, pe * steps * bits)
+        tally.counters(groups)
+        for own in p["threshold_bits"][number]:
+            is_block = number >= p["FIRST_BLOCK"]
+            tally.table_read("threshold", own, groups << number, is_block, banks, carried)
+            varying = min(own.columns, compared)
+            tally.add("searched bit" if p["SEARCH"] else "compared bit", own.memories * varying)
+            tally.add("constant compared bit", own.memories * (compared - varying))
+        if p["SEARCH"]:
+            tally.registers(pe * (bits * (number > 0) + number + 1))
+
+
+def _constants(tally: Tally, width: int, depth: int, is_block: bool) -> None:
+    tally.rom("weight", expected_bits(width, depth), depth, is_block)
 
 
 def _replay(tally: Tally, width: int, beats: int, repeats: int, is_block: bool) -> None:
@@ -201,7 +204,7 @@ def _fifo(tally: Tally, p: Sizes) -> None:
     if not (p.get("SPARE") and depth == 2):
         tally.add("FIFO")
         tally.add("FIFO address bit", address_bits(depth))
-        tally.ram(width, depth, p["BLOCK"])
+        tally.ram(width, depth, p["BLOCK"], p["ULTRA"])
         tally.registers(width * p["BLOCK"])
 
 
@@ -216,7 +219,7 @@ def _window(tally: Tally, p: Sizes) -> None:
     bits = address_bits((down * columns + across + 1 + move) * groups + 2)
     tally.add("window address bit", bits)
     tally.counters(groups, p["KERNEL_ROWS"], p["KERNEL_COLUMNS"], rows_out, columns_out)
-    tally.ram(p["WIDTH"], 1 << bits, p["BLOCK"])
+    tally.ram(p["WIDTH"], 1 << bits, p["BLOCK"], p["ULTRA"])
     tally.registers(p["WIDTH"] * (not p["BLOCK"]))
 
 
@@ -230,8 +233,9 @@ def _parallel_window(tally: Tally, p: Sizes) -> None:
         length = pixels * p["GROUPS"]
         for _ in range(count):
             if length > 2:
-                tally.counters(length - 1)
-                tally.ram(p["WIDTH"], length - 1, is_block, has_one_address=True)
+                words = length if is_block else length - 1
+                tally.counters(words)
+                tally.ram(p["WIDTH"], words, is_block, p["ULTRA"], has_one_address=True)
             tally.registers(p["WIDTH"] * (length if length <= 2 else not is_block))
     _grid(tally, p)
 
@@ -288,7 +292,7 @@ def _elementwise(tally: Tally, p: Sizes, is_constant: bool = False) -> None:
 
 def _channelwise(tally: Tally, p: Sizes) -> None:
     tally.counters(p["GROUPS"])
-    tally.rom("weight", p["PE"] * p["B_BITS"], p["GROUPS"], p["BLOCK"])
+    _constants(tally, p["PE"] * p["B_BITS"], p["GROUPS"], p["BLOCK"])
     _elementwise(tally, p, is_constant=p["GROUPS"] == 1)
 
 
@@ -309,7 +313,7 @@ def _label_select(tally: Tally, p: Sizes) -> None:
 
 def _lookup(tally: Tally, p: Sizes) -> None:
     tally.add("handshake")
-    tally.rom("weight", p["WIDTH"], p["ROWS"], p["BLOCK"])
+    _constants(tally, p["WIDTH"], p["ROWS"], p["BLOCK"])
 
 
 def _duplicate(tally: Tally, p: Sizes) -> None:

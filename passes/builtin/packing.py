@@ -8,6 +8,7 @@ import numpy as np
 from stitchboard.model.ir.datatypes import BIPOLAR, DataType
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.model.ops.finn.layer import Stream
+from stitchboard.passes.builtin.memories import bank_depth
 
 WIDEST_ELEMENT = 64
 Memory = Callable[[], str]  # makes a file's text, which is slow and not always needed
@@ -41,6 +42,15 @@ def memory_text(rows: Array, bits: int) -> str:
     lines = packed.tobytes().hex("\n", packed.shape[1]).split()
     digits = -(-rows.shape[1] * bits // 4)
     return "".join(f"{line[-digits:]}\n" for line in lines)
+
+
+def in_banks(rows: Array, banks: int) -> Array:
+    """Words, along the last axis but one, as the lines of sb_table_read's file."""
+    *outer, depth, _ = rows.shape
+    lines = bank_depth(depth, banks)
+    # The last word fills the last bank, and so makes no bit vary that did not.
+    whole = rows[..., np.minimum(np.arange(banks * lines), depth - 1), :]
+    return whole.reshape(*outer, banks, lines, -1).swapaxes(-2, -3).reshape(*outer, lines, -1)
 
 
 def memory(values: Array, datatype: DataType, per_word: int = 1) -> Memory:

@@ -1,16 +1,21 @@
 """The parts that the built-in modules are made of, counted from their sizes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import lru_cache
-from math import ceil, comb, expm1, log1p, log2
+from math import ceil, comb, expm1, log1p
 from typing import NamedTuple
 
-from stitchboard.passes.builtin.memories import built_blocks, ram_luts
+from stitchboard.passes.builtin.memories import (
+    LUT_WORDS,
+    Layout,
+    bank_depth,
+    block_layout,
+    ram_luts,
+    ultra_layout,
+)
+from stitchboard.passes.builtin.varying_bits import VaryingBits
 
 _ROWS = 3  # that sb_heap leaves to its carry chain
-_LUT_WORDS = 64
-_EVEN = (0.5,)
 
 
 def address_bits(count: int) -> int:
@@ -27,7 +32,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.amounts = defaultdict[str, float](float)
-        self.memory_luts = self.blocks = self.dsps = 0
+        self.memory_luts = self.blocks = self.ultra_blocks = self.dsps = 0
 
     def add(self, name: str, amount: float = 1) -> None:
         self.amounts[name] += amount
@@ -41,50 +46,51 @@ class Tally:
                 self.add("counter bit", address_bits(count))
                 self.registers(address_bits(count) + 1)
 
-    def rom(
-        self, role: str, width: int, depth: int, is_block: bool, ones: Sequence[float] = _EVEN
-    ) -> float:
-        """sb_rom. Returns the bits of a word that vary.
-
-        `ones` has the share of bits that are set, in each of some equal parts of a word.
-        """
-        if depth < 2:
+    def rom(self, role: str, bits: VaryingBits, depth: int, is_block: bool) -> float:
+        """sb_rom, once for each of the memories. Returns the bits that they give together."""
+        if depth < 2 or not bits.columns:
             return 0
-        part, exponent = width / len(ones), min(depth, _LUT_WORDS)
-        varying = [part * (1 - share**depth - (1 - share) ** depth) for share in ones]
+        count = bits.memories
         if is_block:
-            self._block_ram(ceil(sum(varying) - 1e-6), depth, is_written=False)
-            return sum(varying)
-        columns = distinct(sum(varying), 2.0**exponent - 2)
+            width = ceil(bits.columns - 1e-6)
+            self.blocks += count * self._banks(count * width, block_layout(width, depth))
+            return count * bits.columns
+        columns = count * distinct(bits.columns, 2.0 ** min(depth, LUT_WORDS) - 2)
         self.registers(columns)
-        if depth > _LUT_WORDS:
-            words = depth / _LUT_WORDS * sum(part * _entropy(share) ** 0.5 for share in ones)
-            self.add("LUT of a deep ROM", words)
-            self.add("column of a deep ROM", columns)
+        if depth > LUT_WORDS:
+            self.add(f"LUT of a deep {role} ROM", count * bits.pieces)
         elif depth > 2:
             self.add(f"{role} column of {'32' if depth <= 32 else '64'}", columns)
         return columns
 
     def table_read(
+        self, role: str, bits: VaryingBits, depth: int, is_block: bool, banks: int, carried: int
+    ) -> None:
+        """sb_table_read, where `bits` are those of a line of its file."""
+        line = self.rom(role, bits, bank_depth(depth, banks), is_block)
+        stages = 1 + is_block + (banks > 1)
+        self.registers(bits.memories * (carried + 1) * stages + line * is_block)
+        if banks > 1:
+            self.registers(line / banks)
+            self.add("bank bit of a table", line)
+
+    def ram(
         self,
-        role: str,
         width: int,
         depth: int,
         is_block: bool,
-        carried: float,
-        ones: Sequence[float] = _EVEN,
+        is_ultra: bool = False,
+        has_one_address: bool = False,
     ) -> None:
-        word = self.rom(role, width, depth, is_block, ones)
-        self.registers((carried + 1) * (1 + is_block) + word * is_block)
-
-    def ram(self, width: int, depth: int, is_block: bool, has_one_address: bool = False) -> None:
         """A memory that is written. One in LUTs is counted without a register at its output."""
         if depth < 2:
             self.registers(width)
+        elif is_block and is_ultra:
+            self.ultra_blocks += self._banks(width, ultra_layout(width, depth))
         elif is_block:
-            self._block_ram(width, depth, is_written=True)
+            self.blocks += self._banks(width, block_layout(width, depth, is_written=True))
         else:
-            banks = ceil(depth / _LUT_WORDS)
+            banks = ceil(depth / LUT_WORDS)
             if has_one_address:
                 self.memory_luts += 4 * ceil(width / 8) if depth <= 32 else width * banks
             else:
@@ -94,10 +100,10 @@ class Tally:
                 self.add(f"bank bit with {ports}", width * (banks - 1))
                 self.add("bank", banks)
 
-    def _block_ram(self, width: int, depth: int, is_written: bool) -> None:
-        count, banks = built_blocks(width, depth, is_written)
-        self.blocks += count
-        self.add("bank bit of block RAM", width * (banks - 1))
+    def _banks(self, width: int, layout: Layout) -> int:
+        """Counts the logic that chooses a bank, and returns the blocks."""
+        self.add("bank bit of block RAM", width * (layout.banks - 1))
+        return layout.blocks
 
     def heap(
         self, lanes: int, columns: tuple[tuple[int, float], ...], is_paired: bool, first: float
@@ -112,10 +118,6 @@ class Tally:
         self.add("heap row bit", lanes * own.rows)
         self.add("heap sum bit", lanes * own.sums)
         self.registers(lanes * own.registers)
-
-
-def _entropy(share: float) -> float:
-    return -sum(part * log2(part) for part in (share, 1 - share) if part > 0)
 
 
 class _Heap(NamedTuple):

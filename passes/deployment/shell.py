@@ -4,9 +4,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import gcd
 
+from stitchboard.passes.analysis.streams import SHALLOW
 from stitchboard.passes.builtin.contract import Module
 from stitchboard.passes.deployment.bus import Bus, BusPort
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.streams import padded
 from stitchboard.passes.rtl.modules import library_text, source_files
 from stitchboard.passes.rtl.names import identifier

@@ -16,9 +16,8 @@ from stitchboard.model.ops.finn.layer import Layer, Stream, Style
 from stitchboard.model.ops.ranges import narrowest
 from stitchboard.model.ops.registry import family_name
 from stitchboard.passes.analysis.evaluation import read_op
-from stitchboard.passes.analysis.streams import stated_depth
+from stitchboard.passes.analysis.streams import SHALLOW, stated_depth
 from stitchboard.passes.dialects.spelling import Lacking, form_in, with_interface
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.streams import LAYERS, Design, Link, Stage
 
 UNNAMED = "\0"  # begins the name of a new tensor, until its node has one

@@ -27,7 +27,7 @@ from stitchboard.model.ops.finn.stream_adapters import Fifo
 from stitchboard.model.ops.ranges import narrowest
 from stitchboard.model.ops.registry import family_name
 from stitchboard.model.ops.windows import Window
-from stitchboard.passes.analysis.streams import stated_depth
+from stitchboard.passes.analysis.streams import SHALLOW, stated_depth
 from stitchboard.passes.dialects.replacement import (
     CHANNEL_FUNCTIONS,
     Flow,
@@ -36,7 +36,7 @@ from stitchboard.passes.dialects.replacement import (
     vector_attributes,
 )
 from stitchboard.passes.dialects.spelling import Lacking, respelled
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, fifo_for
+from stitchboard.passes.hardware.fifos_and_converters import fifo_for
 from stitchboard.passes.hardware.streams import Stage
 
 Translation = Callable[[Replacement], bool]

@@ -15,6 +15,7 @@ from stitchboard.model.support.errors import Error, PassError, RecipeError, Veri
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import capitalised, listing
 from stitchboard.passes.analysis.analyser import Analyser
+from stitchboard.passes.analysis.streams import SHALLOW
 from stitchboard.passes.core.contract import PassContext, run_pass
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.edits.perform import open_partition, perform
@@ -24,7 +25,6 @@ from stitchboard.passes.edits.recipes.entries import require_one_verb, to_edit
 from stitchboard.passes.edits.recipes.memory import KeptStep
 from stitchboard.passes.edits.recipes.stored_steps import NOT_KNOWN, StoredStep, relabelled
 from stitchboard.passes.folding.manual_settings import SetFolding
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.partitioning.children import in_partition
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.registry import PASSES

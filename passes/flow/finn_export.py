@@ -21,6 +21,7 @@ from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing, plural
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.analysis.streams import SHALLOW
 from stitchboard.passes.core.attribute_edits import clear_derived
 from stitchboard.passes.core.contract import PassContext, run_quietly
 from stitchboard.passes.dialects.conversion import convert, has_hardware
@@ -32,7 +33,7 @@ from stitchboard.passes.folding.hardware_pass import assign
 from stitchboard.passes.folding.mend_for_finn import MendForFinn
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
 from stitchboard.passes.folding.specialize import Specialize
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, wanted_depth
+from stitchboard.passes.hardware.fifos_and_converters import wanted_depth
 from stitchboard.passes.hardware.stitch_mark import unmarked
 from stitchboard.passes.hardware.streams import Design, no_layers_text
 from stitchboard.passes.partitioning.hardware import hardware_partition

@@ -18,10 +18,10 @@ from stitchboard.model.ops.registry import FAMILIES
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.analysis.streams import SHALLOW
 from stitchboard.passes.core.contract import PassContext, option
 from stitchboard.passes.folding.hardware_pass import HardwarePass, NodeInserter, assign
 from stitchboard.passes.hardware.fifos_and_converters import (
-    SHALLOW,
     Adapter,
     FifoSite,
     adapters_of,

@@ -17,23 +17,21 @@ from stitchboard.passes.builtin.costs import cost_of
 from stitchboard.passes.builtin.layers.routing import converter, fifo
 from stitchboard.passes.builtin.registry import rtl_of
 from stitchboard.passes.folding.choices import Choice, choices
-from stitchboard.passes.folding.problem import Floats, FoldingProblem, Indices
+from stitchboard.passes.folding.problem import UNCOUNTED, Floats, FoldingProblem, Indices
 from stitchboard.passes.hardware.fifos_and_converters import (
     FifoSite,
     link_streams,
     with_converter,
     with_fifos,
 )
-from stitchboard.passes.hardware.join_depths import safe_depths
+from stitchboard.passes.hardware.join_depths import ring_tensors, safe_depths
 from stitchboard.passes.hardware.streams import End, Link, Stage, stream_in
 from stitchboard.passes.rtl.modules import constants_of, module_of
 from stitchboard.passes.rtl.netlist import as_spare, fifo_depth, widens
 from stitchboard.passes.rtl.preflight import check_node, is_finn_only
 
-_UNKNOWN = Resources(undercounts=dict.fromkeys(KINDS, ""))
 
-
-def is_buildable(layer: Layer) -> bool:
+def _suits_the_library(layer: Layer) -> bool:
     window = layer.window_out
     is_whole = window and window.taps > 1 and window.is_parallel and not window.is_depthwise
     if window and is_whole and window.lanes != window.channels:
@@ -68,7 +66,7 @@ def _without_weight_stream(stage: Stage, layer: Layer) -> Mapping[str, object]:
 
 
 def _use(module: Module) -> Resources:
-    return cost.resources if (cost := cost_of(module)) else _UNKNOWN
+    return cost.resources if (cost := cost_of(module)) else UNCOUNTED
 
 
 def _undominated(costed: list[tuple[Choice, Resources]]) -> Iterator[tuple[Choice, Resources]]:
@@ -93,14 +91,14 @@ class BuiltinProblem(FoldingProblem):
 
         def costed(settings: Mapping[str, object]) -> tuple[Choice, Resources]:
             layer = stage.trial(settings) if settings else stage.layer
-            use = _use(module_of(layer, constants)) if layer.is_folded_legally else _UNKNOWN
+            use = _use(module_of(layer, constants)) if layer.is_folded_legally else UNCOUNTED
             return Choice(settings, layer), use
 
         if stage.node.id in self.locked:
             return [costed({})]
         found, variants = list[tuple[Choice, Resources]](), _variants(stage)
         parallel = stage in self._may_be_parallel
-        for folding, layer, _ in choices(stage, self.max_weight_bits, parallel, is_buildable):
+        for folding, layer, _ in choices(stage, self.max_weight_bits, parallel, _suits_the_library):
             self.progress.report(self.progress.stage, self.progress.fraction)
             settings = {**folding, **_without_weight_stream(stage, layer)}
             found += _undominated([costed(settings | variant) for variant in variants])
@@ -110,8 +108,8 @@ class BuiltinProblem(FoldingProblem):
         return layer.input_burst
 
     @cached
-    def _has_join(self) -> bool:
-        return any(len(stage.inputs) > 1 for stage in self.design.layers)
+    def _in_rings(self) -> set[str]:
+        return ring_tensors(self.design)
 
     @cached
     def _held_at_joins(self) -> dict[End, int]:
@@ -130,18 +128,18 @@ class BuiltinProblem(FoldingProblem):
             return fifo_depth(site, reader.input_burst, held and ceil(held / taken.per_beat))
 
         modules = [
-            fifo(layer.stream.width, layer.depth, layer.ram_style)
+            fifo(layer.stream.width, layer.depth, layer.memory)
             if isinstance(layer, Fifo)
             else converter(layer.in_width, layer.out_width)
             for layer, _ in with_fifos(link, with_converter(link, sent, taken), sent, depth_at)
         ]
         # For each module: whether its reader widens. None where no spare FIFO can stand.
         readers: list[bool | None] = [*map(widens, modules[1:]), self._widens(link.sink)]
-        use = np.zeros(len(KINDS), int)
+        use, is_in_ring = np.zeros(len(KINDS), int), link.tensors[0] in self._in_rings
         for place, (module, is_widened) in enumerate(zip(modules, readers, strict=True)):
             is_first = link.source is None and place == 0
             may_be_spare = module.name == "sb_fifo" and is_widened is not None
-            is_spare = may_be_spare and not self._has_join and (is_widened or is_first)
+            is_spare = may_be_spare and not is_in_ring and (is_widened or is_first)
             use += _use(as_spare(module) if is_spare else module).counts
         return True, use.tolist()
 

@@ -18,10 +18,10 @@ from stitchboard.model.storage.atomic import atomic_write
 from stitchboard.model.storage.text_files import UnreadableFile, read_json
 from stitchboard.model.support.errors import EditError, PassError
 from stitchboard.model.support.wording import listing, nearest, plural
+from stitchboard.passes.analysis.streams import SHALLOW
 from stitchboard.passes.core.contract import PassContext, option, required_option
 from stitchboard.passes.folding.hardware_pass import HardwarePass
 from stitchboard.passes.folding.manual_settings import Settings, apply_settings, is_tunable
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.streams import Design, Stage
 
 DEFAULTS, EVERY_OP = "Defaults", "all"

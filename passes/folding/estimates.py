@@ -312,8 +312,7 @@ class Estimate:
     @property
     def exceeded(self) -> list[str]:
         """The resources of which the design needs more than the device has, if that is known."""
-        available = self.design.part.resources
-        return [kind for kind in KINDS if available and self.built_total[kind] > available[kind]]
+        return list(self.design.part.lacks(self.built_total))
 
     def share(self, kind: str) -> float | None:
         """The built total's share of the device. None if the device has none, or is unknown."""

@@ -12,6 +12,7 @@ from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.ops.finn.stream_adapters import Fifo
 from stitchboard.model.support.errors import EditError, PassError
 from stitchboard.model.support.wording import listing, nearest, plural
+from stitchboard.passes.analysis.streams import SHALLOW
 from stitchboard.passes.core.attribute_edits import set_attributes
 from stitchboard.passes.core.contract import PassContext, required_option
 from stitchboard.passes.core.node_labels import Labels
@@ -19,7 +20,7 @@ from stitchboard.passes.folding import adapter_edits
 from stitchboard.passes.folding.choices import can_feed
 from stitchboard.passes.folding.estimates import Estimate
 from stitchboard.passes.folding.hardware_pass import HardwarePass
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW, wanted_depth
+from stitchboard.passes.hardware.fifos_and_converters import wanted_depth
 from stitchboard.passes.hardware.streams import Design, End, Link, Stage
 
 Settings = dict[Stage, dict[str, Any]]

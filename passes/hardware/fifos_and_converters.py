@@ -9,9 +9,8 @@ from typing import NamedTuple
 from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import HLS_MAX_WIDTH, Layer, Stream, Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
+from stitchboard.passes.analysis.streams import SHALLOW
 from stitchboard.passes.hardware.streams import Design, End, Link, Stage, stream_in
-
-SHALLOW = 2  # every layer's ports hold this many beats anyway
 
 
 class Adapter(NamedTuple):

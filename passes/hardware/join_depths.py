@@ -7,19 +7,18 @@ passed before the forks above it can go on. No ring can close if the FIFO before
 what must pass, less what the join can take. The registers inside layers are not counted on.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from stitchboard.model.ops.finn.common import IN_DEPTHS, OUT_DEPTHS
 from stitchboard.model.ops.finn.layer import Stream
 from stitchboard.model.ops.finn.stream_adapters import Fifo
-from stitchboard.passes.analysis.streams import stated_depth
+from stitchboard.passes.analysis.streams import SHALLOW, stated_depth
 from stitchboard.passes.builtin.contract import Beats, rescaled
 from stitchboard.passes.builtin.registry import rtl_of
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.streams import Design, End, Stage
 
 _STEPS = 8192  # a fork with more beats in a frame is followed several beats at a time
@@ -31,9 +30,31 @@ def safe_depths(design: Design, has_headroom: bool = True) -> dict[End, int]:
 
     Headroom is for speed: at the least depth, the layers of the longer branch must take turns.
     """
-    stages = design.stages.values()
-    has_join = any(len(stage.layer.streams_in) > 1 for stage in stages)
-    return _FrameTrace(design, has_headroom).follow() if has_join else {}
+    return _FrameTrace(design, has_headroom).follow() if _has_join(design) else {}
+
+
+def ring_tensors(design: Design) -> set[str]:
+    """The streams between a fork and its join, on whose FIFOs the safe depths count.
+
+    The design's inputs count as the branches of one fork.
+    """
+    if not _has_join(design):
+        return set()
+    import networkx  # slow to import
+
+    sinks = [end for stage in design.stages.values() for end in stage.inputs]
+    # Each stream is a vertex too, so that two of them may connect the same stages.
+    graph: networkx.Graph[object] = networkx.Graph((end, end.stage) for end in sinks)
+    graph.add_edges_from(
+        (end, design.sources[end].stage if end in design.sources else design) for end in sinks
+    )
+    bridges = cast(Iterable[tuple[object, object]], networkx.bridges(graph))
+    bridged = {vertex for edge in bridges for vertex in edge}
+    return {end.input_tensor for end in sinks if end not in bridged}
+
+
+def _has_join(design: Design) -> bool:
+    return any(len(stage.layer.streams_in) > 1 for stage in design.stages.values())
 
 
 class _Flow(NamedTuple):

@@ -11,16 +11,16 @@ from stitchboard.model.ops.finn.layer import Stream
 from stitchboard.model.ops.finn.stream_adapters import Fifo, WidthConverter
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.analysis.streams import SHALLOW
 from stitchboard.passes.builtin.contract import Module
 from stitchboard.passes.builtin.layers.routing import converter, fifo
 from stitchboard.passes.builtin.packing import Order
 from stitchboard.passes.hardware.fifos_and_converters import (
-    SHALLOW,
     FifoSite,
     with_converter,
     with_fifos,
 )
-from stitchboard.passes.hardware.join_depths import safe_depths
+from stitchboard.passes.hardware.join_depths import ring_tensors, safe_depths
 from stitchboard.passes.hardware.streams import Design, End, Link, Stage, stream_in
 from stitchboard.passes.rtl.modules import layer_module
 from stitchboard.passes.rtl.names import identifier
@@ -129,13 +129,13 @@ def as_spare(fifo: Module) -> Module:
 def _mark_spare_fifos(netlist: Netlist) -> None:
     """Marks the FIFOs that become wires at the least depth: those at an input of the design, and
     those before a converter that widens, which takes a beat in every cycle by itself."""
-    blocks = netlist.blocks
-    if any(len(block.inputs) > 1 for block in blocks):
-        return  # the depths at joins count on every FIFO
+    blocks, in_rings = netlist.blocks, ring_tensors(netlist.design)
     readers = {wire: block for block in blocks for wire in block.inputs}
     for number, block in enumerate(blocks):
         reader = readers.get(block.outputs[0]) if block.is_fifo else None
         if reader is None or len(reader.outputs) != 1:
+            continue
+        if netlist.wires[block.inputs[0]].tensor in in_rings:
             continue
         if widens(reader.module) or block.inputs[0] in netlist.inputs:
             blocks[number] = replace(block, module=as_spare(block.module))

@@ -48,7 +48,7 @@ _CELLS = (
     ("DSP48E[12]", "DSP", 1),
 )
 _CONSTANTS = ("$false", "$true", "$undef")
-_SYNTHESIS = "synth_xilinx -top blocks -family {family} -flatten -noiopad -noclkbuf"
+_SYNTHESIS = "synth_xilinx -top blocks -family {family} -uram -flatten -noiopad -noclkbuf"
 # It flattens each block but keeps blocks apart, to count them.
 _SCRIPT = f"""
     read_verilog -defer -sv {{sources}}

@@ -11,12 +11,11 @@ from stitchboard.model.ir.records import AttributeKind
 from stitchboard.model.support.errors import ToolError
 from stitchboard.model.support.wording import plural
 from stitchboard.passes.analysis.splits import splitting_nodes
-from stitchboard.passes.analysis.streams import bare_joins
+from stitchboard.passes.analysis.streams import SHALLOW, bare_joins
 from stitchboard.passes.core.attribute_edits import clear_derived
 from stitchboard.passes.core.contract import PassContext
 from stitchboard.passes.folding import adapter_edits
 from stitchboard.passes.folding.hardware_pass import HardwarePass
-from stitchboard.passes.hardware.fifos_and_converters import SHALLOW
 from stitchboard.passes.hardware.join_depths import safe_depths
 from stitchboard.passes.hardware.streams import Design
 from stitchboard.passes.rtl.netlist import Block, DepthSlot, Netlist

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from stitchboard.model.ir.records import Model
 from stitchboard.model.parts import RESOURCES, Part
+from stitchboard.model.support.errors import Error
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.builtin.contract import Module
 from stitchboard.passes.builtin.costs import cost_of
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.rtl.netlist import build_netlist
@@ -47,8 +49,7 @@ class Synthesis:
     @property
     def exceeded(self) -> list[str]:
         """The resources of which the part has too few; empty for a device of unknown size."""
-        available = self.part.resources or {}
-        return [name for name, count in self.total.items() if count > available.get(name, count)]
+        return list(self.part.lacks(self.total))
 
     @property
     def verdict(self) -> str:
@@ -72,11 +73,20 @@ def synthesise(analysis: Analysis, part: Part, progress: Progress | None = None)
     begin(progress, "Generating Verilog")
     netlist = build_netlist(hardware_of(analysis), progress)
     flag, family = (SERIES_7, "7 series") if part.is_7_series else (ULTRASCALE, "UltraScale+")
+    ultra = [block.label for block in netlist.blocks if _cost(block.module).get("URAM")]
+    if ultra and part.is_7_series:
+        raise Error(
+            f"{part.title} has no UltraRAM. Choose another ram_style for {listing(ultra, 4)}."
+        )
     tool, cells, reused = count_modules([block.module for block in netlist.blocks], flag, progress)
     blocks = []
     for block, counts, is_reused in zip(netlist.blocks, cells, reused, strict=True):
-        estimate = cost.by_kind if (cost := cost_of(block.module)) else None
+        estimate = _cost(block.module) or None
         blocks.append(
             BlockCells(block.node, block.label, block.is_added, counts, estimate, is_reused)
         )
     return Synthesis(analysis.model, tool, family, blocks, part)
+
+
+def _cost(module: Module) -> dict[str, int]:
+    return cost.by_kind if (cost := cost_of(module)) else {}

@@ -71,9 +71,7 @@ def _inherit(node: Node, others: Iterable[int], design: Design, found: dict[int,
 
 def _excess(total: Mapping[str, float], part: Part) -> str:
     """The resources of which the part has too few, in words, or ""."""
-    has = part.resources or {}
-    over = [kind for kind, count in total.items() if count > has.get(kind, count)]
-    return listing(f"{total[kind]:,} {kind} of its {has[kind]:,}" for kind in over) if over else ""
+    return listing(f"{total[kind]:,} {kind} of its {n:,}" for kind, n in part.lacks(total).items())
 
 
 def check_finn_fit(hardware: Analysis, part: Part) -> Iterator[Diagnostic]:

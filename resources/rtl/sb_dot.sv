@@ -25,10 +25,12 @@ module sb_dot #(
     parameter int TOTAL_BITS = 13,
     parameter bit VECTOR_BLOCK = 0,
     parameter bit WEIGHT_BLOCK = 0,
+    parameter int WEIGHT_BANKS = 1,
     parameter int STEPS = 3,
     parameter int UNITS = PE,
     parameter bit SEARCH = 0,
     parameter int FIRST_BLOCK = 99,
+    parameter THRESHOLD_BANKS = 32'd1,
     parameter int BIAS = 0,
     parameter int OUT_BITS = 2,
     parameter WEIGHT_FILE = "",
@@ -73,7 +75,7 @@ module sb_dot #(
   );
   sb_table_read #(
       .WIDTH(PLANES * SIMD * PE), .DEPTH(WORDS), .CARRIED(INPUTS * IN_BITS), .BLOCK(WEIGHT_BLOCK),
-      .FILE(WEIGHT_FILE)
+      .BANKS(WEIGHT_BANKS), .FILE(WEIGHT_FILE)
   ) lookup (
       .clk, .rst_n, .advance, .in_valid(has_input), .address, .in_data(again ^ {INPUTS{SIGN}}),
       .out_valid(has_weights), .word(weights), .out_data(ranks)
@@ -88,7 +90,7 @@ module sb_dot #(
     );
   end else begin : in_luts
     sb_products #(
-        .PE(PE), .SIMD(SIMD), .DEPTHWISE(DEPTHWISE), .IN_BITS(IN_BITS),
+        .PE(PE), .SIMD(SIMD), .DEPTHWISE(DEPTHWISE), .IN_BITS(IN_BITS), .CONSTANT(WORDS == 1),
         .FORM(FORM), .DIGITS(DIGITS), .PLANES(PLANES), .SUM_BITS(BEAT_BITS)
     ) products (
         .clk, .rst_n, .advance, .in_valid(has_weights), .ranks, .weights, .out_valid(has_sums), .sums
@@ -117,7 +119,7 @@ module sb_dot #(
     sb_thresholding #(
         .PE(UNITS), .GROUPS(GROUPS * PE / UNITS), .IN_BITS(TOTAL_BITS), .IN_SIGNED(1'b0),
         .STEPS(STEPS), .BIAS(BIAS), .OUT_BITS(OUT_BITS), .SEARCH(SEARCH),
-        .FIRST_BLOCK(FIRST_BLOCK), .THRESHOLD_STEM(THRESHOLD_STEM)
+        .FIRST_BLOCK(FIRST_BLOCK), .THRESHOLD_BANKS(THRESHOLD_BANKS), .THRESHOLD_STEM(THRESHOLD_STEM)
     ) thresholding (
         .clk, .rst_n, .in_data(turn), .in_valid(turn_valid), .in_ready(turn_ready),
         .out_data(levels), .out_valid(levels_valid), .out_ready(levels_ready)

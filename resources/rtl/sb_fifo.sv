@@ -6,6 +6,7 @@ module sb_fifo #(
     parameter int WIDTH = 8,
     parameter int DEPTH = 2,
     parameter bit BLOCK = DEPTH > 64,
+    parameter bit ULTRA = 0,  // its blocks are UltraRAM
     parameter bit SPARE = 0  // it stands where it serves nothing at the least depth, and is then wires
 ) (
     input  logic clk,
@@ -51,7 +52,7 @@ module sb_fifo #(
     assign advance = !out_valid || out_ready;
     assign {pop, in_ready} = {has_beats && advance, has_room};
 
-    sb_ram #(.WIDTH(WIDTH), .DEPTH(DEPTH), .BLOCK(1'b1)) ram (
+    sb_ram #(.WIDTH(WIDTH), .DEPTH(DEPTH), .BLOCK(1'b1), .ULTRA(ULTRA)) ram (
         .clk, .write(push), .write_address(tail), .written(in_data),
         .read(pop), .read_address(head), .word
     );

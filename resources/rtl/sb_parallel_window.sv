@@ -12,7 +12,8 @@ module sb_parallel_window #(
     parameter int COLUMN_STRIDE = 1,
     parameter int ROW_DILATION = 1,
     parameter int COLUMN_DILATION = 1,
-    parameter bit BLOCK = 0
+    parameter bit BLOCK = 0,
+    parameter bit ULTRA = 0  // its blocks are UltraRAM
 ) (
     input  logic clk,
     input  logic rst_n,
@@ -39,7 +40,9 @@ module sb_parallel_window #(
     localparam bit ENDS_ROW = (n + 1) % KERNEL_COLUMNS == 0;
     localparam int PIXELS = ENDS_ROW ? ROW_DILATION * COLUMNS - ROW_SPAN : COLUMN_DILATION;
 
-    sb_delay #(.WIDTH(WIDTH), .LENGTH(PIXELS * GROUPS), .BLOCK(BLOCK && ENDS_ROW)) delay (
+    sb_delay #(
+        .WIDTH(WIDTH), .LENGTH(PIXELS * GROUPS), .BLOCK(BLOCK && ENDS_ROW), .ULTRA(ULTRA)
+    ) delay (
         .clk, .rst_n, .step(in_valid && in_ready),
         .word(taps[(n+1)*WIDTH+:WIDTH]), .delayed(taps[n*WIDTH+:WIDTH])
     );

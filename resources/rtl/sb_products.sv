@@ -2,12 +2,13 @@
 // and sb_heap counts the results. Ranks are [SIMD], or [SIMD][PE] if DEPTHWISE. Weights are
 // [plane][SIMD][PE]. A negative product comes as the complement of the rank, so a sum exceeds the
 // true one by an amount that depends on the weights alone.
-// Cost for each bit and digit: 4/3 LUTs, or 2 for TERNARY digits.
+// Cost for each bit and digit: 4/3 LUTs, or 2 LUTs and 2 flip-flops for TERNARY digits.
 module sb_products #(
     parameter int PE = 2,
     parameter int SIMD = 5,
     parameter bit DEPTHWISE = 0,
     parameter int IN_BITS = 4,
+    parameter bit CONSTANT = 0,  // the weights never change, so a product bit needs no logic
     parameter int FORM = 1,
     parameter int DIGITS = 4,
     parameter int PLANES = 4,
@@ -46,8 +47,8 @@ module sb_products #(
 
   localparam logic [32*SUM_BITS+31:0] HEIGHTS = pairs(SIMD, 1'b0), STARTS = pairs(1, 1'b1);
   localparam int PAIRS = STARTS[32*SUM_BITS+:32];
-  logic [PAIRS*PLANE-1:0] bits;
-  logic unused_high_bits;
+  logic [PAIRS*PLANE-1:0] results, bits;
+  logic has_bits, unused_high_bits;
 
   assign unused_high_bits = &{1'b0, ranks, weights};
 
@@ -63,7 +64,7 @@ module sb_products #(
       logic [PLANE-1:0] w, product;
 
       assign w = weights[d*PLANE+:PLANE];
-      assign bits[PLACE*PLANE+:PLANE] = product;
+      assign results[PLACE*PLANE+:PLANE] = product;
       if (FORM == TERNARY) begin : ternary
         assign product = x & w | ~x & weights[(DIGITS+d)*PLANE+:PLANE];
       end else begin : binary
@@ -73,8 +74,20 @@ module sb_products #(
     end
   end
 
+  // A ternary bit follows from three signals, too many to share a LUT with its counter. Without a
+  // register between the two, tools try all the same, and take a sixth more LUTs.
+  if (FORM == TERNARY && !CONSTANT) begin : registered
+    always_ff @(posedge clk) begin
+      if (advance && in_valid) bits <= results;
+      if (!rst_n) has_bits <= 1'b0;
+      else if (advance) has_bits <= in_valid;
+    end
+  end else begin : direct
+    assign {has_bits, bits} = {in_valid, results};
+  end
+
   sb_heap #(
       .PE(PE), .COLUMNS(SUM_BITS), .HEIGHTS(HEIGHTS[32*SUM_BITS-1:0]), .COUNT(PAIRS * SIMD),
       .PAIRED(FORM != TERNARY)
-  ) summing (.clk, .rst_n, .advance, .in_valid, .bits, .out_valid, .sums);
+  ) summing (.clk, .rst_n, .advance, .in_valid(has_bits), .bits, .out_valid, .sums);
 endmodule

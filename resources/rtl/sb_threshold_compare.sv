@@ -7,6 +7,7 @@ module sb_threshold_compare #(
     parameter int BITS = 8,
     parameter int STEPS = 3,
     parameter bit BLOCK = 0,
+    parameter int BANKS = 1,
     parameter STEM = ""
 ) (
     input  logic clk,
@@ -30,7 +31,7 @@ module sb_threshold_compare #(
   );
   sb_table_read #(
       .WIDTH(PE * STEPS * (BITS + 1)), .DEPTH(GROUPS), .CARRIED(PE * BITS), .BLOCK(BLOCK),
-      .FILE({STEM, ".mem"})
+      .BANKS(BANKS), .FILE({STEM, ".mem"})
   ) lookup (
       .clk, .rst_n, .advance, .in_valid, .address(group), .in_data(ranks),
       .out_valid(has_thresholds), .word(thresholds), .out_data(compared)

@@ -9,6 +9,7 @@ module sb_threshold_search #(
     parameter int BITS = 8,
     parameter int ROUNDS = 5,
     parameter int FIRST_BLOCK = ROUNDS,
+    parameter logic [32*ROUNDS-1:0] BANKS = {ROUNDS{32'd1}},  // for each round
     parameter STEM = ""
 ) (
     input  logic clk,
@@ -61,7 +62,7 @@ module sb_threshold_search #(
 
       sb_table_read #(
           .WIDTH(BITS + 1), .DEPTH(DEPTH), .CARRIED(BITS + ROUNDS), .BLOCK(r >= FIRST_BLOCK),
-          .FILE(FILE)
+          .BANKS(BANKS[32*r+:32]), .FILE(FILE)
       ) lookup (
           .clk, .rst_n, .advance, .in_valid(arrives), .address,
           .in_data({ranks_in[n*BITS+:BITS], found_in[n*ROUNDS+:ROUNDS]}),

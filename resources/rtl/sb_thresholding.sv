@@ -12,6 +12,7 @@ module sb_thresholding #(
     parameter int OUT_BITS = 2,
     parameter bit SEARCH = 0,
     parameter int FIRST_BLOCK = 99,  // the first round whose memories are block RAM
+    parameter THRESHOLD_BANKS = 32'd1,  // of each round's memories, in 32 bits for each
     parameter THRESHOLD_STEM = ""  // how the names of the memory files begin
 ) (
     input  logic clk,
@@ -35,12 +36,12 @@ module sb_thresholding #(
   if (SEARCH) begin : searching
     sb_threshold_search #(
         .PE(PE), .GROUPS(GROUPS), .BITS(IN_BITS), .ROUNDS(COUNT_BITS), .FIRST_BLOCK(FIRST_BLOCK),
-        .STEM(THRESHOLD_STEM)
+        .BANKS(THRESHOLD_BANKS), .STEM(THRESHOLD_STEM)
     ) search (.clk, .rst_n, .advance(in_ready), .in_valid, .ranks, .out_valid, .counts);
   end else begin : comparing
     sb_threshold_compare #(
         .PE(PE), .GROUPS(GROUPS), .BITS(IN_BITS), .STEPS(STEPS), .BLOCK(FIRST_BLOCK == 0),
-        .STEM(THRESHOLD_STEM)
+        .BANKS(THRESHOLD_BANKS), .STEM(THRESHOLD_STEM)
     ) compare (.clk, .rst_n, .advance(in_ready), .in_valid, .ranks, .out_valid, .counts);
   end
 

@@ -14,7 +14,8 @@ module sb_window #(
     parameter int ROW_DILATION = 1,
     parameter int COLUMN_DILATION = 1,
     parameter bit DEPTHWISE = 0,
-    parameter bit BLOCK = 0
+    parameter bit BLOCK = 0,
+    parameter bit ULTRA = 0  // its blocks are UltraRAM
 ) (
     input  logic clk,
     input  logic rst_n,
@@ -89,7 +90,7 @@ module sb_window #(
       .clk, .rst_n, .step(next_window && last_column), .last(last_row)
   );
 
-  sb_ram #(.WIDTH(WIDTH), .DEPTH(DEPTH), .BLOCK(BLOCK)) lines (
+  sb_ram #(.WIDTH(WIDTH), .DEPTH(DEPTH), .BLOCK(BLOCK), .ULTRA(ULTRA)) lines (
       .clk, .write, .write_address(tail), .written(in_data),
       .read, .read_address(address), .word(out_data)
   );

@@ -119,6 +119,16 @@ class SizedLayers(Zoo):
             inputDataType="BINARY", weightDataType=name, outputDataType="INT16",
         )  # fmt: skip
 
+    def banked_memories(self, turn):
+        """A layer whose weights lie in several banks of block RAM."""
+        depth, simd = (72, 80, 144, 192)[turn % 4], 4 + turn % 2 * 3
+        self.add(
+            "MVAU", [([1, depth * simd], "BIPOLAR")],
+            [trained_weights(self.random, "BIPOLAR", (depth * simd, 64))], MW=depth * simd, MH=64,
+            PE=1, SIMD=simd, ram_style="block", noActivation=1, inputDataType="BIPOLAR",
+            weightDataType="BIPOLAR", outputDataType="INT16",
+        )  # fmt: skip
+
 
 _COUNTS = {"mvau": 13, "vvau": 2, "thresholding": 3, "window": 3, "fifo": 0, "converter": 0}
 
@@ -130,4 +140,5 @@ def sized_layers(seed):
         for turn in range(seed * count, (seed + 1) * count):
             getattr(made, name)(turn)
     made.deep_memories(seed)
+    made.banked_memories(seed)
     return made.model()

@@ -88,6 +88,11 @@ class Fifo(Conduit):
     def obeys_ram_style(self) -> bool:
         return self.ram_style is not None or self.dialect is Dialect.PLUS
 
+    @property
+    def memory(self) -> str:
+        """The `ram_style` that counts. v0.10 also writes one into FIFOs that ignore it."""
+        return self.own_ram_style if self.obeys_ram_style else "auto"
+
     def styles(self, preferred: str, inputs: Inputs, device: Device) -> Sequence[Style]:
         is_virtual = self.dialect is Dialect.PLUS and preferred == Style.HLS
         return (Style.HLS,) if is_virtual else (Style.RTL,)

@@ -21,7 +21,7 @@ from stitchboard.passes.builtin.contract import (
     rank_parameters,
     type_parameters,
 )
-from stitchboard.passes.builtin.memories import STYLES, is_block
+from stitchboard.passes.builtin.memories import STYLES, buffer_parameters
 from stitchboard.passes.builtin.repetition import Repetition
 
 Pair = Sequence[int]  # for rows and for columns
@@ -37,7 +37,7 @@ class SlidingWindowRtl(LayerRtl[SlidingWindow]):
         row = stream.shape[2] * stream.shape[3] // stream.per_beat * window.dilations[0]
         is_parallel = layer.is_parallel or layer.taps == 1
         depth = row if is_parallel else row * (window.kernel[0] + window.strides[0] - 1)
-        parameters["BLOCK"] = is_block(layer.ram_style, stream.width, depth, is_written=True)
+        parameters |= buffer_parameters(layer.ram_style, stream.width, depth)
         if is_parallel:
             return Module("sb_parallel_window", parameters)
         return Module("sb_window", parameters | {"DEPTHWISE": layer.depthwise})

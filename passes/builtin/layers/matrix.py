@@ -22,12 +22,13 @@ from stitchboard.passes.builtin.contract import (
     implements,
     rank_parameters,
 )
-from stitchboard.passes.builtin.memories import STYLES, is_block
-from stitchboard.passes.builtin.packing import memory_text
+from stitchboard.passes.builtin.memories import STYLES, is_block, table_banks
+from stitchboard.passes.builtin.packing import in_banks, memory_text
 from stitchboard.passes.builtin.products import Arithmetic
-from stitchboard.passes.builtin.thresholds import threshold_unit
+from stitchboard.passes.builtin.thresholds import MOST_COMPARED, RankScale, threshold_unit
 
 A = TypeVar("A", bound=Accumulator)
+_WEIGHT_FILE, _OFFSET_FILE = "_weights.mem", "_offsets.mem"
 _TRIGGERS = (0, 2, 64, 128, 256, 512, 1024, 1 << 20)  # the last keeps all thresholds in LUTs
 
 
@@ -48,9 +49,7 @@ class Ranks(NamedTuple):
 class _Totals(NamedTuple):
     """What follows from the weights and the arithmetic, at any folding."""
 
-    scale: int  # a channel's sum is `scale` times its total, plus its offset
-    offsets: Array
-    largest: int
+    ranks: RankScale  # a lane's total is the rank of its sum
     ones: tuple[float, ...]
 
 
@@ -75,22 +74,47 @@ def _totals(weights: Array, layer: Accumulator, arithmetic: Arithmetic) -> _Tota
     values, counts = np.unique(rows, return_counts=True)
     codes, bits = arithmetic.stored(values[:, None])
     planes = np.concatenate([codes >> bit & 1 for bit in range(bits)], axis=1)
-    return _Totals(scale, offsets, largest, tuple((counts @ planes / rows.size).tolist()))
+    totals = RankScale(max(largest, 1).bit_length(), scale, tuple(offsets.tolist()))
+    return _Totals(totals, tuple((counts @ planes / rows.size).tolist()))
 
 
 class AccumulatorRtl(LayerRtl[A]):
     def module(self, constants: Constants) -> Module:
-        layer, ranks = self.layer, Ranks.of(self.layer.input_type)
-        beats, groups = layer.depth // layer.simd, layer.channels // layer.pe
+        layer, weights = self.layer, constants[1]
         # The search for a folding asks for thousands of modules, so the weights are read once.
         plain = replace(layer, pe=1, simd=1, resource="", ram_style="", threshold_ram_style="")
-        arithmetic = self._arithmetic(*derived(_span, constants[1], plain))
+        arithmetic = self._arithmetic(*derived(_span, weights, plain))
         any_lanes = replace(arithmetic, dsp_lanes=min(arithmetic.dsp_lanes, 1))
-        scale, offsets, largest, ones = derived(_totals, constants[1], plain, any_lanes)
-        total_bits = max(largest, 1).bit_length()
-        beat_bits = (layer.simd * arithmetic.largest_product(ranks.top)).bit_length()
-        inputs = layer.streams_in[0].width
-        word = layer.pe * layer.simd * arithmetic.planes
+        totals, ones = derived(_totals, weights, plain, any_lanes)
+        sums = self._sums(weights, arithmetic, totals)
+        if layer.has_thresholds:
+            last = self._activation(constants[2], totals)
+        else:
+            last = self._offsets(totals)
+        return Module(
+            "sb_dot",
+            sums.parameters | last.parameters,
+            {**sums.memories, **last.memories},
+            cycles_per_beat=self._beats,
+            ones=ones,
+            threshold_bits=last.threshold_bits,
+        )
+
+    @property
+    def _beats(self) -> int:
+        return self.layer.depth // self.layer.simd
+
+    @property
+    def _groups(self) -> int:
+        return self.layer.channels // self.layer.pe
+
+    def _sums(self, weights: Array, arithmetic: Arithmetic, totals: RankScale) -> Module:
+        """The part of sb_dot that makes the totals."""
+        layer, beats, groups = self.layer, self._beats, self._groups
+        largest = layer.simd * arithmetic.largest_product(Ranks.of(layer.input_type).top)
+        memory = layer.pe * layer.simd * arithmetic.planes, groups * beats
+        in_blocks = is_block(layer.ram_style, *memory)
+        banks = table_banks(*memory, in_blocks)
         parameters: Parameters = {
             "PE": layer.pe,
             "SIMD": layer.simd,
@@ -98,41 +122,42 @@ class AccumulatorRtl(LayerRtl[A]):
             "GROUPS": groups,
             "DEPTHWISE": layer.IS_DEPTHWISE,
             **rank_parameters("IN", layer.input_type),
-            "DOUBLED": scale == 2,
+            "DOUBLED": totals.scale == 2,
             "FORM": int(arithmetic.form),
             "DIGITS": arithmetic.digits,
             "PLANES": arithmetic.planes,
             "DSP_LANES": arithmetic.dsp_lanes,
-            "BEAT_BITS": min(beat_bits, total_bits),
-            "TOTAL_BITS": total_bits,
-            "VECTOR_BLOCK": is_block("auto", inputs, beats, is_written=True),
-            "WEIGHT_BLOCK": is_block(layer.ram_style, word, groups * beats),
+            "BEAT_BITS": min(largest.bit_length(), totals.bits),
+            "TOTAL_BITS": totals.bits,
+            "VECTOR_BLOCK": is_block("auto", layer.streams_in[0].width, beats, is_written=True),
+            "WEIGHT_BLOCK": in_blocks,
+            "WEIGHT_BANKS": banks,
             "OUT_BITS": layer.output_type.bits,
-            "WEIGHT_FILE": "_weights.mem",
+            "WEIGHT_FILE": _WEIGHT_FILE,
         }
 
-        def weights() -> str:
-            rows = _rows(constants[1], layer)
+        def text() -> str:
+            rows = _rows(weights, layer)
             folded = rows.reshape(groups, layer.pe, beats, layer.simd).transpose(0, 2, 3, 1)
-            return memory_text(*arithmetic.stored(folded.reshape(groups * beats, -1)))
+            words, bits = arithmetic.stored(folded.reshape(groups * beats, -1))
+            return memory_text(in_banks(words, banks), bits)
 
-        if layer.has_thresholds:
-            steps, units = constants[2].shape[1], self._units(constants[2].shape[1])
-            more, files = threshold_unit(
-                layer.staircase,
-                steps,
-                lambda: (np.ceil(constants[2].astype(np.float64)) - offsets[:, None]) / scale,
-                total_bits,
-                units,
-                layer.threshold_ram_style,
-            )
-            more["UNITS"] = units
-        else:
-            more = {"STEPS": 0, "OFFSET_FILE": "_offsets.mem"}
-            bits = total_bits + scale
-            files = {"_offsets.mem": lambda: memory_text(offsets.reshape(groups, -1), bits)}
-        files = {"_weights.mem": weights, **files}
-        return Module("sb_dot", parameters | more, files, cycles_per_beat=beats, ones=ones)
+        return Module("sb_dot", parameters, {_WEIGHT_FILE: text})
+
+    def _activation(self, thresholds: Array, totals: RankScale) -> Module:
+        """The part of sb_dot that holds the totals against thresholds."""
+        layer, units = self.layer, self._units(thresholds.shape[1])
+        unit = threshold_unit(layer.staircase, thresholds, totals, units, layer.threshold_ram_style)
+        return unit._replace(parameters=unit.parameters | {"UNITS": units})
+
+    def _offsets(self, totals: RankScale) -> Module:
+        """The part of sb_dot that turns the totals into true sums."""
+
+        def text() -> str:
+            words = np.reshape(totals.offsets, (self._groups, -1))
+            return memory_text(words, totals.bits + totals.scale)
+
+        return Module("sb_dot", {"STEPS": 0, "OFFSET_FILE": _OFFSET_FILE}, {_OFFSET_FILE: text})
 
     def _arithmetic(self, least: int, most: int, has_zero: bool) -> Arithmetic:
         layer = self.layer
@@ -149,11 +174,10 @@ class AccumulatorRtl(LayerRtl[A]):
 
     def _units(self, steps: int) -> int:
         """The fewest threshold units at which all lanes can take turns while the next sums grow."""
-        pe, beats = self.layer.pe, self.layer.depth // self.layer.simd
-        fewest = next((n for n in range(1, pe) if pe % n == 0 and pe // n < beats), pe)
-        return (
-            fewest if pe // fewest * steps > 3 else pe
-        )  # or taking turns costs more than it saves
+        pe = self.layer.pe
+        fewest = next((n for n in range(1, pe) if pe % n == 0 and pe // n < self._beats), pe)
+        # Taking turns costs more than a few comparators.
+        return fewest if pe // fewest * steps > MOST_COMPARED else pe
 
     @property
     def alternatives(self) -> dict[str, Sequence[object]]:
@@ -195,11 +219,10 @@ class ThresholdingRtl(LayerRtl[Thresholding]):
 
     def module(self, constants: Constants) -> Module:
         layer, ranks = self.layer, Ranks.of(self.layer.input_type)
-        parameters, files = threshold_unit(
+        unit = threshold_unit(
             layer.staircase,
-            constants[1].shape[1],
-            lambda: (np.ceil(constants[1].astype(np.float64)) - ranks.lowest) / ranks.scale,
-            layer.input_type.bits,
+            constants[1],
+            RankScale(layer.input_type.bits, ranks.scale, (ranks.lowest,)),
             layer.pe,
             layer.ram_style if layer.style is Style.HLS else "auto",  # no other has the attribute
             layer.bram_trigger,
@@ -208,7 +231,7 @@ class ThresholdingRtl(LayerRtl[Thresholding]):
         types = rank_parameters("IN", layer.input_type) | {
             "OUT_BITS": layer.staircase.output_type.bits
         }
-        return Module("sb_thresholding", sizes | types | parameters, files)
+        return unit._replace(parameters=sizes | types | unit.parameters)
 
     @property
     def alternatives(self) -> dict[str, Sequence[object]]:

@@ -17,7 +17,7 @@ from stitchboard.passes.builtin.contract import (
     implements,
     rank_parameters,
 )
-from stitchboard.passes.builtin.memories import is_block
+from stitchboard.passes.builtin.memories import buffer_parameters
 
 _SHALLOWEST = 2  # that sb_fifo can be
 
@@ -43,10 +43,10 @@ class LabelSelectRtl(LayerRtl[LabelSelect]):
         return taken // (self.layer.channels // self.layer.pe) * self.layer.count
 
 
-def fifo(width: int, depth: int, ram_style: str | None = None) -> Module:
+def fifo(width: int, depth: int, ram_style: str = "auto") -> Module:
     depth = max(depth, _SHALLOWEST)
-    in_blocks = is_block(ram_style or "auto", width, depth, is_written=True)
-    return Module("sb_fifo", {"WIDTH": width, "DEPTH": depth, "BLOCK": in_blocks})
+    memory = buffer_parameters(ram_style, width, depth)
+    return Module("sb_fifo", {"WIDTH": width, "DEPTH": depth, **memory})
 
 
 def converter(in_width: int, out_width: int) -> Module:
@@ -57,7 +57,7 @@ def converter(in_width: int, out_width: int) -> Module:
 @implements(Fifo)
 class FifoRtl(LayerRtl[Fifo]):
     def module(self, constants: Constants) -> Module:
-        return fifo(self.layer.stream.width, self.layer.depth, self.layer.ram_style)
+        return fifo(self.layer.stream.width, self.layer.depth, self.layer.memory)
 
 
 @implements(WidthConverter)

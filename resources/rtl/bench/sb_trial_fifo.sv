@@ -3,7 +3,7 @@
 module sb_trial_fifo #(
     parameter int WIDTH = 8,
     parameter int INDEX = 0,
-    parameter bit SPARE = 0
+    parameter bit SPARE = 0  // as in sb_fifo
 ) (
     input  logic clk,
     input  logic rst_n,

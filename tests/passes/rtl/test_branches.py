@@ -13,6 +13,7 @@ from stitchboard.passes.rtl.netlist import build_netlist
 from stitchboard.passes.simulation.simulate import simulate
 from stitchboard.passes.stitching.preparation import prepare
 from stitchboard.passes.stitching.request import StitchRequest
+from support import hardware
 from support.builders import REFERENCE, attributes, layer, model, needs_reference, node, workspace
 from support.hardware import faults
 from support.quantised_networks import Net
@@ -53,6 +54,16 @@ def test_a_stated_depth_is_raised_only_if_it_is_too_small(stated, built):
 
 def test_a_fifo_node_stays_as_it_is():
     assert join_depths(residual(skip_fifo=4)) == [[2, 4]]
+
+
+def test_only_a_fifo_outside_the_branches_may_be_spare():
+    """The way from 1 lane to 16 needs a converter that widens, in a branch and after the join."""
+    net = hardware.Net(1, 16)
+    skip = net.fork()
+    net.dense(16, SIMD=16).join(skip)  # which ends with thresholds
+    netlist = build_netlist(workspace(net.dense(4, SIMD=16).finish()).analyse(), Progress())
+    spare = [block.label for block in netlist.fifos if block.module.parameters.get("SPARE")]
+    assert spare == ["FIFO after Thresholding_rtl_0"]
 
 
 def test_a_skip_round_software_holds_a_frame():

@@ -89,6 +89,7 @@ BAD_PARAMETERS = {
     "sb_label_select": ({"K": 11}, "K must be from 1"),
     "sb_multipliers": ({"LANES": 5}, "must fit 25 bits"),
     "sb_products": ({"PLANES": 3}, "its number of PLANES"),
+    "sb_table_read": ({"BANKS": 2}, "only block RAM has BANKS"),
     "sb_heap": ({"COUNT": 20}, "the sum of HEIGHTS"),
     "sb_dot": ({"PE": 3, "UNITS": 2}, "UNITS must divide PE"),
     "sb_window": ({"KERNEL_ROWS": 9}, "must fit the image"),
