@@ -27,13 +27,13 @@ from stitchboard.model.formats.loading import load_bytes
 from stitchboard.model.ir.datatypes import parse_datatype
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ops.finn.common import BACKEND, DOMAIN
-from stitchboard.model.parts import Part
+from stitchboard.model.parts import Part, find_part
 from stitchboard.model.support.errors import PassError
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.folding.estimates import estimate_of
 from stitchboard.passes.rtl.netlist import build_netlist
 from stitchboard.passes.rtl.sources import generate_design, write_design
-from stitchboard.passes.simulation.cell_counts import SERIES_7, count_modules
+from stitchboard.passes.simulation.cell_counts import SERIES_7, ULTRASCALE, count_modules
 from stitchboard.passes.simulation.synthesis import synthesise
 
 PART = Part("xc7z020")
@@ -64,14 +64,14 @@ def one_layer(given: str, weight: str, pe: int, simd: int, resource: str) -> Map
     return next(block.counts for block in blocks if not block.is_added)
 
 
-def routed_megahertz(path: Path) -> float:
+def routed_megahertz(path: Path, yosys: str) -> float:
     design = generate_design(Workspace.open(path).analyse(), "top")
     script = f"read_verilog -defer -sv {' '.join(design.sources)}; synth_ecp5 -top top -json n.json"
     route = [_ROUTER, "--45k", "--package", "CABGA381", "--speed", "6", "--json", "n.json"]
     route += ["--report", "r.json", "--freq", "125", "--timing-allow-fail", "--seed", "1"]
     with tempfile.TemporaryDirectory() as folder:
         write_design(design, Path(folder))
-        for command in (["yosys", "-q", "-p", script], route):
+        for command in ([yosys, "-q", "-p", script], route):
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
         (clock,) = json.loads(Path(folder, "r.json").read_text())["fmax"].values()
     return float(clock["achieved"])
@@ -120,13 +120,13 @@ def filling(path: Path) -> tuple[str, Workspace]:
     return f"{path.name}, for 80% of a Pynq-Z2", space
 
 
-def show_errors(designs: Iterable[tuple[str, Workspace]]) -> None:
+def show_errors(designs: Iterable[tuple[str, Workspace]], part: Part) -> None:
     """Prints each count of Yosys, and by how much the estimate is off."""
     kinds = ("LUT", "FF", "BRAM_18K", "DSP")
     for number, (name, space) in enumerate(designs):
         if not number:
             print(f"\n{'Yosys, and the error of the estimate':48}", *(f"{k:>15}" for k in kinds))
-        result = synthesise(space.analyse(), PART)
+        result = synthesise(space.analyse(), part)
         made, guess = result.total, result.estimate
         assert guess is not None
         errors = {k: (guess[k] - made[k]) / max(made[k], 1) for k in kinds}
@@ -135,12 +135,14 @@ def show_errors(designs: Iterable[tuple[str, Workspace]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--area", nargs="*", type=Path, default=[], help="designs to synthesise")
-    parser.add_argument("--clock", nargs="*", type=Path, default=[], help="designs to route")
     add_designs = partial(parser.add_argument, nargs="*", type=Path, default=[])
+    add_designs("--area", help="designs to synthesise")
+    add_designs("--clock", help="designs to route")
+    parser.add_argument("--clock-yosys", default="yosys", help="the Yosys to route them with")
     add_designs("--estimate", help="designs to hold their estimate against")
     add_designs("--fill", help="exports to lower, and fold for 80%% of a Pynq-Z2, for the same")
     parser.add_argument("--random", type=int, default=20, help="random designs for the same")
+    parser.add_argument("--part", type=find_part, default=PART, help="for the same")
     parser.add_argument("--no-products", action="store_true", help="skip the first four lines")
     arguments = parser.parse_args()
     if arguments.clock and not shutil.which(_ROUTER):
@@ -151,14 +153,17 @@ def main() -> None:
         total = synthesise(Workspace.open(path).analyse(), PART).total
         show(f"{path.name}: LUT, FF, DSP", ", ".join(f"{total[k]:,}" for k in ("LUT", "FF", "DSP")))
     for path in arguments.clock:
-        show(f"{path.name}: routed clock", f"{routed_megahertz(path):.0f} MHz")
+        show(
+            f"{path.name}: routed clock", f"{routed_megahertz(path, arguments.clock_yosys):.0f} MHz"
+        )
     small = list(random_designs(arguments.random))
     netlists = (build_netlist(space.analyse(), Progress()) for _, space in small)
     # Together, since Yosys takes longer to start than to synthesise one of them.
-    count_modules([b.module for own in netlists for b in own.blocks], SERIES_7, Progress())
+    family = SERIES_7 if arguments.part.is_7_series else ULTRASCALE
+    count_modules([b.module for own in netlists for b in own.blocks], family, Progress())
     opened = ((path.name, Workspace.open(path)) for path in arguments.estimate)
     filled = map(filling, arguments.fill)
-    show_errors(itertools.chain(opened, filled, small))
+    show_errors(itertools.chain(opened, filled, small), arguments.part)
 
 
 if __name__ == "__main__":
