@@ -1,6 +1,6 @@
 """The status bar: the model in a line, and background work that takes long enough to notice."""
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
 from stitchboard.app.shell.tasks import Tasks
@@ -15,8 +15,6 @@ from stitchboard.views.widgets.target import LAYER_TITLES, Target
 
 
 class Status(QStatusBar):
-    busy_changed = Signal(bool)  # whether it shows a task
-
     def __init__(self, tasks: Tasks, target: Target) -> None:
         super().__init__(sizeGripEnabled=False)
         self._tasks = tasks
@@ -76,8 +74,6 @@ class Status(QStatusBar):
 
     def _show_progress(self) -> None:
         self._shown = task = next(reversed(self._tasks.running), None)
-        if self._work.isHidden() != (task is None):
-            self.busy_changed.emit(task is not None)
         if task is None:
             self._ticker.stop()
             self._work.hide()

@@ -96,9 +96,7 @@ class MainWindow(QMainWindow):
                 self.addToolBar(toolbar)
 
     def _connect(self) -> None:
-        self.status.busy_changed.connect(  # or a message would cover the task's Cancel
-            lambda is_busy: self.toast.keep_clear(self.status.height() * is_busy)
-        )
+        self.toast.share(self.status.summary)
         self.documents.added.connect(self._watch)
         self.documents.front_changed.connect(self._follow_front)
         self.settings.theme_changed.connect(self._apply_theme)

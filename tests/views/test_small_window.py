@@ -37,7 +37,28 @@ def test_a_message_leaves_a_low_canvas_clear(user):
     window.resize(1280, 720)
     user.settle()
     assert toast.isVisible() and window.rect().contains(in_window(toast))
-    assert not in_window(user.canvas).intersects(in_window(toast))
+    assert in_window(window.status).contains(in_window(toast))
+
+
+def test_a_message_too_long_for_the_status_bar_leaves_the_panels_clear(small):
+    small.open(dense_pair())
+    toast = small.window.toast
+    toast.say("Verified on 34 random inputs: the outputs agree exactly. " * 5)
+    assert in_window(small.canvas).contains(in_window(toast))
+    assert toast.height() >= toast.heightForWidth(toast.width())
+
+
+def test_the_meters_of_a_low_panel_say_whose_layers_they_count(small):
+    small.open(dense_pair())
+    panel = small.window.docks.panels["Hardware"]
+    small.window.docks.bring_forward("Hardware")
+    for layers, title in (("finn", "FINN's layers"), ("builtin", "Built-in layers")):
+        small.window.target.choose_layers(layers)
+        small.qtbot.waitUntil(lambda title=title: panel.meters_title.text() == title)
+        small.settle()
+        for widget in (panel.meters_title, *panel.meters):
+            assert widget.visibleRegion().boundingRect().height() >= widget.fontMetrics().height()
+    assert small.canvas.height() >= 350
 
 
 def test_a_message_leaves_the_cancel_of_a_running_task_clear(small):

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from stitchboard.model.formats.arrays import array_names
 from stitchboard.model.ir.history import History, Step
 from stitchboard.passes.samples.reading import Reading
-from stitchboard.views.dialogs.form import MODEL_FILES, FormDialog, PathField
+from stitchboard.views.dialogs.form import ONNX_FILES, FormDialog, PathField
 from stitchboard.views.dialogs.samples import DataField, PixelOptions
 from stitchboard.views.widgets.controls import Field, configured, container, dropdown
 
@@ -50,7 +50,7 @@ class EvaluateDialog(FormDialog):
         self.options = PixelOptions()
         titles = (f"The step “{step.title}”" for step in self._steps)
         self.reference = dropdown("Reference", ("None", "Another model", *titles))
-        self.model = PathField("Reference model", "Such as the float model", MODEL_FILES, folder)
+        self.model = PathField("Reference model", "Such as the float model", ONNX_FILES, folder)
         self._model_row = container(self.model.with_button())
         self.every_step = QCheckBox("Evaluate every History step")
         self.every_step.setEnabled(len(self._steps) > 1)

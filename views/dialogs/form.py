@@ -36,7 +36,7 @@ from stitchboard.views.widgets.controls import (
 
 T = TypeVar("T")
 MARGINS = (16, 14, 16, 14)  # around a dialog's contents
-MODEL_FILES = "Models (*.onnx);;All files (*)"
+ONNX_FILES = "ONNX models (*.onnx *.ONNX);;All files (*)"
 
 
 class Dialog(QDialog):

@@ -11,7 +11,7 @@ from stitchboard.model.design_target import typed_fps
 from stitchboard.model.support.wording import printable
 from stitchboard.passes.flow.compilation import SHARE, CompileRequest
 from stitchboard.passes.flow.stages import NextStep
-from stitchboard.views.dialogs.form import MARGINS, MODEL_FILES, Dialog, FormDialog, PathField
+from stitchboard.views.dialogs.form import MARGINS, ONNX_FILES, Dialog, FormDialog, PathField
 from stitchboard.views.dialogs.samples import DataField
 from stitchboard.views.widgets.controls import (
     Field,
@@ -139,7 +139,7 @@ class UpdateDialog(FormDialog):
             "Repeats this design's steps on retrained weights, with the same folding and edits. "
             "The result opens in a new tab."
         )
-        self.export = PathField("New export", "The retrained model", MODEL_FILES, folder)
+        self.export = PathField("New export", "The retrained model", ONNX_FILES, folder)
         self.export.setText(str(export or ""))
         self.form.addRow(label(purpose, "muted", wrap=True))
         self.form.addRow("New export", self.export.with_button())

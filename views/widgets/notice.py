@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer
+from PySide6.QtCore import QEvent, QObject, QPoint, QRect, QSize, Qt, QTimer
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QLabel, QWidget
 
@@ -30,7 +30,7 @@ class Toast(QLabel):
     def __init__(self, host: QWidget) -> None:
         super().__init__(host.window(), textFormat=Qt.TextFormat.PlainText, wordWrap=True)
         self._host = host
-        self._lift = 0
+        self._status_line: QWidget | None = None
         host.installEventFilter(self)
         self.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._timer = QTimer(self, singleShot=True)
@@ -46,24 +46,28 @@ class Toast(QLabel):
         self.raise_()
         self._timer.start(2000 + 45 * len(text))  # long enough to read
 
-    def keep_clear(self, height: int) -> None:
-        """Leaves this much of the window's foot uncovered."""
-        self._lift = height
-        if self.isVisible():
-            self._place()
+    def share(self, status_line: QWidget) -> None:
+        """Lets a short message stand over this line, when the canvas is low."""
+        self._status_line = status_line
+        status_line.installEventFilter(self)
 
     def _place(self) -> None:
-        """Places the toast at the foot of the canvas or, if that is low, over the status bar."""
-        host, window = self._host, self.window()
+        """Places the toast at the foot of the canvas or, if that is low, in the status line.
+
+        Only one line fits there. More would cover a panel's last row, or a task's Cancel.
+        """
+        host, line, window = self._host, self._status_line, self.window()
         is_low = host.height() < _LOW
+        width = self.fontMetrics().horizontalAdvance(self.text()) + 44
+        if is_low and line is not None and width <= line.width():
+            self.setMargin(0)
+            corner = line.mapTo(window, QPoint(line.width() - width, 0))
+            self.setGeometry(QRect(corner, QSize(width, line.height())))
+            return
         self.setMargin(6 if is_low else 10)
-        most = window.width() * 2 // 3 if is_low else min(host.width() - 40, 560)
-        width = min(self.fontMetrics().horizontalAdvance(self.text()) + 44, most)
+        width = min(width, host.width() - 40, window.width() if is_low else 560)
         self.resize(width, self.heightForWidth(width))
-        if is_low:
-            corner = QPoint(window.width() - width - 4, window.height() - 2 - self._lift)
-        else:
-            corner = host.mapTo(window, QPoint((host.width() - width) // 2, host.height() - 14))
+        corner = host.mapTo(window, QPoint((host.width() - width) // 2, host.height() - 14))
         self.move(corner - QPoint(0, self.height()))
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:

@@ -52,7 +52,7 @@ from stitchboard.views.widgets.controls import (
 )
 from stitchboard.views.widgets.panel import Panel, hint
 from stitchboard.views.widgets.plotting import plot_loader
-from stitchboard.views.widgets.target import ClockBox, LayersBox, PartBox, Target
+from stitchboard.views.widgets.target import LAYER_TITLES, ClockBox, LayersBox, PartBox, Target
 from stitchboard.views.widgets.theme import theme
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Meter(QWidget):
         return QSize(width + 8, self.fontMetrics().height() + _BAR + 4)
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(40, self.sizeHint().height())
+        return QSize(40, self.fontMetrics().height() + _BAR + 1)
 
     def show_reading(self, reading: Reading) -> None:
         self.reading = reading
@@ -123,7 +123,11 @@ class HardwarePanel(Panel):
         self._charting = next_turn(self, self._show_charts)
         self.meters = [Meter(kind) for kind in KINDS]
         self._hint = hint()
-        self._meter_box = container(row(*self.meters, gap=16, margins=(8, 0, 8, 3)))
+        self.meters_title = label(style="muted")
+        meters = row(self.meters_title, *self.meters, gap=16, margins=(8, 0, 8, 3))
+        for meter in self.meters:
+            meters.setStretchFactor(meter, 1)
+        self._meter_box = container(meters)
         self.obstacles = Elided(style="warning")
         self.obstacles.setContentsMargins(8, 0, 8, 0)
         self._head = container(column(self._header(), self.obstacles, gap=3))
@@ -154,7 +158,7 @@ class HardwarePanel(Panel):
         (self._beside if is_low else self._stack).addWidget(self._meter_box)
         directions = QBoxLayout.Direction
         meters.setDirection(directions.TopToBottom if is_low else directions.LeftToRight)
-        meters.setSpacing(2 if is_low else 16)
+        meters.setSpacing(0 if is_low else 16)
         self._meter_box.setMaximumWidth(_METER_COLUMN if is_low else self.maximumWidth())
         self._split.setSizes([4600, 5400] if is_low else [6500, 3500])
 
@@ -301,6 +305,7 @@ class HardwarePanel(Panel):
         for widget in (self.speed, self.facts):
             widget.setToolTip(tooltip(*lines, *sheet.remarks, f"For {estimate.source}."))
         self.obstacles.setToolTip(tooltip(*warnings))
+        self.meters_title.setText(LAYER_TITLES[estimate.LAYERS])
         for meter, reading in zip(self.meters, sheet.readings, strict=True):
             meter.show_reading(reading)
 
