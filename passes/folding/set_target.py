@@ -52,8 +52,12 @@ class SetTarget(Pass):
     def __post_init__(self) -> None:
         """Names the step in the history after what it sets."""
         given = DesignTarget(self.part, None, self.clock_ns, self.target_fps, self.layers).text
-        if given or self.lock is not None:
-            object.__setattr__(self, "title", f"Target {given}" if given else "Change the locks")
+        if given:
+            object.__setattr__(self, "title", f"Target {given}")
+        elif self.lock is not None:
+            locked = listing(self.lock.split(), 2)
+            title = f"Lock only {locked}" if locked else "Unlock all layers"
+            object.__setattr__(self, "title", title)
 
     def explain(self, analysis: Analysis) -> str:
         return f"The target: {self._target(analysis.model).text or 'none'}."

@@ -101,6 +101,18 @@ def test_sorting_and_the_shared_selection(bench, user):
     assert user.document.state.selection == (user.node("second").id,)
 
 
+def test_history_says_which_layers_are_locked(bench, user):
+    user.window.toast.hide()
+    QTest.keyClick(bench.table, Qt.Key.Key_L)  # no row is chosen
+    user.settle()
+    assert not user.window.toast.isVisible()
+    for _ in range(2):
+        bench.click("first", "")
+        user.settle()
+    titles = [step.title for step in user.document.state.history.steps[1:]]
+    assert titles == ["Lock only first", "Unlock all layers"]
+
+
 def test_the_dialog_explains_a_lock_and_folds(bench, user):
     bench.click("second", "")
     user.click(user.button("Fold"))

@@ -11,9 +11,11 @@ from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.toolbar import ToolbarFeature
 from stitchboard.app.features.tools import ToolsFeature
 from stitchboard.model.ir.edits import RunPass
+from stitchboard.model.support.log import Log
 from stitchboard.resources.examples import EXAMPLES, quantised_cnn
 from stitchboard.views.dialogs.tools import ToolsDialog
 from stitchboard.views.panels.outline import fitted_words
+from stitchboard.views.panels.tasks import LogView
 from stitchboard.views.state import Work
 from support.builders import calling, dense_pair, model, node
 from support.window_driver import LEFT, PLAIN
@@ -71,6 +73,22 @@ def test_a_message_leaves_the_cancel_of_a_running_task_clear(small):
         assert not in_window(window.toast).intersects(in_window(window.status._cancel))
     finally:
         ended.set()
+
+
+def test_a_log_line_is_repeated_only_if_it_is_cut_and_there_is_room(qtbot):
+    view, log = LogView(str), Log()
+    qtbot.addWidget(view)
+    for text in ("x" * 70, "too long " * 20):
+        log.add(text)
+    view.show_log(log)
+    view.resize(720, 200)
+    view.show()
+    view.rows.selectRow(0)
+    assert view._detail.isHidden()
+    view.rows.selectRow(1)
+    assert view._detail.isVisible()
+    view.resize(720, 80)
+    assert view._detail.isHidden()
 
 
 def test_the_canvas_gets_its_height_back_from_the_hardware_panel(small):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QRect, QSize, Qt, QTimer, QUrl, Signal
-from PySide6.QtGui import QDesktopServices, QKeyEvent, QKeySequence, QPainter
+from PySide6.QtGui import QDesktopServices, QFontMetrics, QKeyEvent, QKeySequence, QPainter
 from PySide6.QtWidgets import QApplication, QCheckBox, QToolButton, QWidget
 
 from stitchboard.model.support.log import NOTABLE_LINES, RECENT_LINES, Level, Log, LogLine
@@ -44,7 +44,7 @@ _FILTERS = {
 }
 _MOST_LINES = RECENT_LINES + NOTABLE_LINES * len(Level)
 _LONGEST_DETAIL = 420
-_ROW_HEIGHT = 19
+_ROW_HEIGHT, _ROW_MARGINS = 19, 18
 _LOOKS = {
     TaskState.RUNNING: ("progress-clock", "accent"),
     TaskState.DONE: ("check-circle", "success"),
@@ -65,11 +65,23 @@ class _LogRows(Rows):
     def describe(self, row: int) -> tuple[str, ...]:
         return (self.lines[row].text,)
 
-    def paint_row(self, painter: QPainter, area: QRect, row: int) -> None:
-        line = self.lines[row]
+    def _link(self, line: LogLine, room: int) -> tuple[str, int]:
+        """The link to the layer that the line names, and its width."""
         if name := "" if line.node is None else self._node_name(line.node):
             link = f"{name} ›"
-            width = min(self.fontMetrics().horizontalAdvance(link) + 2, area.width() // 3)
+            return link, min(self.fontMetrics().horizontalAdvance(link) + 2, room // 3)
+        return "", 0
+
+    def cuts(self, line: LogLine) -> bool:
+        room = self.viewport().width() - _ROW_MARGINS
+        link, width = self._link(line, room)
+        needed = QFontMetrics(self._font).horizontalAdvance(line.text[:400].expandtabs(4))
+        return needed + (width + 10 if link else 0) > room
+
+    def paint_row(self, painter: QPainter, area: QRect, row: int) -> None:
+        line = self.lines[row]
+        link, width = self._link(line, area.width())
+        if link:
             self.write(painter, area.adjusted(area.width() - width, 0, 0, 0), link, "accent", True)
             area = area.adjusted(0, 0, -width - 10, 0)
         painter.setFont(self._font)
@@ -189,14 +201,28 @@ class LogView(QWidget):
         scroll = self.rows.verticalScrollBar()
         self.follows.setChecked(scroll.sliderPosition() >= scroll.maximum())
 
-    def _picked(self) -> None:
+    @property
+    def _chosen_line(self) -> LogLine | None:
         chosen = self.rows.chosen()
-        line = self.rows.lines[chosen[0]] if len(chosen) == 1 else None
+        return self.rows.lines[chosen[0]] if len(chosen) == 1 else None
+
+    def _picked(self) -> None:
         self.follows.setChecked(False)
-        is_cut = line is not None and len(line.text) * 7.5 > self.rows.width() * 0.66
-        show_line(self._detail, line.text[:_LONGEST_DETAIL] if line and is_cut else "", "muted")
-        if line is not None and line.node is not None:
+        self._show_detail()
+        if (line := self._chosen_line) is not None and line.node is not None:
             self.node_chosen.emit(line.node)
+
+    def _show_detail(self) -> None:
+        """Repeats a chosen line that is cut, if two rows stay in view. Its tooltip has it too."""
+        line, detail = self._chosen_line, self._detail
+        text = line.text[:_LONGEST_DETAIL] if line and self.rows.cuts(line) else ""
+        show_line(detail, text, "muted")
+        spare = self.height() - self.search.sizeHint().height() - 2 * _ROW_HEIGHT
+        if detail.heightForWidth(self.width()) > spare:
+            detail.hide()
+
+    def resizeEvent(self, event: object) -> None:
+        self._show_detail()
 
 
 def clock_text(seconds: float) -> str:

@@ -160,7 +160,8 @@ class FoldingSession(QObject):
             self.changed.emit()
 
     def toggle_locks(self, nodes: Iterable[int]) -> None:
-        chosen = frozenset(nodes)
+        if not (chosen := frozenset(nodes)):
+            return
         self.locked = self.locked - chosen if chosen <= self.locked else self.locked | chosen
         if self.estimate is not None:
             locks = " ".join(map(self.estimate.design.word_for, self.locked_stages))

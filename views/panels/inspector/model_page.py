@@ -194,7 +194,9 @@ def _send_version(
         refusal.show()
 
 
-def _add_pair(section: Section, names: tuple[str, str], add: Callable[[str, str], object]) -> None:
+def _add_pair(
+    section: Section, title: str, names: tuple[str, str], add: Callable[[str, str], object]
+) -> None:
     key, value = (
         configured(Field(), placeholderText=name.split()[-1], accessibleName=name) for name in names
     )
@@ -204,7 +206,7 @@ def _add_pair(section: Section, names: tuple[str, str], add: Callable[[str, str]
         add(key.text().strip(), value.text())
 
     value.returnPressed.connect(send)
-    section.add_wide(row(key, value, IconButton("plus", f"Add the {names[0].lower()}", send)))
+    section.add_wide(row(key, value, IconButton("plus", title, send)))
 
 
 def _fill_versions(section: Section) -> None:
@@ -231,7 +233,7 @@ def _fill_versions(section: Section) -> None:
         _send_version(section, refusal, partial(SetOpset, canonical_domain(domain)), version)
 
     if not page.state.read_only:
-        _add_pair(section, ("New import's domain", "New import's version"), add)
+        _add_pair(section, "Add the import", ("New import's domain", "New import's version"), add)
     section.add_wide(refusal)
 
 
@@ -256,7 +258,8 @@ def _fill_metadata(section: Section) -> None:
             section.add(key, row(editor, remove, gap=2))
         section.add_overflow(len(entries))
         if holder == "model" and not state.read_only:
-            _add_pair(section, ("New metadata key", "New metadata value"), partial(send, holder))
+            names = ("New metadata key", "New metadata value")
+            _add_pair(section, "Add the metadata", names, partial(send, holder))
     section.add_wide(refusal)
     section.add_doc("Model's doc string", model.doc, SetDoc)
     graph = state.scope.graph
