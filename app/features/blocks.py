@@ -101,9 +101,13 @@ class BlocksFeature(Feature):
         ]  # fmt: skip
 
     def extend_context_menu(self, menu: QMenu, document: Controller) -> None:
-        on_selection = ("graph.expand", "graph.collapse", "view.focus")
-        on_all = ("view.overview", "graph.collapse-all", "view.every-node", "view.unfocus")
-        menu.addActions(self.commands.enabled(on_selection if document.state.selection else on_all))
+        names = ["view.overview", "graph.collapse-all", "view.every-node", "view.unfocus"]
+        if _has_selection(document):
+            is_block = document.view.canvas.selection_opener(enters=False)
+            names = ["graph.expand" if is_block else "view.enter", "graph.collapse", "view.focus"]
+            if not _navigation(document).can_close_around(document.state.selection):
+                names.remove("graph.collapse")
+        menu.addActions(self.commands.enabled(names))
         menu.addSeparator()
 
     def _follow_switch(self, name: str) -> None:

@@ -15,7 +15,7 @@ from stitchboard.views.document.view import ZOOM_STEP
 
 class ViewFeature(Feature):
     CONTEXT_MENU = (
-        ("view.enter", "view.leave"),
+        ("view.leave",),
         ("run.to-node",),
         ("edit.select-same", "edit.copy-name"),
     )

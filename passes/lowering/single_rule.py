@@ -73,6 +73,11 @@ class Rewrite(Pass):
     rule: str = required_option("The rule to apply.", tuple(RULES))
     node: str | None = option(None, "The name of the node at which to apply it.")
 
+    def __post_init__(self) -> None:
+        """Names the step in the history after its rule."""
+        if self.rule in RULES:
+            object.__setattr__(self, "title", RULES[self.rule].title)
+
     def explain(self, analysis: Analysis) -> str:
         return RULES[self.rule].summary
 

@@ -165,6 +165,24 @@ def test_the_menu_of_a_node_fits_a_low_screen(small):
     menu.close()
 
 
+def test_the_menu_offers_to_open_or_to_close_a_block_once_and_only_where_it_can(small):
+    def offered():
+        small.settle()
+        small.window.show_context_menu(QPoint())
+        menu = QApplication.activePopupWidget()
+        titles = [action.text() for action in menu.actions() if "block" in action.text()]
+        menu.close()
+        return titles
+
+    small.open(quantised_cnn())
+    small.canvas.close_all()
+    small.settle()
+    small.document.state.select(next(c.selects for c in small.canvas.scene.cards if c.block))
+    assert offered() == ["Open the block"]
+    small.window.commands.run("graph.expand")
+    assert offered() == ["Close the block"]
+
+
 def test_the_strip_names_every_stage_and_keeps_its_other_links_under_more(small):
     small.open(quantised_cnn())
     strip = small.document.view.flow

@@ -104,13 +104,22 @@ class Navigation:
         else:
             self._show(replace(self._level, unfolded=self._level.unfolded | {card.item}))
 
+    def _unfolded_head(self, items: tuple[Item, ...]) -> Item | None:
+        """The head of the unfolded unit that holds all these items, if one does."""
+        graph = self._scene.graph
+        head = graph.wiring.items[graph.head_of(items[0])]
+        is_unfolded = head in self._level.unfolded
+        return (
+            head if is_unfolded and {*items} <= {*graph.unit_items(graph.head_of(head))} else None
+        )
+
+    def can_close_around(self, items: tuple[Item, ...]) -> bool:
+        return self._unfolded_head(items) is not None or bool(self.open_around(items))
+
     def close_around(self, items: tuple[Item, ...]) -> tuple[Item, ...]:
         """Closes the innermost unit or block that shows these items. Returns what it selects."""
-        scene, level = self._scene, self._level
-        head = scene.graph.wiring.items[scene.graph.head_of(items[0])]
-        if head in level.unfolded and set(items) <= set(
-            scene.graph.unit_items(scene.graph.head_of(head))
-        ):
+        level = self._level
+        if (head := self._unfolded_head(items)) is not None:
             self._show(replace(level, unfolded=level.unfolded - {head}))
             return (head,)
         if around := self.open_around(items):

@@ -182,7 +182,8 @@ def test_a_shape_lost_at_an_unknown_op_is_not_blamed_on_the_inputs():
 
 def test_a_rewrite_finds_its_node_by_index():
     proto = model([node("Div", "x k", "y", "half")], {"x": [2]}, {"y": [2]}, {"k": [2.0]})
-    assert op_types(applied(proto, "rewrite", rule="div-to-mul", node="#0")[0]) == ["Mul"]
+    result, step = applied(proto, "rewrite", rule="div-to-mul", node="#0")
+    assert op_types(result) == ["Mul"] and step.title == "Div to Mul"
 
 
 def test_a_padded_keras_line_lowers_whole():
