@@ -134,11 +134,17 @@ class TargetFeature(Feature):
             self._show(self.usual, now)
             self._first_shown.setdefault(root, was)
             layers = now.layers if now.layers != was.layers else None
-            if layers or root is not document:  # or the folding's own step stores it all
-                document.after_pending(partial(self._store, root, self.target, layers))
+            chosen = replace(now, layers=layers)
+            document.after_pending(partial(self._store_the_rest, root, chosen))
 
-    def _store(self, document: Controller, target: Target, layers: str | None = None) -> None:
-        self._set(document, part=target.part.title, clock_ns=target.clock_ns, layers=layers)
+    def _store_the_rest(self, root: Controller, chosen: DesignTarget) -> None:
+        """Stores what the folding's own step has not, as when it was made in a partition."""
+        if (stored := self.stored(root)).including(chosen) != stored:
+            part = chosen.board or chosen.part
+            self._set(root, part=part, clock_ns=chosen.clock_ns, layers=chosen.layers)
+
+    def _store(self, document: Controller, target: Target) -> None:
+        self._set(document, part=target.part.title, clock_ns=target.clock_ns)
 
     def adopt(self, target: Target) -> None:
         """Makes a dialog's choices the usual ones."""

@@ -121,6 +121,7 @@ def test_the_target_that_is_chosen_in_fold_stays_only_if_it_folds(user, fold, is
     user.click(user.button("Fold" if is_accepted else "Cancel", fold))
     assert not has_dialog(user) and len(steps(user)) == is_accepted
     stored = stored_target(user.document.workspace.model)
+    assert "nothing to change" not in user.window.toast.text()
     chosen = ("Pynq-Z2", 5, "builtin")
     assert (stored.board, stored.clock_ns, stored.layers) == (
         chosen if is_accepted else (None,) * 3
