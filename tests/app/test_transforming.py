@@ -99,7 +99,8 @@ def test_the_palette_stops_and_allows_propagation(user):
 def test_a_tflite_file_is_read_only_but_its_versions_update(user, tmp_path, cli):
     path = shutil.copyfile(STALE_TFLITE, tmp_path / "m.tflite")
     user.open(path)
-    assert "read-only" in user.text_of(user.window.docks.panels["Inspector"])
+    shown = user.text_of(user.window.docks.panels["Inspector"])
+    assert "read-only" in shown and "custom op" not in shown and "no products" not in shown
     assert {item.code for item in user.window.docks.panels["Problems"].problems} == {
         "tflite.version"
     }

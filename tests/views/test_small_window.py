@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from PySide6.QtCore import QPoint, QRect, QUrl
+from PySide6.QtCore import QPoint, QRect, Qt, QUrl
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDockWidget
 
@@ -61,6 +61,15 @@ def test_the_meters_of_a_low_panel_say_whose_layers_they_count(small):
         for widget in (panel.meters_title, *panel.meters):
             assert widget.visibleRegion().boundingRect().height() >= widget.fontMetrics().height()
     assert small.canvas.height() >= 350
+    small.click(panel.pin)
+    small.settle()
+    caption = panel.charts.caption
+    assert "baseline" in caption.toolTip() and caption.sizeHint().width() <= caption.width()
+    small.window.resizeDocks([panel.parent()], [120], Qt.Orientation.Vertical)
+    small.settle()
+    title = panel.meters_title
+    assert panel.height() < 100
+    assert title.visibleRegion().boundingRect().height() >= title.fontMetrics().height()
 
 
 def test_a_message_leaves_the_cancel_of_a_running_task_clear(small):

@@ -72,7 +72,7 @@ class LayerCharts(QWidget):
         self._sheet: Sheet | None = None
         self._rows: list[Row] = []
         self._resource = columns.RESOURCES[0]
-        self._idle_text = ""
+        self._remarks: list[str] = []
         for plot in (self.cycles, self.resources):
             plot.hideAxis("bottom")
             plot.scene().sigMouseMoved.connect(lambda at, plot=plot: self._point_at(plot, at))
@@ -102,8 +102,19 @@ class LayerCharts(QWidget):
             remarks = [missed if slow else "Estimate meets target."]
         if sheet.baseline:
             remarks.append("Outlines: baseline.")
-        self._idle_text = " ".join([f"{LAYER_TITLES[sheet.estimate.LAYERS]}.", *remarks])
-        self.caption.setToolTip(tooltip(self._idle_text))
+        self._remarks = [f"{LAYER_TITLES[sheet.estimate.LAYERS]}.", *remarks]
+        self.caption.setToolTip(tooltip(*self._remarks))
+        self.caption.setText(self._idle_text)
+
+    @property
+    def _idle_text(self) -> str:
+        """As many whole remarks as fit."""
+        shown, metrics = list(self._remarks), self.caption.fontMetrics()
+        while len(shown) > 1 and metrics.horizontalAdvance(" ".join(shown)) > self.width():
+            shown.pop()
+        return " ".join(shown)
+
+    def resizeEvent(self, event: object) -> None:
         self.caption.setText(self._idle_text)
 
     def _draw(self, plot: Any, source: columns.Column, chosen: set[int], target: int) -> None:

@@ -61,7 +61,7 @@ if TYPE_CHECKING:
 _CHARTS = ("By layer", "Trade-off")
 _COSTS = ("LUT", "Weighted")
 _DETAILS = re.compile(r" of [\d,]+|, with .*")  # what a narrow meter leaves to its tooltip
-_BAR, _LOW_PANEL, _METER_COLUMN = 5, 220, 210
+_BAR, _LOW_PANEL, _LOWEST_CHART, _METER_COLUMN = 5, 220, 56, 210
 
 
 class Meter(QWidget):
@@ -160,6 +160,8 @@ class HardwarePanel(Panel):
         meters.setDirection(directions.TopToBottom if is_low else directions.LeftToRight)
         meters.setSpacing(0 if is_low else 16)
         self._meter_box.setMaximumWidth(_METER_COLUMN if is_low else self.maximumWidth())
+        # Too low a panel cuts the last meters off. Squeezing would lose their title.
+        self._meter_box.setMinimumHeight(meters.minimumSize().height() if is_low else 0)
         self._split.setSizes([4600, 5400] if is_low else [6500, 3500])
 
     @property
@@ -191,6 +193,7 @@ class HardwarePanel(Panel):
         self.aim = configured(Field(placeholderText="Target fps"), accessibleName="Target")
         self.aim.setToolTip("The frames per second to reach")
         self._plots = QStackedWidget()
+        self._plots.setMinimumHeight(_LOWEST_CHART)  # or its caption would lie over the bars
         self.tabs.currentChanged.connect(lambda: self._charting.start())
         self.resource.activated.connect(self._show_charts)
         self.cost.activated.connect(self._choose_cost)

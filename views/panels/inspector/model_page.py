@@ -53,7 +53,8 @@ def fill_model(page: Page) -> None:
         page.section("Partitions", _fill_partitions)
     if state.graph_analysis.nodes:
         found = state.graph_analysis
-        page.add_counts(found.nodes, found.counts, _uncounted_note(found))
+        note = "MACs are not counted for TFLite." if state.read_only else _uncounted_note(found)
+        page.add_counts(found.nodes, found.counts, note)
         page.section("Ops", _fill_ops)
     page.section("Model", _fill_model)
     model = state.analysis.model
@@ -68,7 +69,8 @@ def _fill_graph(section: Section) -> None:
     _add_ports(section)
     classes = section.page.state.graph_analysis.census.classes
     kinds = (plural(count, kind.value) for kind, count in classes.items())
-    section.add("Nodes", "\n".join(kinds) or "none")
+    is_tflite = section.page.state.read_only  # the classes are ONNX's, and would all be "custom"
+    section.add("Nodes", f"{classes.total():,}" if is_tflite else "\n".join(kinds) or "none")
     count = len(graph.initializers)
     line = selectable(f"{count:,}")
     section.add("Constants", line)
