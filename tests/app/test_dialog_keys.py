@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication, QDialog
 
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.model.design_target import stored_target
+from stitchboard.model.support.errors import ToolError
 from stitchboard.passes.core.contract import Pass
 from stitchboard.passes.registry import PASSES
 from stitchboard.views.dialogs.palette import matching
@@ -72,6 +73,14 @@ def test_a_refusal_gets_room_and_goes_once_the_field_is_edited(user):
     assert dialog.data.height() == field_height
     keys("x")
     assert not refusal.isVisible()
+    dialog.reject()
+
+
+def test_an_error_with_advice_reads_as_sentences(user):
+    user.open(negation())
+    dialog = opened(user, "preview name nodes")
+    dialog.refuse(ToolError("It was not found.", "Install it."))
+    assert dialog.explanation.text().endswith("It was not found. Install it.")
     dialog.reject()
 
 

@@ -22,7 +22,7 @@ from stitchboard.views.widgets.theme import RESOURCES, theme
 
 MANUAL = RESOURCES.resolve().parent / "docs"
 _FIRST = ("tutorial.md", "tutorial-onnx.md", "tour.md")  # the other pages follow by title
-_PICTURE, _PICTURE_WIDTH = "\ufffc", 720  # the character that stands for one in a document
+_PICTURE, _PICTURE_WIDTH = "\ufffc", 690  # the character that stands for one in a document
 
 
 def _slug(heading: str) -> str:

@@ -94,7 +94,7 @@ def show_line(line: QLabel, text: str, style: str) -> None:
     """Sets a label's text and style, and hides it if the text is empty."""
     line.setObjectName(style)
     line.style().polish(line)
-    line.setText(printable(text))
+    line.setText(printable(text.replace("\n", " ")))
     line.setVisible(bool(text))
 
 
