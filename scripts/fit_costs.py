@@ -79,7 +79,7 @@ def fit(tallies: list[Tally], counts: list[Counts]) -> dict[str, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=4, help="of about 45 modules each")
+    parser.add_argument("--rounds", type=int, default=6, help="of about 50 modules each")
     modules = sweep(parser.parse_args().rounds)
     if missed := MODELS.keys() - {module.name for module in modules}:
         sys.exit(

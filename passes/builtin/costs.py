@@ -126,8 +126,9 @@ def _products(tally: Tally, p: Sizes) -> None:
         return pe if p["DEPTHWISE"] else distinct(pe, kinds ** min(words, 16))
 
     if form == Form.TERNARY:
-        tally.add("ternary bit" if words > 1 else "constant bit", lanes(3) * live)
-        tally.registers(lanes(3) * live * (words > 1))
+        kind = "registered ternary bit" if bits > 1 else "ternary bit"
+        tally.add(kind if words > 1 else "constant bit", lanes(3) * live)
+        tally.registers(lanes(3) * live * (words > 1 and bits > 1))
         tally.heap(pe, columns, False, lanes(3**6))
     else:
         tally.add("product bit" if words > 1 else "constant bit", lanes(2) * live)

@@ -16,6 +16,7 @@ from stitchboard.passes.builtin.memories import (
 from stitchboard.passes.builtin.varying_bits import VaryingBits
 
 _ROWS = 3  # that sb_heap leaves to its carry chain
+_JOINED_FREE = (2, 4)  # LUTs, by the multiplexers of a slice
 
 
 def address_bits(count: int) -> int:
@@ -59,6 +60,8 @@ class Tally:
         self.registers(columns)
         if depth > LUT_WORDS:
             self.add(f"LUT of a deep {role} ROM", count * bits.pieces)
+            if ceil(depth / LUT_WORDS) not in _JOINED_FREE:
+                self.add("LUT to choose from", count * bits.pieces)
         elif depth > 2:
             self.add(f"{role} column of {'32' if depth <= 32 else '64'}", columns)
         return columns

@@ -1,7 +1,7 @@
 """The bits of a read-only memory that differ between its words. Synthesis drops the others."""
 
 from collections.abc import Sequence
-from math import log2
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,12 @@ class VaryingBits(NamedTuple):
 
 def expected_bits(width: int, depth: int, ones: Sequence[float] = (0.5,)) -> VaryingBits:
     """For random words. `ones` has the share of set bits in each of some equal parts of a word."""
-    part = width / len(ones)
-    columns = sum(part * (1 - share**depth - (1 - share) ** depth) for share in ones)
-    pieces = depth / LUT_WORDS * sum(part * _entropy(share) ** 0.5 for share in ones)
-    return VaryingBits(columns, pieces)
+
+    def columns(words: int) -> float:
+        return width * fmean(1 - share**words - (1 - share) ** words for share in ones)
+
+    whole, rest = divmod(depth, LUT_WORDS)
+    return VaryingBits(columns(depth), whole * columns(LUT_WORDS) + columns(max(rest, 1)))
 
 
 def counted_bits(memories: Array) -> tuple[VaryingBits, ...]:
@@ -37,7 +39,3 @@ def counted_bits(memories: Array) -> tuple[VaryingBits, ...]:
         VaryingBits(int(own), float(pieces[columns == own].mean()), int(count))
         for own, count in zip(*np.unique(columns, return_counts=True), strict=True)
     )
-
-
-def _entropy(share: float) -> float:
-    return -sum(part * log2(part) for part in (share, 1 - share) if part > 0)

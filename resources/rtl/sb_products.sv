@@ -75,8 +75,9 @@ module sb_products #(
   end
 
   // A ternary bit follows from three signals, too many to share a LUT with its counter. Without a
-  // register between the two, tools try all the same, and take a sixth more LUTs.
-  if (FORM == TERNARY && !CONSTANT) begin : registered
+  // register between the two, tools try all the same, and take a sixth more LUTs. Ranks of one bit
+  // go without: with their weights' registers, they would need two flip-flops for every LUT.
+  if (FORM == TERNARY && !CONSTANT && IN_BITS > 1) begin : registered
     always_ff @(posedge clk) begin
       if (advance && in_valid) bits <= results;
       if (!rst_n) has_bits <= 1'b0;

@@ -10,7 +10,8 @@ from support.layer_zoo import KINDS, Zoo
 PAIRS = (
     ("BIPOLAR", "BIPOLAR"), ("UINT4", "INT4"), ("INT2", "TERNARY"), ("UINT8", "INT8"),
     ("INT8", "BIPOLAR"), ("UINT3", "INT3"), ("UINT2", "INT2"), ("INT8", "INT3"),
-    ("UINT8", "TERNARY"), ("UINT4", "INT4"), ("UINT2", "BIPOLAR"),
+    ("UINT8", "TERNARY"), ("UINT4", "INT4"), ("UINT2", "BIPOLAR"), ("BIPOLAR", "TERNARY"),
+    ("UINT4", "TERNARY"),
 )  # fmt: skip
 OUTPUTS = ("BIPOLAR", "UINT2", "UINT4", None, "UINT3", "TERNARY", "UINT4")
 

@@ -26,6 +26,7 @@ FORMS = (  # op, resType, input, weights, PE, SIMD
     ("MVAU_hls", "dsp", "INT2", "INT2", 1, 1),
     ("MVAU_hls", "lut", "BIPOLAR", "BIPOLAR", 1, 4),
     ("MVAU_hls", "lut", "INT2", "TERNARY", 1, 4),
+    ("MVAU_hls", "lut", "BINARY", "TERNARY", 1, 4),
     ("MVAU_hls", "lut", "INT3", "INT3", 1, 4),
 )
 MORE_FORMS = (
