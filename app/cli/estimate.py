@@ -15,7 +15,7 @@ from stitchboard.app.cli.common import (
     print_json,
     print_trimmed,
 )
-from stitchboard.model.support.wording import printable
+from stitchboard.model.support.wording import listing, printable
 
 if TYPE_CHECKING:
     from stitchboard.passes.folding.estimates import Estimate
@@ -66,6 +66,7 @@ def _print_estimate(found: "Estimate", clock_ns: float) -> None:
 
     from stitchboard.model.ops.finn.resources import KINDS
     from stitchboard.passes.folding import columns
+    from stitchboard.passes.folding.estimates import BuiltinEstimate
 
     shown, table = columns.ALL[:_PRINTED], Table(box=None, pad_edge=False)
     for column in shown:
@@ -75,5 +76,9 @@ def _print_estimate(found: "Estimate", clock_ns: float) -> None:
         table.add_row(*(printable(column.text(found, row)) for column in shown))
     lines = [f"{key}: {text}" for key, text in found.network_facts(clock_ns).items()]
     lines += [f"{kind}: {found.use_text(kind)}" for kind in KINDS]
+    if isinstance(found, BuiltinEstimate):
+        lines.append(f"FF: {found.costs.total['FF']:,}")
+    if found.exceeded:
+        lines.append(f"That is more {listing(found.exceeded)} than {found.design.part.title} has.")
     lines += [*found.remarks, f"Estimated for {found.source}."]
     print_trimmed(table, "", *map(printable, lines))

@@ -78,7 +78,7 @@ def _print_info(name: str, analysis: "Analysis") -> None:
     console.print(f"{total.macs:,} MACs, {parameters(analysis, found).values:,} parameters")
     if found.slowest is not None:
         slowest = printable(scope.label(found.nodes[found.slowest].node))
-        console.print(f"Slowest layer: {slowest}, {found.cycles[found.slowest]:,} cycles")
+        console.print(f"Slowest layer: {slowest}, {plural(found.cycles[found.slowest], 'cycle')}")
     console.print(_tally(analysis))
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from stitchboard.app.operations import stitching
 from stitchboard.app.operations.problems import problems_json, problems_of
 from stitchboard.app.workspace import Workspace
-from stitchboard.model.parts import DEFAULT_CLOCK_NS
 from stitchboard.model.storage.tool_settings import ToolSettings
 from stitchboard.model.support.errors import UsageError
 from stitchboard.passes.deployment.request import (
@@ -37,7 +36,7 @@ def request_for(
     """The checked request that a user's words make."""
     request = stitching.request_for(
         workspace, output, part, clock_ns, DESIGN, False, layers, dialect, remap, script_only,
-        settings, DEFAULT_CLOCK_NS,
+        settings,
     )  # fmt: skip
     for fault in check_target(request):
         raise UsageError(fault.message)

@@ -42,10 +42,9 @@ def request_for(
     remap: Iterable[str],
     script_only: bool,
     settings: ToolSettings,
-    usual_clock_ns: float | None = None,
 ) -> StitchRequest:
     """The checked request that a user's words make, with the design's target for the rest."""
-    device, period, layers = chosen_target(workspace, part, clock_ns, layers, usual_clock_ns)
+    device, period, layers = chosen_target(workspace, part, clock_ns, layers)
     named = "" if dialect is None else find_dialect(dialect).name
     request = StitchRequest(
         output.absolute(), device, period, ip_name, vitis, layers or "",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from stitchboard.app.operations.arguments import ArgumentError
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.design_target import LAYERS, readable_target, stored_target
-from stitchboard.model.parts import DEFAULT_CLOCK_NS, Part, find_part
+from stitchboard.model.parts import Part, find_part
 
 
 class Chosen(NamedTuple):
@@ -15,23 +15,16 @@ class Chosen(NamedTuple):
 
 
 def chosen_target(
-    workspace: Workspace,
-    part: str | None,
-    clock_ns: float | None,
-    layers: str | None = None,
-    usual_clock_ns: float | None = DEFAULT_CLOCK_NS,
+    workspace: Workspace, part: str | None, clock_ns: float | None, layers: str | None = None
 ) -> Chosen:
-    """Without a `usual_clock_ns`, the clock must be given or stored, as the part must."""
     if layers not in (None, *LAYERS):
         raise ArgumentError(f"it must be {' or '.join(LAYERS)}, not {layers}.", "layers")
     is_all_given = part is not None and clock_ns is not None
     stored = (readable_target if is_all_given else stored_target)(workspace.model)
     device = stored.device if part is None else find_part(part)
-    period = next((n for n in (clock_ns, stored.clock_ns, usual_clock_ns) if n is not None), None)
-    if device is None or period is None:
-        what, keyword = ("board or part", "part") if device is None else ("clock", "clock_ns")
+    if device is None:
         raise ArgumentError(
-            f"{workspace.name} has no {what} stored. Give one, or store it with set-target.",
-            keyword,
+            f"{workspace.name} has no board or part stored. Give one, or store it with set-target.",
+            "part",
         )
-    return Chosen(device, period, layers or stored.layers)
+    return Chosen(device, stored.clock if clock_ns is None else clock_ns, layers or stored.layers)

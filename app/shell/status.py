@@ -56,7 +56,7 @@ class Status(QStatusBar):
             found, scope = hardware.main, hardware.model.scopes[hardware.model.graph.id]
         if found.slowest is not None:
             name = scope.label(found.nodes[found.slowest].node)
-            parts.append(f"slowest layer {name}, {found.cycles[found.slowest]:,} cycles")
+            parts.append(f"slowest layer {name}, {plural(found.cycles[found.slowest], 'cycle')}")
             speed = speed_text(found.cycles[found.slowest], self._target.clock_ns)
             speed += ", uncertain" if found.is_uncertain else ""
             if found is hardware.main and (between := splitting_nodes(hardware)):

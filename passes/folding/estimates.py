@@ -169,7 +169,7 @@ class Estimate:
     def pace_text(self, cycles: int, clock_ns: float) -> str:
         """The design's speed in words, if its slowest layer took `cycles`."""
         if self.split_by:
-            return f"{cycles:,} cycles in the slowest layer"
+            return f"{plural(cycles, 'cycle')} in the slowest layer"
         return f"{rate_text(frame_rate(max(cycles, 1), clock_ns))}, {plural(cycles, 'cycle')}"
 
     @cached
@@ -264,7 +264,7 @@ class Estimate:
         speed, latency = speed_text(slowest.cycles, clock_ns), self.latency_ns(clock_ns)
         facts = {
             "Throughput": f"at most {speed}" if self.is_fps_upper_bound else speed,
-            "Bottleneck": f"{slowest.label}, {slowest.cycles:,} cycles",
+            "Bottleneck": f"{slowest.label}, {plural(slowest.cycles, 'cycle')}",
             "Latency": "unknown",
         }
         if latency is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from stitchboard.model.ir.records import Node
-from stitchboard.model.ops.attributes import Values, read_attributes
+from stitchboard.model.ops.attributes import Values, read_attributes, with_settings
 from stitchboard.model.ops.definition import OpDefinition
 from stitchboard.model.ops.finn.bodies import FinnLoop
 from stitchboard.model.ops.finn.dialects import Dialect, has_op, has_setting
@@ -365,6 +365,8 @@ def specialised(
     assert definition is not None and layer is not None
     if layer.style is not Style.ABSTRACT:
         return node, definition, layer
+    if isinstance(layer, Fifo) and layer.memory != "auto" and dialect is not Dialect.PLUS:
+        node = with_settings(node, impl_style=node.get("impl_style", "vivado"))  # which obeys it
     kept = tuple(item for item in node.attributes if item.name != PREFERENCE)
     options = []
     for style in layer.styles(node.get(PREFERENCE, ""), result.inputs, part):

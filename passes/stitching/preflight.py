@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from stitchboard.model.design_target import BUILTIN_LAYERS
+from stitchboard.model.design_target import BUILTIN_LAYERS, readable_target
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
 from stitchboard.model.ir.edits import Assignment, RunPass, SetAttributes
 from stitchboard.model.ir.records import Node
@@ -12,8 +14,11 @@ from stitchboard.model.ops.finn.common import BACKEND, DECOUPLED
 from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.finn.stream_adapters import Fifo
 from stitchboard.model.parts import Part
+from stitchboard.model.support.errors import PassError
+from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
+from stitchboard.passes.folding.auto_fold import AutoFold
 from stitchboard.passes.folding.estimates import estimate_of
 from stitchboard.passes.hardware.streams import Design, End, Stage, padded
 from stitchboard.passes.rtl.design_costs import netlist_costs
@@ -85,22 +90,30 @@ def check_finn_fit(hardware: Analysis, part: Part) -> Iterator[Diagnostic]:
         )
 
 
-def check_fit(netlist: Netlist, request: StitchRequest) -> Iterator[Diagnostic]:
+def check_fit(netlist: Netlist, request: StitchRequest, progress: Progress) -> Iterator[Diagnostic]:
     """Holds the estimate of the built-in layers against the part."""
     total, part = netlist_costs(netlist).total, request.part
     if not (needs := _excess(total, part)):
         return
-    options = {"part": part.title, "layers": BUILTIN_LAYERS, "share": _REFOLDED_SHARE}
-    refold = RunPass("auto-fold", {**options, "clock_ns": request.clock_ns})
-    fix = Fix(f"Refold for {_REFOLDED_SHARE:.0%} of {part.title}", refold)
-    way_out = (
-        f"Refold them, as auto-fold:layers=builtin,part={part.title},share={_REFOLDED_SHARE} "
-        "does, or choose a larger part."
-    )
+    options = _refolding(netlist.design.analysis, request, progress)
+    fix = Fix(f"Refold for {_REFOLDED_SHARE:.0%} of {part.title}", RunPass("auto-fold", options))
+    spelled = ",".join(f"{name}={value}" for name, value in options.items())
+    way_out = f"Refold them, as auto-fold:{spelled} does, or choose a larger part."
     is_certain = _excess({kind: n / _DOUBT.get(kind, 1) for kind, n in total.items()}, part)
     report, verdict = (error, "do not fit") if is_certain else (warning, "may not fit")
     message = f"The built-in layers {verdict} {part.title}: they need an estimated {needs}."
     yield report("stitch.too-large", f"{message} {way_out}", fix=fix)
+
+
+def _refolding(hardware: Analysis, request: StitchRequest, progress: Progress) -> dict[str, Any]:
+    """The options of auto-fold that make the design fit: at its own frame rate, if that can."""
+    options: dict[str, Any] = {"layers": BUILTIN_LAYERS, "part": request.part.title}
+    options |= {"share": _REFOLDED_SHARE, "clock_ns": request.clock_ns}
+    if fps := readable_target(hardware.model).fps:
+        with suppress(PassError):
+            AutoFold(**options, target_fps=fps).solve(hardware, progress)
+            options["target_fps"] = fps
+    return options
 
 
 def check_names(design: Design) -> Iterator[Diagnostic]:

@@ -128,7 +128,7 @@ def check_hardware(
     if prepared.errors:
         return prepared
     outline = outline_design(hardware, top, progress)
-    prepared = prepared.including(check_fit(outline.netlist, request))
+    prepared = prepared.including(check_fit(outline.netlist, request, progress))
     return prepared if prepared.errors else replace(prepared, builtin=outline)
 
 

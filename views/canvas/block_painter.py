@@ -4,6 +4,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPen
 
 from stitchboard.model.ops.finn.stream_adapters import Fifo
+from stitchboard.model.support.wording import plural
 from stitchboard.views.canvas.brush import CENTRE, RIGHT, Brush
 from stitchboard.views.canvas.card_style import (
     BLOCK_HEADER,
@@ -114,7 +115,7 @@ class BlockPainter(Brush):
             result = self._analysis.nodes[int(card.item)]
             mark = mark_of(result)
             shape = brief_shape(result.outputs[0]) if result.outputs else ""
-            cycles = f"{card.cycles:,} cycles" if card.cycles else ""
+            cycles = plural(card.cycles, "cycle") if card.cycles else ""
             lines = [
                 mark.caption if mark.kernel else mark.op,
                 figure or shape,

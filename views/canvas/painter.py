@@ -8,6 +8,7 @@ from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ops.definition import Family
+from stitchboard.model.support.wording import plural
 from stitchboard.views.canvas.block_painter import BlockPainter
 from stitchboard.views.canvas.brush import CENTRE, RIGHT
 from stitchboard.views.canvas.card_style import (
@@ -213,7 +214,7 @@ class ScenePainter(BlockPainter):
         if not card.cycles or slowest is None:
             self._write(line, "no estimate: illegal folding", self._style.body, "error")
             return
-        self._write(line, f"{card.cycles:,} cycles", self._style.body, "text")
+        self._write(line, plural(card.cycles, "cycle"), self._style.body, "text")
         if card.item == slowest:
             self._write(line, "slowest", self._style.strong, "slowest", RIGHT)
         track.setWidth(max(4, track.width() * card.cycles / self._analysis.cycles[slowest]))

@@ -117,7 +117,7 @@ class ReducedGraph:
         shapes = dict.fromkeys(map(brief_shape, filter(None, (entering, *leaving[:1]))))
         cycles = self.slowest(items)
         count = 0 if cycles else self._count_parameters(block.units)
-        figure = f"{cycles:,} cycles" if cycles else _parameters_text(count)
+        figure = plural(cycles, "cycle") if cycles else _parameters_text(count)
         lines = [("", " → ".join(filter(None, shapes))), (figure, plural(len(items), "node"))]
         holds = "" if name.holds == name.title.replace(" + ", " · ") else name.holds
         return Card(
@@ -143,7 +143,7 @@ class ReducedGraph:
             [0] if cycles else list(map(self._count_parameters, units)),
         )
         if cycles:
-            figure = f"{cycles:,} cycles"
+            figure = plural(cycles, "cycle")
         elif len(set(counts)) == 1:
             figure = _parameters_text(counts[0], " each")
         else:

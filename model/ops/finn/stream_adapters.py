@@ -86,7 +86,9 @@ class Fifo(Conduit):
 
     @property
     def obeys_ram_style(self) -> bool:
-        return self.ram_style is not None or self.dialect is Dialect.PLUS
+        """Whether it does, or will once it is specialised."""
+        is_vivados = self.ram_style is not None
+        return is_vivados or self.dialect is Dialect.PLUS or self.style is Style.ABSTRACT
 
     @property
     def memory(self) -> str:

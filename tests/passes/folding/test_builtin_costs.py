@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 import stitchboard
+from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.parts import Part, find_part, save_user_parts
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.builtin.contract import Module
@@ -17,7 +18,7 @@ from stitchboard.passes.folding.estimates import estimate_of
 from stitchboard.passes.rtl.modules import layer_module
 from stitchboard.passes.stitching.preparation import prepare
 from stitchboard.passes.stitching.request import StitchRequest
-from support.builders import attributes, workspace
+from support.builders import attributes, layer, model, workspace
 from support.deployment import prepared_for
 from support.hardware import Net, faults
 from support.layer_zoo import zoo
@@ -153,3 +154,29 @@ def test_stitching_and_deploying_refuse_what_cannot_fit_and_the_fix_refolds(cli,
     assert not (tmp_path / "ip").exists()
     space.do(fault.fix.edit)
     assert prepare(space.analyse(), request, Progress()).plan is not None
+
+
+@pytest.mark.parametrize(("fps", "kept"), [(1000, 1000), (10**8, None)])
+def test_the_fix_keeps_the_frame_rate_if_that_can_fit(tmp_path, fps, kept):
+    space = workspace(Net(2, 64).dense(64, PE=64, SIMD=32, resType="dsp").finish())
+    space.do(RunPass("set-target", {"target_fps": fps}))
+    request = StitchRequest(tmp_path, find_part("Pynq-Z2"), 10)
+    (fault,) = prepare(space.analyse(), request, Progress()).errors
+    assert fault.fix.edit.options.get("target_fps") == kept
+    assert ("target_fps=1000" in fault.message) == bool(kept)
+
+
+def test_estimate_names_the_flip_flops_and_what_does_not_fit(cli, tmp_path):
+    onnx.save(Net(2, 64).dense(64, PE=64, SIMD=32, resType="dsp").finish(), tmp_path / "m.onnx")
+    printed = cli("estimate", tmp_path / "m.onnx", "--part=Pynq-Z2", "--layers=builtin")[1]
+    assert "\nFF: " in printed and "That is more DSP than Pynq-Z2 has." in printed
+
+
+def test_a_fifo_has_its_ram_style_before_and_after_it_is_specialised():
+    shapes = {"folded_shape": [1, 4, 1], "normal_shape": [1, 4], "dataType": "UINT8"}
+    queue = layer("StreamingFIFO", "x", "y", depth=16, ram_style="block", **shapes)
+    document = stitchboard.open(model([queue], {"x": [1, 4]}, {"y": None}, {}, {"x": "UINT8"}))
+    assert estimated(document).total["BRAM_18K"] == 1
+    document.apply("specialize", part="Pynq-Z2")
+    assert attributes(document.to_onnx().graph.node[0])["impl_style"] == b"vivado"
+    assert estimated(document).total["BRAM_18K"] == 1

@@ -143,7 +143,7 @@ def _folding_choices(nodes: Sequence[NodeAnalysis], name: str) -> Choices:
         for choice in choices:
             cycles.setdefault(choice.value, []).append(choice.cycles or 0)
     return [
-        (value, f"{value} · {max(found):,} cycles" if all(found) else str(value))
+        (value, f"{value} · {plural(max(found), 'cycle')}" if all(found) else str(value))
         for value, found in cycles.items()
         if len(found) == len(nodes)
     ]
