@@ -56,6 +56,7 @@ _OLDEST_DOMAIN = "finn"  # once held the QONNX ops and the layers alike
 class NodeClass(StrEnum):
     DATAFLOW = "hardware layer"
     FINN = "QONNX op"
+    PARTITION = "partition"
     STANDARD = "ONNX op"
     FOREIGN = "custom op"
 
@@ -84,6 +85,8 @@ def classify(node: Node) -> NodeClass:
         return NodeClass.STANDARD
     if not is_finn_domain(node.domain):
         return NodeClass.FOREIGN
+    if node.op_type in partitions.OP_TYPES:
+        return NodeClass.PARTITION
     return NodeClass.DATAFLOW if node.get("backend") == common.BACKEND else NodeClass.FINN
 
 

@@ -63,6 +63,7 @@ _TITLE_ROOM = 180  # pixels
 _CLASSES = {
     NodeClass.DATAFLOW: "A hardware layer of FINN.",
     NodeClass.FINN: "An op of QONNX, or of FINN, that is no hardware layer.",
+    NodeClass.PARTITION: "A node that stands for a model in another file.",
     NodeClass.STANDARD: "An op of the ONNX standard.",
     NodeClass.FOREIGN: "An op of neither ONNX nor FINN.",
 }
