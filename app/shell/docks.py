@@ -11,6 +11,7 @@ from stitchboard.views.widgets.panel import BOTTOM, LEFT, RIGHT, Panel
 
 _WIDTH_OF_FOUR_TABS = 290
 _ROOMY_HEIGHT, _SLIM_HEIGHT, _SLACK = 340, 68, 4
+_WORKING_HEIGHT = 180  # the least that shows all of the Hardware panel's meters
 
 
 class Docks(QObject):
@@ -35,6 +36,8 @@ class Docks(QObject):
             QMainWindow.DockOption.AllowTabbedDocks | QMainWindow.DockOption.GroupedDragging
         )
         window.setTabPosition(Qt.DockWidgetArea.AllDockWidgetAreas, QTabWidget.TabPosition.North)
+        # There they stay under the pointer, though each panel has its own height.
+        window.setTabPosition(BOTTOM, QTabWidget.TabPosition.South)
         window.setCorner(Qt.Corner.BottomRightCorner, RIGHT)
         window.installEventFilter(self)
 
@@ -154,7 +157,7 @@ class Docks(QObject):
         is_release = event.type() == QEvent.Type.MouseButtonRelease
         is_drag = is_release and self._window.cursor().shape() is Qt.CursorShape.SplitVCursor
         if is_drag and (dock := self._front_below()):
-            height = self._height(dock)
+            height = self._height
             if abs(height - self._wanted_height(dock)) > _SLACK:
                 self._own_heights[self._needs_height(dock)] = height
         return False
@@ -163,7 +166,7 @@ class Docks(QObject):
         """Takes a stored height as the user's, unless it is one that could have been given here."""
         if (dock := self._front_below()) is None:
             return
-        height, window = self._height(dock), self._window
+        height, window = self._height, self._window
         if self._needs_height(dock):
             is_own = height > _ROOMY_HEIGHT or self._central.height() < window.height() // 2
         else:
@@ -192,13 +195,14 @@ class Docks(QObject):
             has_count = dock.windowTitle() != dock.objectName()
             return self._low_height if has_count else _SLIM_HEIGHT
         spare = self._canvas_height() - self._window.height() // 2  # the canvas keeps half
-        return max(min(_ROOMY_HEIGHT, self._height(dock) + spare), self._low_height)
+        return max(min(_ROOMY_HEIGHT, self._height + spare), self._low_height, _WORKING_HEIGHT)
 
-    def _height(self, dock: QDockWidget) -> int:
+    @property
+    def _height(self) -> int:
         """The height of the bottom area, with its tabs."""
         metric = QStyle.PixelMetric.PM_DockWidgetSeparatorExtent
         gap = self._window.style().pixelMetric(metric, None, self._window)
-        return dock.geometry().bottom() - self._central.geometry().bottom() - gap
+        return self._window.statusBar().y() - self._central.geometry().bottom() - 1 - gap
 
     def _set_height(self, dock: QDockWidget, height: int) -> None:
         self._window.resizeDocks([dock], [height], Qt.Orientation.Vertical)

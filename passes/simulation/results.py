@@ -180,7 +180,7 @@ def fifo_table(result: Simulation) -> ResultTable:
     return ResultTable(headings if is_stuck else headings[:-1], [*map(line, result.fifos)])
 
 
-def cell_table(synthesis: Synthesis) -> ResultTable:
+def cell_table(synthesis: Synthesis, marks_added: bool = True) -> ResultTable:
     def cells(counts: Mapping[str, int], estimate: Mapping[str, int] | None = None) -> list[str]:
         return [
             f"{counts[name]:,}"
@@ -197,7 +197,10 @@ def cell_table(synthesis: Synthesis) -> ResultTable:
     if available := synthesis.part.resources:
         lines.append(ResultRow(None, (synthesis.part.title, *cells(available))))
     for node, label, is_added, counts, estimate, _ in synthesis.blocks:
-        shown = (f"{label} (added)" if is_added else label, *cells(counts, estimate))
+        shown = (
+            f"{label} (added)" if is_added and marks_added else label,
+            *cells(counts, estimate),
+        )
         lines.append(ResultRow(node, shown, (counts["LUT"] / most,)))
     return ResultTable(("Built-in layer", *RESOURCES), lines)
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 from PySide6.QtCore import QPoint, QRect, Qt, QUrl
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QDockWidget
+from PySide6.QtWidgets import QApplication, QDockWidget, QTabBar
 
 from stitchboard.app.features.passes import PassesFeature
 from stitchboard.app.features.toolbar import ToolbarFeature
@@ -129,6 +129,26 @@ def test_the_hardware_table_has_the_whole_height_of_a_low_panel(small):
     small.window.target.choose_layers("builtin")
     small.settle()
     assert "Built-in layers, estimated: " in small.window.status.summary.text()
+
+
+def test_the_bottom_tabs_stay_where_they_are(small):
+    small.open(dense_pair())
+    bars = small.window.findChildren(QTabBar)
+    (bar,) = (bar for bar in bars if bar.isVisible() and bar.tabText(0) == "Problems")
+    before = in_window(bar)
+    small.window.docks.bring_forward("Hardware")
+    small.settle()
+    assert in_window(bar) == before
+
+
+def test_a_second_tab_hides_no_meter(small):
+    for name in ("one.onnx", "two.onnx"):
+        small.open(dense_pair(), name)
+    small.window.docks.bring_forward("Hardware")
+    small.settle()
+    small.settle()
+    last = small.window.docks.panels["Hardware"].meters[-1]
+    assert last.visibleRegion().boundingRect().height() == last.height()
 
 
 def test_a_dragged_height_stays_and_is_restored(small):

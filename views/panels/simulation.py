@@ -25,6 +25,7 @@ from stitchboard.views.widgets.controls import (
     clear,
     column,
     configured,
+    container,
     icon,
     label,
     row,
@@ -57,7 +58,7 @@ _BUTTONS = (
     ("Synthesise with Yosys", "synthesise", (CELLS,)),
     ("Export Verilog…", "export-verilog", (LAYERS, FIFOS, CELLS)),
 )
-_SUMMARY_WIDTH = 310
+_SUMMARY_WIDTH, _CELLS_SUMMARY_WIDTH, _BAR_WIDTH = 310, 280, 76
 _ANY_WIDTH = 2**24 - 1  # to Qt, no limit
 _LEAST_WIDTH = 480  # less than the buttons ask for, so that a small window keeps its other panels
 _INTRODUCTION = (
@@ -159,6 +160,12 @@ class FigureRows(Table[ResultRow]):
             left += share * area.width()
 
 
+def _cell_table(synthesis: Synthesis) -> ResultTable:
+    """The totals, and then the largest blocks first, since a low panel shows only a few."""
+    headings, lines = results.cell_table(synthesis, marks_added=False)
+    return ResultTable(headings, sorted(lines, key=lambda line: -max(line.shares, default=2)))
+
+
 class Failure(NamedTuple):
     headline: str
     message: str
@@ -184,7 +191,7 @@ class SimulationPanel(Panel):
         self._target = target
         self._states = WeakKeyDictionary[DocumentState, SimulationState]()
         self.summary, self._empty = SimulationSummary(), hint()
-        self.rows = FigureRows("Simulation results")
+        self.rows = FigureRows("Simulation results", 20)
         self.pages = configured(QTabBar(), drawBase=False, expanding=False, accessibleName="Page")
         for title in ("Layers", "FIFOs", "Yosys cells"):
             self.pages.addTab(title)
@@ -194,12 +201,13 @@ class SimulationPanel(Panel):
             for text, name, pages in _BUTTONS
         }
         self._working = ProgressStrip()
-        strip = row(*self._actions, self._working, None, self.pages, margins=(10, 2, 8, 2))
-
+        self._buttons = container(row(*self._actions, self._working, None, margins=(10, 2, 0, 2)))
         self._side = scrolling(self.summary)
-        self._side.setMinimumWidth(_SUMMARY_WIDTH)
-        body = row(self._side, self.rows, self._empty, gap=0)
-        self.setLayout(column(strip, body, gap=0, stretch=body))
+        self._top = row(self.pages, self._buttons, gap=0, stretch=self._buttons)
+        self._body = row(self._side, self.rows, self._empty, gap=0)
+        self._stack = column(self._top, self._body, gap=0, stretch=self._body)
+        self._outer = row(self._stack, gap=0)
+        self.setLayout(self._outer)
         self.setMinimumWidth(_LEAST_WIDTH)
 
         self.pages.currentChanged.connect(self.refresh)
@@ -234,15 +242,20 @@ class SimulationPanel(Panel):
         if found.fault is not None:
             self.summary.show_text("alert-circle", "error", *found.fault, "")
         elif page == CELLS and found.synthesis is not None:
-            table, stale = results.cell_table(found.synthesis), self._stale(found.synthesis.model)
+            table, stale = _cell_table(found.synthesis), self._stale(found.synthesis.model)
             self.summary.show_synthesis(found.synthesis, stale)
         elif page != CELLS and (result := found.simulation) is not None:
             table = (results.layer_table if page == LAYERS else results.fifo_table)(result)
             clock_ns, stale = self._target.clock_ns, self._stale(result.model)
             self.summary.show_simulation(result, found.inputs, clock_ns, stale)
+        has_cells = page == CELLS and table is not EMPTY
+        self._arrange(has_cells and not found.running)
+        self.rows.least_last_width = 0 if has_cells else _BAR_WIDTH
         self.rows.show_lines(*table)
         self.rows.setVisible(table is not EMPTY)
-        self._side.setMaximumWidth(_ANY_WIDTH if table is EMPTY else _SUMMARY_WIDTH)
+        width = _CELLS_SUMMARY_WIDTH if has_cells else _SUMMARY_WIDTH
+        self._side.setMinimumWidth(width)
+        self._side.setMaximumWidth(_ANY_WIDTH if table is EMPTY else width)
         self._side.setVisible(table is not EMPTY or found.fault is not None)
         lead = _NO_CELLS if page == CELLS else _INTRODUCTION
         self._empty.setText(_WORKING if found.running else lead)
@@ -252,6 +265,17 @@ class SimulationPanel(Panel):
             action.setEnabled(bool(self.state and self.state.scene and not self.state.read_only))
         self._working.follow(found.running)
         self.follow_selection()
+
+    def _arrange(self, is_tall: bool) -> None:
+        """Gives a tall table the whole height, and puts the few buttons above its summary."""
+        if is_tall == (self._body.indexOf(self.rows) < 0):
+            return
+        if is_tall:
+            self._stack.insertWidget(1, self._buttons)
+            self._outer.addWidget(self.rows, 1)
+        else:
+            self._top.addWidget(self._buttons, 1)
+            self._body.insertWidget(1, self.rows)
 
     def _stale(self, model: Model) -> str:
         is_current = self.state is None or self.state.history.model is model

@@ -91,6 +91,7 @@ class Table(RowView, Generic[L]):
     def __init__(self, name: str, row_height: int = 22) -> None:
         super().__init__(name, row_height)
         self.hovered_row = -1
+        self.least_last_width = _NARROWEST  # of a last column of text
         self._widths: list[int] = []
         self._indent = 0
         self.set_model(self.MODEL(self))
@@ -149,7 +150,7 @@ class Table(RowView, Generic[L]):
         room = self.viewport().width()
         elastic = max(filter(self.is_text, range(len(widths))))
         if elastic == len(widths) - 1:
-            widths[elastic] = _NARROWEST
+            widths[elastic] = self.least_last_width
         narrowest = min(widths[0], _NARROWEST + self._indent)
         widths[0] = max(widths[0] + min(room - sum(widths), 0), narrowest)
         widths[elastic] += max(room - sum(widths), 0)

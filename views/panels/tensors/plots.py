@@ -9,7 +9,7 @@ import numpy as np
 import pyqtgraph
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetrics, QLinearGradient, QPainter
-from PySide6.QtWidgets import QGraphicsWidget, QSpinBox, QWidget
+from PySide6.QtWidgets import QFormLayout, QGraphicsWidget, QSpinBox, QWidget
 
 from stitchboard.model.ir.layouts import Layout
 from stitchboard.model.ir.tensor_data import Array
@@ -177,19 +177,18 @@ class HeatMap(QWidget):
         self._places: dict[str, int] = {}  # of the pickers, so that two can swap their axes
         self._index_row = row()
         self.caption = Elided(style="muted")
-        controls = row(gap=5)
+        pickers = QFormLayout(horizontalSpacing=5, verticalSpacing=2)
         for role, picker in self.pickers.items():
             picker.setFixedWidth(92)
             picker.activated.connect(lambda _, role=role: self._picked(role))
-            controls.addWidget(label(role, "muted"))
-            controls.addWidget(picker)
-        controls.addLayout(self._index_row)
-        controls.addWidget(self.caption, 1)
+            pickers.addRow(label(role, "muted"), picker)
+        top = row(self._index_row, self.caption, gap=5, stretch=self.caption)
         self._canvas: Any = pyqtgraph.GraphicsLayoutWidget()
         self._canvas.setMinimumHeight(50)
         self._canvas.ci.setContentsMargins(0, 0, 0, 0)
         self._canvas.scene().sigMouseMoved.connect(self._show_value_at)
-        self.setLayout(column(controls, self._canvas, gap=3))
+        pictures = column(top, self._canvas, gap=2, stretch=self._canvas)
+        self.setLayout(row(pickers, pictures, gap=10, stretch=pictures))  # height is scarce
 
     def show_subject(self, subject: MeasuredTensor) -> None:
         values, layout, gap = subject.values, subject.layout, subject.gap
@@ -263,15 +262,15 @@ class HeatMap(QWidget):
     def _add(
         self, title: str, pixels: Array, levels: tuple[float, float], stops: Any, has_bar: bool
     ) -> None:
-        canvas, place = self._canvas, 2 * len(self._boxes)
+        canvas, place = self._canvas, 3 * len(self._boxes)
         if title:
-            canvas.addLabel(title, row=0, col=place, color=theme()["muted"], size="9pt")
+            canvas.addLabel(title, row=0, col=place, angle=-90, color=theme()["muted"], size="9pt")
         height, width = pixels.shape
         is_square = height <= _TALLEST * width and width <= _WIDEST * height
         box = canvas.addViewBox(
-            row=1, col=place, lockAspect=is_square, invertY=True, enableMenu=False
+            row=0, col=place + 1, lockAspect=is_square, invertY=True, enableMenu=False
         )
-        canvas.ci.layout.setColumnStretchFactor(place, 1)
+        canvas.ci.layout.setColumnStretchFactor(place + 1, 1)
         colours = pyqtgraph.ColorMap(None, stops)
         image = pyqtgraph.ImageItem(
             np.clip(pixels, *levels), axisOrder="row-major", levels=levels, autoLevels=False
@@ -282,7 +281,7 @@ class HeatMap(QWidget):
         box.sigRangeChangedManually.connect(lambda: self._follow(box))
         self._boxes.append(box)
         if has_bar:
-            canvas.addItem(_ColourBar(levels, stops), row=1, col=place + 1)
+            canvas.addItem(_ColourBar(levels, stops), row=0, col=place + 2)
 
     def _follow(self, leader: Any) -> None:
         for box in self._boxes:
