@@ -83,6 +83,6 @@ class DeploymentFeature(VivadoFeature):
         if report is not None and report.files:
             names = names_in(prepared.hardware.model)
             task.offers["Reports"] = partial(self.show_report, report, names)
-        if result.bitfile and document in self.documents.controllers:
-            document.view.flow.note_deployed(prepared.analysis.model)
+        if document in self.documents.controllers:
+            document.view.flow.note_deployed(prepared.analysis.model, bool(result.bitfile))
         self.announce(document, task)

@@ -15,6 +15,7 @@ from stitchboard.model.ops.finn.resources import KINDS
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.flow.finn_export import FinnExport
+from stitchboard.passes.flow.stages import layers_to_fold_for
 from stitchboard.passes.folding import reports
 from stitchboard.passes.folding.config import (
     ApplyConfig,
@@ -109,23 +110,44 @@ class FoldingFeature(Feature):
         return FoldingSession.of(document.state, self.target)
 
     def watch(self, document: Controller) -> None:
+        self.session(document).point_chosen.connect(partial(self._fold_for_point, document))
+        self._supply_figures(document)
+
+    def _supply_figures(self, document: Controller) -> None:
         for measure, kind in _MEASURES.items():
             document.state.supply_figures(measure, partial(_figures, self.session(document), kind))
 
     def _follow_target(self) -> None:
         for document in self.documents.controllers:
-            self.watch(document)
+            self._supply_figures(document)
 
     def fold(self, document: Controller) -> None:
-        def ask(_: Estimate) -> None:
+        def find_layers(estimate: Estimate) -> None:
+            if stored := self._targets.stored(document).layers:
+                ask(stored)
+            else:
+                design = estimate.design
+                document.request(Work(self, "Folding", lambda _: layers_to_fold_for(design), ask))
+
+        def ask(layers: str) -> None:
+            if document is not self.documents.front:
+                return
+            self._targets.begin_preview(layers)
             dialog = FoldDialog(self.parent, session, self._targets.has_board(document))
-            self._targets.begin_preview()
             dialog.finished.connect(partial(self._targets.end_preview, document))
             dialog.open()
 
         self.docks.bring_forward(self.panel.title)
         session = self.session(document)
-        session.with_estimate(ask)
+        session.with_estimate(find_layers)
+
+    def _fold_for_point(self, document: Controller, cycles: int) -> None:
+        def fold(_: Estimate) -> None:
+            session.fold(target_cycles=cycles)
+            self._targets.keep_folded_for(document)
+
+        session = self.session(document)
+        self._targets.with_board(document, "Fold", partial(session.with_estimate, fold))
 
     def _show_trade_off(self, _: Controller) -> None:
         self.panel.show_trade_off()

@@ -80,17 +80,18 @@ class LoweringFeature(Feature):
         if analysis is None or state.read_only:
             return
 
+        target = self._targets.stored(document)
+
         def done(found: FlowStatus | None) -> None:
             if analysis.model is state.history.model:
-                strip.target = self._targets.stored(document)
+                strip.target = target
                 strip.show_standing(found)
                 reasons = found.reasons if found else {}
                 faulty = {item.node for item in analysis.errors}  # the error says it already
                 warnings.show({key: text for key, text in reasons.items() if key not in faulty})
 
-        document.request(
-            Work(strip, "Flow", partial(flow_status, analysis), done, lambda _: done(None))
-        )
+        compute = partial(flow_status, analysis, target=target)
+        document.request(Work(strip, "Flow", compute, done, lambda _: done(None)))
 
     def _make_move(self, document: Controller, move: NextStep) -> None:
         found = document.view.flow.standing

@@ -119,23 +119,26 @@ class TargetFeature(Feature):
             layers = now.layers if now.layers != was.layers else None
             self._set(root, part=part, clock_ns=now.clock_ns, layers=layers)
 
-    def begin_preview(self) -> None:
+    def begin_preview(self, layers: str) -> None:
         """Lets the Fold dialog try out choices, which nothing remembers before `end_preview`."""
         self._is_previewing = True
+        self.target.choose_layers(layers)
 
     def end_preview(self, document: Controller, is_accepted: int) -> None:
         self._is_previewing = False
-        was, now = self._shown, _choices(self.target)
-        if not is_accepted:
+        if is_accepted:
+            self.keep_folded_for(document)
+        else:
             self._follow()
-        elif now != was or not self.has_board(document):
-            root = self.documents.partitions.root_of(document)
+
+    def keep_folded_for(self, document: Controller) -> None:
+        """Stores the choices on show, so that a build takes the layers that were folded for."""
+        root, now = self.documents.partitions.root_of(document), _choices(self.target)
+        if now != self._shown or not self.has_board(document):
+            self._first_shown.setdefault(root, self._shown)
             self._shown = now
             self._show(self.usual, now)
-            self._first_shown.setdefault(root, was)
-            layers = now.layers if now.layers != was.layers else None
-            chosen = replace(now, layers=layers)
-            document.after_pending(partial(self._store_the_rest, root, chosen))
+        document.after_pending(partial(self._store_the_rest, root, now))
 
     def _store_the_rest(self, root: Controller, chosen: DesignTarget) -> None:
         """Stores what the folding's own step has not, as when it was made in a partition."""

@@ -15,7 +15,6 @@ from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.features.task_list import TaskListFeature
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
-from stitchboard.model.design_target import readable_target
 from stitchboard.model.ir.diagnostics import Diagnostic
 from stitchboard.model.ir.edits import Edit, RunPass
 from stitchboard.model.ir.records import Model
@@ -58,6 +57,7 @@ class VivadoFeature(Feature):
         super().__init__(context)
         self._targets, self._passes, self._task_list = targets, passes, task_list
         self._requests = WeakKeyDictionary[Controller, StitchRequest]()
+        self._stored_layers = WeakKeyDictionary[Controller, str]()  # at the time of that request
         self._dialogs: dict[Controller, VivadoDialog] = {}
         self._busy_folders: set[Path] = set()
         self.documents.front_changed.connect(self._close_orphans)
@@ -83,8 +83,8 @@ class VivadoFeature(Feature):
         chosen = self._requests.get(document) or self.REQUEST(
             folder, target.part, target.clock_ns, remaps=self._remembered_remaps()
         )
-        if document not in self._requests and (analysis := document.state.analysis):
-            layers = readable_target(analysis.model).layers or ""
+        layers = self._targets.stored(document).layers or ""
+        if layers != self._stored_layers.get(document):
             chosen = replace(chosen, layers=layers)
         return replace(chosen, part=target.part, clock_ns=target.clock_ns, model_file=path)
 
@@ -152,7 +152,11 @@ class VivadoFeature(Feature):
         analyse = document.snapshot()
         try:
             settings = read_tool_settings()
+            layers = self._targets.stored(document).layers or ""
+            if layers != self._stored_layers.get(document):
+                dialog.show_layers(layers)
             self._requests[document] = dialog.request(find_finn_root(settings))
+            self._stored_layers[document] = layers
             request = self.request_for(document)
         except Error as fault:
             dialog.hold(str(fault))

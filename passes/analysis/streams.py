@@ -65,6 +65,11 @@ def _joins_after(
     return joins
 
 
+def is_missing_adapter(fault: Diagnostic) -> bool:
+    """Whether it asks for a converter or a FIFO, which a build of built-in layers adds itself."""
+    return fault.code in ("stream.join", "stream.width") and fault.attribute is None
+
+
 def bare_joins(scope: Scope, nodes: Mapping[int, NodeAnalysis]) -> list[Node]:
     """The layers at which branches meet that have neither FIFO nodes nor depths."""
     wires = _Wires(scope, nodes)

@@ -7,6 +7,7 @@ from functools import partial
 from heapq import heappop, heappush
 from operator import attrgetter
 
+from stitchboard.model.design_target import BUILTIN_LAYERS, readable_target
 from stitchboard.model.formats.tflite.records import TfliteModel
 from stitchboard.model.ir.datatypes import smallest_holding
 from stitchboard.model.ir.diagnostics import Diagnostic, Fix, error, warning
@@ -33,7 +34,7 @@ from stitchboard.passes.analysis.results import (
     GraphAnalysis,
     NodeAnalysis,
 )
-from stitchboard.passes.analysis.streams import check_streams, checked_against
+from stitchboard.passes.analysis.streams import check_streams, checked_against, is_missing_adapter
 
 _RIVAL = attrgetter("recorded")
 ThroughChild = Callable[[Node, Inputs, Evaluation, Progress], Evaluation]
@@ -95,6 +96,8 @@ class Sweep:
         model = self._model
         found = [item for key in model.scopes for item in graphs[key].diagnostics]
         found += structure.check_model(model)
+        if readable_target(model).layers == BUILTIN_LAYERS:
+            found = [item for item in found if not is_missing_adapter(item)]
         if isinstance(model, TfliteModel):  # its ops may act on variables, and have no output
             found = [
                 item for item in found if item.code not in ("graph.unused", "graph.no-outputs")

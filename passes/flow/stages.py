@@ -1,19 +1,26 @@
 """How far a model has come on its way from an export to a stitched design."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 
-from stitchboard.model.design_target import readable_target
+from stitchboard.model.design_target import (
+    BUILTIN_LAYERS,
+    FINN_LAYERS,
+    DesignTarget,
+    readable_target,
+)
 from stitchboard.model.ir.value_types import FLOAT
-from stitchboard.model.ops.finn.layer import Layer, Style
+from stitchboard.model.ops.finn.layer import Style
 from stitchboard.model.ops.qonnx.general import MultiThreshold, XnorPopcountMatMul
 from stitchboard.model.ops.qonnx.quantisers import Quantiser
 from stitchboard.model.ops.standard.linear_quantisers import is_linear_quantiser
-from stitchboard.model.support.errors import PassError
+from stitchboard.model.support.errors import Error, PassError
 from stitchboard.model.support.progress import Progress, paced
 from stitchboard.passes.analysis.analyser import Analyser
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.contract import run_pass
+from stitchboard.passes.deployment.request import processor_of
 from stitchboard.passes.folding.auto_fold import cycles_for
 from stitchboard.passes.folding.minimize_bits import MinimizeBits
 from stitchboard.passes.hardware.fifos_and_converters import has_depths
@@ -26,6 +33,7 @@ from stitchboard.passes.lowering.reasons import (
     pending_pass,
     software_reasons,
 )
+from stitchboard.passes.rtl.preflight import preflight
 from stitchboard.passes.samples.outputs import ranking_of
 from stitchboard.passes.samples.ports import ports_of
 
@@ -74,12 +82,20 @@ class FlowStatus:
     offers: tuple[NextStep, ...] = ()  # steps that would take work off the host
 
 
-def flow_status(analysis: Analysis, progress: Progress | None = None) -> FlowStatus | None:
-    """The model's stage and next step. None for one that has nothing to do with FINN."""
+def flow_status(
+    analysis: Analysis, progress: Progress | None = None, target: DesignTarget | None = None
+) -> FlowStatus | None:
+    """The model's stage and next step. None for one that has nothing to do with FINN.
+
+    A partition's model takes the `target` of its parent.
+    """
+    target = target or readable_target(analysis.model)
     results, progress = analysis.main.nodes.values(), progress or Progress()
     holders = results if analysis.main.has_partitions else ()
     children = {
-        r.node.id: flow_status(r.evaluation.inner, progress) for r in holders if r.evaluation.inner
+        r.node.id: flow_status(r.evaluation.inner, progress, target)
+        for r in holders
+        if r.evaluation.inner
     }
     behind = [(child.stage, key) for key, child in children.items() if child]
     if behind:
@@ -89,10 +105,10 @@ def flow_status(analysis: Analysis, progress: Progress | None = None) -> FlowSta
             # The passes reach into an only partition.
             move = move if child.move is NextStep.PARTITION else child.move
         return FlowStatus(stage, move, software_reasons(analysis, progress), key)
-    if layers := list(analysis.main.layers.values()):
+    if layers := analysis.main.layers:
         is_mixed = len(layers) < len(results)
         reasons = software_reasons(analysis, progress) if is_mixed else {}
-        stage, move = _with_layers(analysis, layers, is_mixed, progress)
+        stage, move = _with_layers(analysis, target, is_mixed, progress)
         if stage < FlowStage.STITCHED and needs_lowering(reasons):
             move = NextStep.LOWER
         offers = host_savings(analysis) if is_mixed and stage is FlowStage.HARDWARE else ()
@@ -133,32 +149,57 @@ def host_savings(analysis: Analysis) -> tuple[NextStep, ...]:
     return tuple(found)
 
 
+def layers_to_fold_for(design: Design) -> str:
+    """Whose layers a build would take, if the design has made no choice."""
+    if design.has_ip or any(f.code.startswith("builtin.") for f in preflight(design.analysis)):
+        return FINN_LAYERS
+    return BUILTIN_LAYERS
+
+
+def _can_deploy(target: DesignTarget) -> bool:
+    """True also without a known part, since Deploy then asks for one."""
+    with suppress(Error):
+        if device := target.device:
+            return processor_of(device) is not None
+    return True
+
+
 def _with_layers(
-    analysis: Analysis, layers: list[Layer], is_mixed: bool, progress: Progress
+    analysis: Analysis, target: DesignTarget, is_mixed: bool, progress: Progress
 ) -> tuple[FlowStage, NextStep | None]:
-    if is_marked(analysis.model):  # the built-in layers stitch without being specialised
-        return FlowStage.STITCHED, NextStep.DEPLOY
-    if any(layer.style is Style.ABSTRACT for layer in layers):
+    layers, is_builtin = analysis.main.layers.values(), target.layers == BUILTIN_LAYERS
+    if is_marked(analysis.model):
+        return FlowStage.STITCHED, NextStep.DEPLOY if _can_deploy(target) else None
+    is_abstract = any(layer.style is Style.ABSTRACT for layer in layers)
+    if is_abstract and not is_builtin:  # built-in layers are neither HLS nor RTL of FINN's
         return FlowStage.HARDWARE, NextStep.SPECIALISE
     # A target that the layers meet as they are leaves no folding to show.
-    is_folded = any(layer.shows_folding for layer in layers) or _meets_target(analysis)
+    is_folded = any(layer.shows_folding for layer in layers) or _meets_target(analysis, target)
+    unfolded = FlowStage.HARDWARE if is_abstract else FlowStage.SPECIALISED
     if _needs_minimize_bits(analysis, progress):  # first, since widths decide what a folding costs
-        return FlowStage.FOLDED if is_folded else FlowStage.SPECIALISED, NextStep.MINIMISE
+        return FlowStage.FOLDED if is_folded else unfolded, NextStep.MINIMISE
     if not is_folded:
-        return FlowStage.SPECIALISED, NextStep.FOLD
+        return unfolded, NextStep.FOLD
+    if not is_builtin and (move := _plumbing_for_finn(analysis)):
+        return FlowStage.FOLDED, move
+    if _can_deploy(target):
+        return FlowStage.FOLDED, NextStep.DEPLOY
+    return FlowStage.FOLDED, NextStep.PARTITION if is_mixed and not is_builtin else NextStep.STITCH
+
+
+def _plumbing_for_finn(analysis: Analysis) -> NextStep | None:
+    """The step for converters or FIFOs, which a build of built-in layers adds by itself."""
     codes = {item.code for item in analysis.diagnostics}
     if "stream.width" in codes:
-        return FlowStage.FOLDED, NextStep.CONVERTERS
+        return NextStep.CONVERTERS
     if "stream.join" in codes:
-        return FlowStage.FOLDED, NextStep.SIZE
+        return NextStep.SIZE
     design = Design(analysis, as_written=True)
-    if not design.has_fifos and has_depths(design):
-        return FlowStage.FOLDED, NextStep.FIFOS
-    return FlowStage.FOLDED, NextStep.PARTITION if is_mixed else NextStep.STITCH
+    return NextStep.FIFOS if not design.has_fifos and has_depths(design) else None
 
 
-def _meets_target(analysis: Analysis) -> bool:
-    target, cycles = readable_target(analysis.model), analysis.main.cycles.values()
+def _meets_target(analysis: Analysis, target: DesignTarget) -> bool:
+    cycles = analysis.main.cycles.values()
     return bool(target.fps and max(cycles, default=0) <= cycles_for(target.fps, target.clock))
 
 

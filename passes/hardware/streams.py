@@ -225,6 +225,10 @@ class Design:
     def shows_folding(self) -> bool:
         return any(stage.layer.shows_folding for stage in self.stages.values())
 
+    @property
+    def has_ip(self) -> bool:
+        return any(stage.value("ip_path") for stage in self.stages.values())
+
     def require_legal_folding(self, written: str) -> None:
         """Refuses an illegal folding. `written` names the file that was to be made for FINN."""
         if illegal := [s.label for s in self.stages.values() if not s.layer.is_folded_legally]:

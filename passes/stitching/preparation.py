@@ -116,8 +116,7 @@ def check_hardware(
         fix = None if hardware.main.has_partitions else Fix("Lower", RunPass("lower"))
         reasons = hardware.errors or [error("stitch.no-layers", no_layers_text(hardware), fix=fix)]
         return Preparation(request, hardware, ()).including([*found, *reasons])
-    has_ip = any(stage.value("ip_path") for stage in design.stages.values())
-    layers = request.layers or (FINN_LAYERS if has_ip else BUILTIN_LAYERS)
+    layers = request.layers or (FINN_LAYERS if design.has_ip else BUILTIN_LAYERS)
     request = in_own_build(replace(request, layers=layers), design.stages.values())
     if layers == FINN_LAYERS:
         return _with_finn_layers(design, request, progress).including(found)
@@ -137,7 +136,7 @@ def _with_finn_layers(design: Design, request: StitchRequest, progress: Progress
     found = [
         *(item for item in check_software(design) if item.code != _SOFTWARE),
         *hardware.errors,
-        *(item for item in hardware.diagnostics if item.code == "stream.join"),
+        *(item for item in hardware.main.diagnostics if item.code == "stream.join"),
         *check_layers(design, request),
         *check_names(design),
         *check_wiring(design),

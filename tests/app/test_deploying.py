@@ -57,6 +57,12 @@ def test_the_strips_last_step_builds_a_bitfile(user, stitched, tmp_path):
     user.dialog.reject()
 
 
+def test_the_strip_says_why_a_written_folder_is_not_deployed(user, stitched):
+    finished(user, checked(user).export_button)
+    assert stitched._stages.accessibleName() == "Stage 6 of 7: Stitched"
+    assert "Folder written, no bitfile" in user.text_of(stitched.findings)
+
+
 @pytest.mark.parametrize("board", ["ZCU104", "KV260"])  # the first is the window's own
 def test_a_design_is_asked_once_for_a_board_that_can_run_it(user, board):
     user.open(dense_pair())

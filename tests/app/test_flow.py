@@ -3,12 +3,13 @@
 import pytest
 from PySide6.QtWidgets import QApplication
 
+from stitchboard.model.design_target import stored_target
 from stitchboard.model.ir.edits import RenameNode
 from stitchboard.passes.flow.stages import FlowStage
 from stitchboard.resources.examples import quantised_cnn, quantised_export
 from stitchboard.views.dialogs.palette import matching
 from stitchboard.views.widgets.controls import Elided
-from support.builders import branching
+from support.builders import branching, dense_pair
 from support.quantised_networks import with_final
 from support.transforms import applied
 
@@ -35,7 +36,7 @@ def test_the_example_goes_to_a_folded_design_with_the_strip_alone(user):
     user.open(quantised_cnn())
     strip = user.document.view.flow
     for title, stage in [
-        ("Import", FlowStage.EXPORT),
+        ("Start lowering", FlowStage.EXPORT),
         ("Streamline", FlowStage.STREAMLINED),
         ("Make layers", FlowStage.HARDWARE),
     ]:
@@ -48,18 +49,50 @@ def test_the_example_goes_to_a_folded_design_with_the_strip_alone(user):
     user.qtbot.waitUntil(user.button("Fold", user.dialog).isEnabled, timeout=60_000)
     user.click(user.button("Fold", user.dialog))
     assert strip.standing.stage is FlowStage.FOLDED
-    for title in ("Add converters", "Partition"):
-        user.click(user.button(title, strip))
-    assert user.button("Stitch…", strip) and user.button("Simulate", strip)
-    assert "StreamingDataflowPartition" in ops(user) and not user.document.state.analysis.errors
-    for _ in range(3):
-        user.press("Ctrl+Z")
+    assert user.button("Simulate", strip) and not user.document.state.analysis.diagnostics
+    assert layers_to_deploy(user) == "Built-in layers"
+    user.press("Ctrl+Z")
     assert strip.standing.stage is FlowStage.SPECIALISED
+    assert user.window.target.layers == "finn"
+
+
+def layers_to_deploy(user):
+    user.click(user.button("Deploy…", user.document.view.flow))
+    dialog = user.dialog
+    user.qtbot.waitUntil(lambda: dialog.prepared is not None, timeout=60_000)
+    dialog.reject()
+    return dialog.layers.currentText()
+
+
+def test_the_layers_that_were_last_folded_for_are_deployed(user):
+    user.open(dense_pair({"PE": 2, "accDataType": "INT8"}, {"SIMD": 2}))
+    user.window.target.choose_part("KV260")
+    user.settle()
+    assert layers_to_deploy(user) == "Automatic"
+    user.press("F4")
+    assert user.window.target.layers == "builtin"
+    user.window.target.choose_layers("finn")
+    user.dialog.amounts["target_cycles"].setValue(96)
+    user.click(user.button("Fold", user.dialog))
+    user.qtbot.waitUntil(lambda: stored_target(user.document.workspace.model).layers == "finn")
+    user.settle()
+    user.window.commands.run("hardware.deploy")
+    assert user.dialog.layers.currentText() == "FINN's generated IP"
+    user.dialog.reject()
+
+
+@pytest.mark.parametrize("mark", [{"ip_path": "/ip"}, {"runtime_writeable_weights": 1}])
+def test_fold_starts_with_finns_layers_where_a_build_would_need_them(user, mark):
+    user.open(dense_pair(mark))
+    user.press("F4")
+    assert user.dialog.windowTitle() == "Fold automatically"
+    assert user.window.target.layers == "finn"
+    user.dialog.reject()
 
 
 def test_a_double_click_takes_one_step(user):
     user.open(quantised_export())
-    button = user.button("Import")
+    button = user.button("Start lowering")
     button.click()
     button.click()
     user.settle()

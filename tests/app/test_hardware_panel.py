@@ -118,6 +118,7 @@ def test_the_dialog_explains_a_lock_and_folds(bench, user):
     user.click(user.button("Fold"))
     dialog = user.dialog
     user.choose_board()
+    user.window.target.choose_layers("finn")
     dialog.amounts["target_cycles"].setValue(10)
     user.qtbot.waitUntil(lambda: "second is locked" in dialog.outcome.text())
     assert not dialog.go.isEnabled()
@@ -134,9 +135,18 @@ def test_a_point_of_the_trade_off_is_applied(bench, user):
     user.qtbot.waitUntil(lambda: bool(curve.points))
     point = curve.points[-2]
     bench.click_plot(curve.plot, *curve.place(point.cycles, point.use))
+    assert not user.document.workspace.is_modified
+    user.choose_board("KV260")
+    user.click(user.dialog.go)
+    user.settle()
+    stored = stored_target(user.document.workspace.model)
+    assert (stored.board, stored.layers) == ("KV260", "finn")
+    user.qtbot.waitUntil(lambda: curve._is_current)
+    point = curve.points[-3]
+    bench.click_plot(curve.plot, *curve.place(point.cycles, point.use))
     found = bench.panel.session.estimate
     assert (found.max_cycles, found.built_total["LUT"]) == (point.cycles, point.use[0])
-    assert curve.points[-2] is point  # the curve does not depend on the folding
+    assert curve.points[-3] is point  # the curve does not depend on the folding
 
 
 def test_a_parent_shows_and_edits_its_partition(user, tmp_path):
@@ -211,6 +221,8 @@ def test_an_unknown_attribute_marks_the_figures_as_uncertain(user):
 
 def test_the_switch_chooses_whose_layers_everything_is_for(user):
     bench = Bench(user, Net(4, 16).dense(16).dense(8).finish())
+    user.window.target.choose_part("KV260")
+    user.settle()
     panel, before = bench.panel, bench.column("LUT")
     assert panel.charts.caption.text().startswith("FINN's layers")
     panel.layers.setFocus()

@@ -132,6 +132,9 @@ class VivadoDialog(Dialog):
         self.part.answered.connect(self.outdate)
         return form
 
+    def show_layers(self, layers: str) -> None:
+        self.layers.setCurrentText(_LAYERS[layers])
+
     def _missing_build(self) -> str | None:
         found = self.prepared.errors if self.prepared else ()
         return next(

@@ -35,7 +35,7 @@ from stitchboard.views.widgets.controls import (
 
 _INDENT = 18  # of a consequence, under its cause
 _MOVES = {
-    NextStep.IMPORT: ("Import", "Turns weights into integers and quantisers into thresholds."),
+    NextStep.IMPORT: ("Start lowering", "Makes weights integers, and quantisers thresholds."),
     NextStep.STREAMLINE: ("Streamline", "Absorbs scales and batch norms, and lowers convolutions."),
     NextStep.CONVERT: ("Make layers", "Turns the integer ops into hardware layers."),
     NextStep.LOWER: ("Lower again", "Takes what was added since into the hardware layers."),
@@ -55,9 +55,9 @@ _LINKS = {
     NextStep.SCALE: ("Scale input…", "Let the hardware take raw pixels, and scale them itself"),
     NextStep.TOP_K: ("Add TopK…", "Let the hardware give the best labels, and not the scores"),
     NextStep.COMPILE: ("Compile…", "Take all the steps at once, for a board and a speed"),
-    NextStep.DEPLOY: ("Deploy…", "Go straight to a bitfile and a driver for a Zynq board"),
 }
-_READY = (NextStep.PARTITION, NextStep.STITCH)
+_READY = (NextStep.PARTITION, NextStep.STITCH, NextStep.DEPLOY)
+_NO_BITFILE = "The folder is written. Deployed lights up once Vivado has built the bitfile here."
 _BAR, _GAP = 3, 10  # the height of the bar under a stage, and the least room between names
 _WIDEST_GAP, _BAR_GAP, _SPACING = 26, 3, 10
 _MARGINS = (12, 4, 8, 5)
@@ -153,14 +153,17 @@ class FlowStrip(QWidget):
         self._mending = NextStep.FOLD  # what would help a design that misses its target
         self._missed = button("Target missed", self._mend, "missed")
         self._simulated: tuple[Model | None, int | None] = None, None
-        self._deployed: Model | None = None
+        self._deployed: tuple[Model | None, bool] = None, False  # and whether with a bitfile
+        self._unbuilt = configured(
+            label("Folder written, no bitfile", "muted"), toolTip=_NO_BITFILE
+        )
         self._next = button("", self._request, "primary")
         self._next.setStyleSheet("padding: 3px 12px;")
         self._more = button("More…", self._offer_more, "link")
         self._more.setToolTip("Other steps that suit this model")
         self._overflow: list[QPushButton] = []  # the links that apply, but have no room
         # The document shows these a row lower, where they leave the stages their names.
-        self.findings = container(row(self._missed, self._software, gap=_SPACING))
+        self.findings = container(row(self._unbuilt, self._missed, self._software, gap=_SPACING))
         self.findings.hide()
         links = (self._simulate, *self._links.values(), self._more)
         self.setLayout(row(self._stages, *links, self._next, gap=_SPACING, margins=_MARGINS))
@@ -178,8 +181,11 @@ class FlowStrip(QWidget):
             self.toggled.emit()
         if standing is None:
             return
-        is_deployed = self._model is self._deployed
-        self._stages.show_stage(FlowStage.DEPLOYED if is_deployed else standing.stage)
+        is_written, has_bitfile = self._model is self._deployed[0], self._deployed[1]
+        self._stages.show_stage(
+            FlowStage.DEPLOYED if is_written and has_bitfile else standing.stage
+        )
+        self._unbuilt.setVisible(is_written and not has_bitfile)
         analysis = self._state.analysis
         split = split_text(splitting_nodes(analysis)) if analysis else ""
         count = f"{len(standing.reasons):,} in software"
@@ -222,14 +228,13 @@ class FlowStrip(QWidget):
         if (standing := self.standing) is None:
             return
         missed, links = self._shortfall(standing), self._links
-        is_ready = standing.move in _READY
+        is_ready = standing.stage is FlowStage.FOLDED and standing.move in _READY
         self._missed.setToolTip(tooltip(missed))
         self._missed.setVisible(bool(missed))
         self._software.setVisible(bool(standing.reasons))
         applies = {
             links[NextStep.SIZE]: is_ready and self._has_stale_depths(),
             links[NextStep.COMPILE]: standing.stage < FlowStage.STITCHED and not is_ready,
-            links[NextStep.DEPLOY]: is_ready,
             self._simulate: is_ready and self._simulated[0] is not self._model,
             **{links[step]: step in standing.offers for step in (NextStep.SCALE, NextStep.TOP_K)},
         }
@@ -268,9 +273,9 @@ class FlowStrip(QWidget):
         self._simulated = model, cycles_per_frame
         self._fit()
 
-    def note_deployed(self, model: Model) -> None:
-        """Shows the last stage for as long as this snapshot is the current one."""
-        self._deployed = model
+    def note_deployed(self, model: Model, has_bitfile: bool) -> None:
+        """Shows the last stage, or what it lacks, while this snapshot is the current one."""
+        self._deployed = model, has_bitfile
         if self.standing is not None:
             self.show_standing(self.standing)
 

@@ -156,7 +156,7 @@ class LayersBox(Dropdown):
 
     def __init__(self, target: Target) -> None:
         super().__init__()
-        tip = "Whose layers the estimates and automatic folding are for"
+        tip = "Whose layers to estimate and fold for. Stitch and Deploy then build those."
         configured(self, accessibleName="Layers", toolTip=tip)
         self.addItems(["FINN", "Built-in"])
         self.setFixedWidth(self.fontMetrics().horizontalAdvance("Built-in") + 44)

@@ -12,7 +12,7 @@ from stitchboard.passes.flow.stages import FlowStage, NextStep, flow_status
 from stitchboard.passes.lowering.driver import Driver
 from stitchboard.passes.lowering.network import Network
 from stitchboard.passes.lowering.rule import LoweringOptions, rule
-from stitchboard.resources.examples import quantised_cnn
+from stitchboard.resources.examples import quantised_cnn, quantised_unet
 from support.builders import branching, dense_pair, ints, model, node, run_in_onnxruntime, workspace
 from support.quantised_networks import Net, agree, feeds_for, outputs_of, software
 from support.transforms import applied, op_types
@@ -138,6 +138,7 @@ def test_the_standing_follows_the_flow():
             RunPass("auto-fold", {**part, "target_cycles": 9000}),
         ),
         (FlowStage.FOLDED, NextStep.CONVERTERS, None),
+        (FlowStage.FOLDED, NextStep.DEPLOY, RunPass("set-target", {"part": "U250"})),
         (FlowStage.FOLDED, NextStep.PARTITION, None),
     ]:
         found = flow_status(space.analyse())
@@ -146,6 +147,25 @@ def test_the_standing_follows_the_flow():
     found = flow_status(space.analyse())
     assert (found.stage, found.move, len(found.reasons)) == (FlowStage.FOLDED, NextStep.STITCH, 4)
     assert "into real values" in list(found.reasons.values())[-1].text
+
+
+def test_built_in_layers_need_no_specialising_converters_or_fifos():
+    def standing():
+        found = flow_status(analysis := space.analyse())
+        return found.stage, found.move, {item.code for item in analysis.diagnostics}
+
+    space = workspace(quantised_unet())
+    space.do(RunPass("lower"))
+    space.do(RunPass("set-target", {"part": "KV260", "layers": "builtin"}))
+    assert standing() == (FlowStage.HARDWARE, NextStep.MINIMISE, set())
+    space.do(RunPass("minimize-bits"))
+    assert standing() == (FlowStage.HARDWARE, NextStep.FOLD, set())
+    space.do(RunPass("auto-fold", {"target_cycles": 10_000}))
+    assert standing() == (FlowStage.FOLDED, NextStep.DEPLOY, set())
+    space.do(RunPass("set-target", {"part": "U250"}))
+    assert standing() == (FlowStage.FOLDED, NextStep.STITCH, set())
+    space.do(RunPass("set-target", {"layers": "finn"}))
+    assert standing() == (FlowStage.HARDWARE, NextStep.SPECIALISE, {"stream.width", "stream.join"})
 
 
 def test_stitched_and_foreign_models_have_their_standing():

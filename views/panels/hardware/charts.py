@@ -284,13 +284,8 @@ class TradeOff(QWidget):
     def _draw(self) -> None:
         session, colours = self._session, theme()
         assert session is not None
-        cost = (
-            "LUT"
-            if session.objective == LUT
-            else "Sum of shares, %"
-            if self.plot.height() > 130
-            else "%"
-        )
+        shares = "Sum of shares" if self.plot.height() > 130 else "Shares"
+        cost, unit = ("LUT", "") if session.objective == LUT else (shares, "%")
         restyle(self.plot, left=cost, bottom="")
         self.caption.setText(self._idle_text)
         self.plot.getPlotItem().setVisible(bool(self.points))
@@ -327,7 +322,8 @@ class TradeOff(QWidget):
         last = spans[0][1] - np.ptp(spans[0]) * _TICK_WIDTH / 2 / max(across, _TICK_WIDTH)
         ticks = [tick for tick in ticks if tick[0] <= last]  # or the edge would cut its text
         self.plot.getAxis("bottom").setTicks([_thinned(ticks, across // _TICK_WIDTH)])
-        self.plot.getAxis("left").setTicks([_thinned(_ticks(*spans[1]), down // _TICK_HEIGHT)])
+        costs = _ticks(*spans[1], unit)
+        self.plot.getAxis("left").setTicks([_thinned(costs, down // _TICK_HEIGHT)])
 
     def _near(self, position: QPointF) -> Solution | None:
         def distance(point: Solution) -> float:
@@ -345,14 +341,15 @@ class TradeOff(QWidget):
         if point and self._session and (estimate := self._session.estimate):
             pace = estimate.pace_text(point.cycles, self._session.target.clock_ns)
             counted = "built-in" if estimate.LAYERS == BUILTIN_LAYERS else "FINN's, no FIFOs"
-            text = f"{pace}\n{use_text(point)}, {counted}"
+            gap = "\n" if self.height() >= _LOW_CHART else ". "
+            text = f"{pace}{gap}{self._session.hedge}{use_text(point)}, {counted}"
         self.caption.setText(text)
 
     def _apply(self, event: Any) -> None:
         point = self._near(event.scenePos())
         is_left = event.button() is Qt.MouseButton.LeftButton
         if point and self._session and self._is_current and is_left:
-            self._session.fold(target_cycles=point.cycles)
+            self._session.point_chosen.emit(point.cycles)
 
 
 def _ticks(low: float, high: float, unit: str = "") -> list[tuple[float, str]]:

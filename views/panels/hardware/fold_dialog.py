@@ -22,6 +22,7 @@ from stitchboard.passes.folding.auto_fold import AutoFold, excess_text, use_text
 from stitchboard.passes.folding.estimates import figure, frame_rate, rate_text
 from stitchboard.passes.folding.problem import OBJECTIVES, Solution
 from stitchboard.views.dialogs.form import FormDialog
+from stitchboard.views.dialogs.pass_options import title_of
 from stitchboard.views.panels.hardware.session import FoldingSession
 from stitchboard.views.state import Work
 from stitchboard.views.widgets.controls import (
@@ -36,6 +37,7 @@ from stitchboard.views.widgets.controls import (
 from stitchboard.views.widgets.target import ClockBox, LayersBox, PartBox
 
 _OBJECTIVES = ("LUTs", "The sum of the device's shares of LUT, BRAM, URAM and DSP")
+_CAP = title_of("max_weight_bits")
 _PAUSE_MS = 200
 
 
@@ -86,7 +88,7 @@ class FoldDialog(FormDialog):
         self.objective = dropdown("Minimise", _OBJECTIVES)
         self.cap = QSpinBox(maximum=8191, suffix=" bits")
         self.cap.setSpecialValueText("No limit")
-        configured(self.cap, accessibleName="Weight bits")
+        configured(self.cap, accessibleName=_CAP)
         self._layers = ""
         self._follow_layers()
         locked = listing((stage.label for stage in session.locked_stages), 3)
@@ -100,7 +102,7 @@ class FoldDialog(FormDialog):
         self.form.addRow("Target", row(self.part, ClockBox(target), LayersBox(target), None))
         self.form.addRow("Folding", column(*lines))
         self.form.addRow("Minimise", self.objective)
-        self.form.addRow("Weights", row(self.cap, label("for each PE of an MVAU", "muted"), None))
+        self.form.addRow(_CAP, row(self.cap, label("for each PE of an MVAU", "muted"), None))
         unlocked = "No layer. Lock layers in the Hardware panel."
         self.form.addRow("Locked", label(printable(locked) or unlocked, "muted", wrap=True))
         self.form.addRow("Outcome", self.outcome)
@@ -209,7 +211,10 @@ class FoldDialog(FormDialog):
         assert estimate is not None
         (found, remark), part = outcome, estimate.design.part
         now = estimate.fps(clock)
-        lines = [estimate.pace_text(found.cycles, clock), use_text(found, part)]
+        lines = [
+            estimate.pace_text(found.cycles, clock),
+            self._session.hedge + use_text(found, part),
+        ]
         if now and estimate.is_timed_fully:
             luts = figure(estimate.built_total["LUT"], bool(estimate.caveat("LUT")))
             lines.append(f"Now: {rate_text(now)}, {luts} LUT")
@@ -221,6 +226,7 @@ class FoldDialog(FormDialog):
             super().accept()
 
     def _say(self, lines: list[str], style: str) -> None:
+        lines = [line.replace("max_weight_bits=", f"{_CAP} at ") for line in lines]
         show_line(self.outcome, lines[0], style)
         self.outcome.setText("\n".join(map(printable, lines)))
 

@@ -60,6 +60,7 @@ if TYPE_CHECKING:
 
 _CHARTS = ("By layer", "Trade-off")
 _COSTS = ("LUT", "Weighted")
+_OVERLAP = "That adds up the layers' cycles. Layers overlap, so the true latency is usually lower."
 _DETAILS = re.compile(r" of [\d,]+|, with .*")  # what a narrow meter leaves to its tooltip
 _BAR, _LOW_PANEL, _LOWEST_CHART, _METER_COLUMN = 5, 220, 56, 210
 
@@ -305,6 +306,7 @@ class HardwarePanel(Panel):
         verb = "Unpin" if sheet.baseline else "Pin"
         self.pin.setText(verb if self._is_low else f"{verb} baseline")
         lines = [f"{key}: {text}" for key, text in estimate.network_facts(clock).items()]
+        lines += [_OVERLAP] if estimate.is_timed_fully and not estimate.split_by else []
         for widget in (self.speed, self.facts):
             widget.setToolTip(tooltip(*lines, *sheet.remarks, f"For {estimate.source}."))
         self.obstacles.setToolTip(tooltip(*warnings))

@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from stitchboard.model.design_target import is_locked
+from stitchboard.model.design_target import BUILTIN_LAYERS, is_locked
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.parts import Part
 from stitchboard.model.support.progress import Progress
@@ -48,6 +48,7 @@ class Goal:
 class FoldingSession(QObject):
     changed = Signal()
     fps_chosen = Signal(float)  # 0 for none
+    point_chosen = Signal(object)  # of the trade-off: its cycles, which may exceed Qt's int
 
     def __init__(self, state: DocumentState, target: Target) -> None:
         super().__init__(state)
@@ -153,6 +154,13 @@ class FoldingSession(QObject):
     def locked_stages(self) -> list[Stage]:
         layers = self.estimate.design.layers if self.estimate else []
         return [stage for stage in layers if stage.node.id in self.locked]
+
+    @property
+    def hedge(self) -> str:
+        """The word before a search's figures, if FIFOs at joins follow from the whole folding."""
+        layers = self.estimate.design.layers if self.estimate else []
+        has_join = any(len(stage.layer.streams_in) > 1 for stage in layers)
+        return "About " if has_join and self.target.layers == BUILTIN_LAYERS else ""
 
     def aim(self, **changes: Any) -> None:
         if (goal := replace(self.goal, **changes)) != self.goal:
