@@ -101,6 +101,7 @@ class StitchingFeature(VivadoFeature):
             late = (warning("stitch.timing", timing),) * task.has_warning
             step = Step(stitched, "Stitch", (task.outcome,), late)
             document.workspace.do(TaskResult(step.title, lambda *_: step, keeps_stitch_mark=True))
+            document.own(task)
         if report is not None:
             task.offers["Reports"] = partial(self.show_report, report, names)
         self.announce(document, task)

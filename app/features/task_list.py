@@ -1,7 +1,6 @@
 """The Tasks panel in the window, and the way from a log line to its node."""
 
 from collections.abc import Callable
-from weakref import ref
 
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
@@ -13,29 +12,45 @@ from stitchboard.model.support.task import Task
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.partitioning.hardware import hardware_partition
 from stitchboard.views.dialogs.messages import confirm
-from stitchboard.views.panels.tasks import TasksPanel
+from stitchboard.views.panels.tasks import Standing, TasksPanel
 
 Place = tuple[Controller, Scope, Node, Node | None]  # last: the partition that holds the node
 
 
 class TaskListFeature(Feature):
     def __init__(self, context: FeatureContext) -> None:
-        self.panel = TasksPanel(context.tasks.noticeable, self.node_name)
+        self.panel = TasksPanel(context.tasks.noticeable, self.node_name, self._standing)
         super().__init__(context, self.panel)
         self.panel.node_chosen.connect(self.reveal)
         self.panel.said.connect(self.messages.say)
+        self.panel.model_wanted.connect(self._go_to_model)
+        self.documents.front_changed.connect(self.panel.refresh)
+
+    def _document_of(self, task: Task) -> Controller | None:
+        owner = task.subject and task.subject.document()
+        return next((item for item in self.documents.controllers if item is owner), None)
+
+    def _standing(self, task: Task) -> Standing:
+        if task.subject is None:
+            return Standing()
+        if (document := self._document_of(task)) is None:
+            return Standing(task.subject.name, is_closed=True)
+        workspace, is_behind = document.workspace, document is not self.documents.front
+        has_changed = workspace.model is not task.subject.model()
+        return Standing(workspace.name, is_behind=is_behind, has_changed=has_changed)
+
+    def _go_to_model(self, task: Task) -> None:
+        if document := self._document_of(task):
+            self.documents.bring_forward(document)
 
     def show(self, task: Task, document: Controller, again: Callable[[Controller], object]) -> None:
         """Brings a task that has just started into view."""
-        kept = ref(document)
 
         def run_again() -> None:
-            if (owner := kept()) is not None and owner in self.documents.controllers:
+            if owner := self._document_of(task):
                 again(owner)
-            else:
-                self.messages.say("Its model has been closed. Open it, and start from there.")
 
-        task.again = run_again
+        document.own(task).again = run_again
         self._bring_forward(task)
 
     def _bring_forward(self, task: Task) -> None:

@@ -143,6 +143,7 @@ class ToolsFeature(Feature):
             self.messages.say(task.outcome)
             if generated and document in self.documents.controllers:
                 document.edit(TaskResult("Generate IP", attach))
+                document.after_pending(lambda: document.own(task))
 
         def failed(fault: Exception) -> None:
             if isinstance(fault, PassError):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import ref
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
@@ -18,7 +19,7 @@ from stitchboard.model.ir.history import Step
 from stitchboard.model.ir.records import Model
 from stitchboard.model.support.errors import Error
 from stitchboard.model.support.progress import Cancelled, Progress, foreground
-from stitchboard.model.support.task import Task
+from stitchboard.model.support.task import Subject, Task
 from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.comparison.values import Comparison
 from stitchboard.passes.edits.perform import Request, TaskResult
@@ -118,7 +119,12 @@ class Controller(QObject):
 
     def request(self, work: Work[Any]) -> Task:
         """Starts work that changes no model, so edits go on. Closing the document withdraws it."""
-        return self._tasks.request(work, self)
+        return self.own(self._tasks.request(work, self))
+
+    def own(self, task: Task) -> Task:
+        """Marks a task as being of this document, as it is now."""
+        task.subject = Subject(self.workspace.name, ref(self), ref(self.workspace.model))
+        return task
 
     def withdraw(self, owner: object) -> None:
         self._tasks.withdraw(owner, self)
@@ -220,7 +226,7 @@ class Controller(QObject):
 
         done, failed = partial(then, done), partial(then, failed)
         work = Work(None, title, compute, done, failed=failed, can_cancel=can_cancel)
-        self._job = self._tasks.request(work)
+        self._job = self.own(self._tasks.request(work))
 
     def edit(
         self, edit: Request, previewed: tuple[Model, Step] | None = None, verify: bool | None = None

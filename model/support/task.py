@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from time import monotonic
+from typing import NamedTuple
+from weakref import ref
 
 from stitchboard.model.support.errors import Error, ToolError
 from stitchboard.model.support.progress import Cancelled, Progress
@@ -18,11 +20,20 @@ class TaskState(StrEnum):
     CANCELLED = "Cancelled"
 
 
+class Subject(NamedTuple):
+    """What a task worked on. It keeps neither the document nor its model alive."""
+
+    name: str
+    document: ref[object]
+    model: ref[object]
+
+
 @dataclass(eq=False)
 class Task:
     title: str
     can_cancel: bool  # whether the user may; its owner always can
     progress: Progress = field(default_factory=Progress)
+    subject: Subject | None = None
     again: Callable[[], object] | None = None  # starts the same work anew
     offers: dict[str, Callable[[], object]] = field(default_factory=dict)  # further buttons
     state: TaskState = TaskState.RUNNING

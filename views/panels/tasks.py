@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from PySide6.QtCore import QRect, QSize, Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QFontMetrics, QKeyEvent, QKeySequence, QPainter
@@ -10,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QCheckBox, QToolButton, QWidget
 
 from stitchboard.model.support.log import NOTABLE_LINES, RECENT_LINES, Level, Log, LogLine
 from stitchboard.model.support.task import Task, TaskState
-from stitchboard.model.support.wording import plural
+from stitchboard.model.support.wording import plural, printable
 from stitchboard.views.widgets.controls import (
     Elided,
     button,
@@ -53,6 +54,23 @@ _LOOKS = {
 }
 _LONGEST_OUTCOME = 320
 _LEAST_LOG_HEIGHT = 32
+
+
+class Standing(NamedTuple):
+    """How a task's model stands to the one in front."""
+
+    name: str = ""  # empty for a task that is of no model
+    is_closed: bool = False
+    is_behind: bool = False  # in another tab
+    has_changed: bool = False  # since the task began
+
+    def caveat(self, task: Task) -> str:
+        """Why the task's outcome is not that of the model in front, if it is not."""
+        if self.is_closed:
+            return f"Of {self.name}, which is closed"
+        then = " before it changed" * (self.has_changed and bool(task.outcome))
+        where = ", in another tab" * self.is_behind
+        return f"Of {self.name}{then}{where}" if then or where else ""
 
 
 class _LogRows(Rows):
@@ -245,14 +263,16 @@ def _outcome_style(task: Task) -> str:
 
 
 class _TaskRows(Rows):
-    def __init__(self) -> None:
+    def __init__(self, standing: Callable[[Task], Standing]) -> None:
         super().__init__("Tasks", 42)
+        self._standing = standing
         self.tasks: list[Task] = []
         self.setFixedWidth(216)
 
     def describe(self, row: int) -> tuple[str, ...]:
         task = self.tasks[row]
-        return task.title, _status(task), clock_text(task.seconds)
+        name = "" if task.state is TaskState.RUNNING else printable(self._standing(task).name)
+        return task.title, " · ".join(filter(None, (_status(task), name))), clock_text(task.seconds)
 
     def paint_row(self, painter: QPainter, area: QRect, row: int) -> None:
         task, (title, status, time) = self.tasks[row], self.describe(row)
@@ -273,16 +293,23 @@ class TasksPanel(Panel):
     title, starts_closed = "Tasks", True
 
     node_chosen = Signal(int)
+    model_wanted = Signal(object)  # the task
     said = Signal(str)
 
-    def __init__(self, listed: Callable[[], list[Task]], node_name: NodeName) -> None:
+    def __init__(
+        self,
+        listed: Callable[[], list[Task]],
+        node_name: NodeName,
+        standing: Callable[[Task], Standing],
+    ) -> None:
         super().__init__()
+        self._standing = standing
         self._listed = listed
         self._node_name = node_name
         self.chosen: Task | None = None
         self._is_pinned = False  # by the user, or by whoever started the task
         self._headed: object = None
-        self.rows, self.log = _TaskRows(), LogView(node_name)
+        self.rows, self.log = _TaskRows(standing), LogView(node_name)
         self.outcome = label(wrap=True, selectable=True)
         self.advice = label(wrap=True, selectable=True)
         self._buttons = row()
@@ -339,27 +366,31 @@ class TasksPanel(Panel):
             self._show_heading(self.chosen)
 
     def _show_heading(self, task: Task) -> None:
-        progress = task.progress
+        progress, standing = task.progress, self._standing(task)
         is_running = task.state is TaskState.RUNNING
         outcome = " ".join(task.outcome.split()) or f"{task.title}: {_status(task)}"
         if len(outcome) > _LONGEST_OUTCOME:
             outcome = outcome[:_LONGEST_OUTCOME] + "…"
+        if caveat := standing.caveat(task):
+            outcome = f"{printable(caveat)}: {outcome}"
         if outcome != self.outcome.text() or self._headed is None:
-            show_line(self.outcome, outcome, _outcome_style(task))
+            show_line(self.outcome, outcome, "muted" if caveat else _outcome_style(task))
             self.outcome.setToolTip(tooltip(task.outcome))
         folder, file = progress.folder, progress.log.file
-        headed = (task, task.state, folder, file, task.again, len(task.offers))
+        headed = (task, task.state, folder, file, task.again, len(task.offers), standing)
         if headed == self._headed:
             return
         self._headed = headed
-        show_line(self.advice, task.advice, "")
+        show_line(self.advice, task.advice, "muted" if caveat else "")
         if task.state is TaskState.FAILED:  # once the heading has its new height
             QTimer.singleShot(0, self, self.log.show_first_error)
         actions: dict[str, Callable[[], object]] = {}
         if is_running and task.can_cancel:
             actions["Cancel"] = task.cancel
-        elif not is_running and task.again is not None:
-            actions["Run again"] = task.again
+        if standing.is_behind:
+            actions["Go to its tab"] = lambda: self.model_wanted.emit(task)
+        elif not (is_running or standing.is_closed) and task.again is not None:
+            actions["Run on the model as it is now" if caveat else "Run again"] = task.again
         actions.update(task.offers)
         if folder is not None:
             actions["Open folder"] = lambda: self._open(folder)
