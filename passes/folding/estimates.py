@@ -1,6 +1,7 @@
 """The cycles and resources of a design, by layer and in all."""
 
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context, Decimal
 from typing import ClassVar, NamedTuple
 
 from stitchboard.model.design_target import BUILTIN_LAYERS, FINN_LAYERS
@@ -86,8 +87,16 @@ def frame_rate(cycles: int, clock_ns: float) -> float:
     return 1e9 / clock_ns / cycles
 
 
+def rate_figure(rate: float) -> str:
+    """The rate rounded down, so that a design reaches it if it is typed as a target."""
+    exact = Decimal(f"{rate:.14g}")  # without the error of its division
+    if exact >= 100:
+        return f"{int(exact):,}"
+    return f"{float(Context(3, ROUND_FLOOR).plus(exact)):.3g}"
+
+
 def rate_text(rate: float) -> str:
-    return f"{rate:,.0f} frames/s" if rate >= 100 else f"{rate:.3g} frames/s"
+    return f"{rate_figure(rate)} frames/s"
 
 
 def speed_text(cycles: int, clock_ns: float) -> str:
