@@ -76,7 +76,11 @@ def _ask(text: str, orders: dict[str, list[str]]) -> Question:
         f"In the order {listing(order, 6)}": name for name, order in reversed(orders.items())
     }
     choices = {name: title for title, name in reversed(by_title.items())}
-    return Question(f"{text} Which order do the model's scores have?", "classes", choices)
+    asked = "Which order do the model's scores have?"
+    if len(choices) == 1:
+        only = listing(next(iter(orders.values())), 6)
+        asked = f"Do the scores stand for {only}, in that order?"
+    return Question(f"{text} {asked}", "classes", choices)
 
 
 def labels_for(values: Array, head: Head, chosen: Sequence[str], stored: Sequence[str]) -> Labels:

@@ -218,11 +218,11 @@ class _Explainer:
         for source in map(self._before_light, floats):
             if self._network.producer(source) is None and not site.is_integer(source):
                 if isinstance(site.entry.op, MultiThreshold):
-                    text = f"it quantises the input {source}, {_HOST}. {_SCALING}"
+                    text = f"it quantises the model's input “{source}”, {_HOST}. {_SCALING}"
                     return Reason(text, is_usual=True)
                 return Reason(
-                    f"{clause}, as the graph input {source} has no integer datatype. {_SCALING}. "
-                    "If not, put a quantiser after it"
+                    f"{clause}, as the graph input “{source}” has no integer datatype. "
+                    f"{_SCALING}. If not, put a quantiser after it"
                 )
         if stuck:
             return Reason(stuck[0])

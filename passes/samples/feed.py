@@ -86,6 +86,16 @@ class Lane:
         low, high = self.extent[:2]
         return np.asarray(np.rint((sample.astype(float) - low) * 255 / (high - low or 1)), np.uint8)
 
+    def signals(self, index: int) -> Array | None:
+        """A sample as channels × points from 0 to 1, if it is a few series of numbers."""
+        if isinstance(self.values, Pictures) or self.extent is None:
+            return None
+        sample = np.atleast_2d(np.squeeze(self.stored(np.array([index])))).astype(float)
+        sample = sample.T if sample.shape[0] > sample.shape[-1] else sample
+        if sample.ndim != 2 or sample.shape[1] < 2 or not np.isfinite(sample).all():
+            return None
+        return np.asarray((sample - sample.min()) / (np.ptp(sample) or 1))
+
 
 def _blue_first(values: Array, port: Port) -> Array:
     axis = 1 if port.order is Order.FIRST else -1

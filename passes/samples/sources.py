@@ -221,10 +221,10 @@ class _Arrays:
         for split in [*(split for name in chosen for split in _split_of(name)), "test"]:
             names = [name for name in names if split in _words(name)] or names
         if not names:
+            lacks = f"called {port.name}" if is_keyed else "of a shape that fits the model"
+            has = listing(self._offers(list(self.shapes)).values()) or "none"
             raise InputError(
-                f"{self.title} has no array called {port.name}, and no other that can be it. It "
-                f"has {listing(self._offers(list(self.shapes)).values()) or 'none'}. "
-                f"{expected_inputs(port.analysis)}"
+                f"{self.title} has no array {lacks}. It has {has}. {expected_inputs(port.analysis)}"
             )
         if len(names) > 1:
             text = f"Several arrays fit the input {port.name}. Which holds its samples?"

@@ -75,7 +75,9 @@ class QuestionDialog(FormDialog):
     """Asks a question about the samples. No choice is made beforehand, so none is a default."""
 
     def __init__(self, parent: QWidget, question: Question, then: Callable[[str], object]) -> None:
-        super().__init__(parent, "A question about the samples", "Continue")
+        is_yes_or_no = len(question.choices) == 1
+        action = "Yes" if is_yes_or_no else "Continue"
+        super().__init__(parent, "A question about the samples", action)
         self.choices = {
             value: QRadioButton(literal(title[:_LONGEST_CHOICE]))
             for value, title in question.choices.items()
@@ -88,6 +90,9 @@ class QuestionDialog(FormDialog):
         self.buttons.button(self.buttons.StandardButton.Cancel).setAutoDefault(False)
         for choice in self.choices.values():
             choice.toggled.connect(lambda: configured(self.go, enabled=True, default=True))
+            choice.setChecked(is_yes_or_no)
+        if is_yes_or_no:
+            listed.hide()
         self.accepted.connect(
             lambda: then(next(value for value, box in self.choices.items() if box.isChecked()))
         )

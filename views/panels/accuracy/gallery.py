@@ -1,12 +1,12 @@
-"""Samples as tiles: a picture where they are pictures, with the label and the answer below."""
+"""Samples as tiles: a picture or a plot, with the label and the answer below."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from PySide6.QtCore import QAbstractListModel, QModelIndex, QRect, QSize, Qt, Signal
-from PySide6.QtGui import QImage, QKeyEvent, QPainter
+from PySide6.QtCore import QAbstractListModel, QModelIndex, QPointF, QRect, QSize, Qt, Signal
+from PySide6.QtGui import QImage, QKeyEvent, QPainter, QPolygonF
 from PySide6.QtWidgets import QListView, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from stitchboard.model.ir.tensor_data import Array
@@ -22,6 +22,7 @@ from stitchboard.views.widgets.theme import theme
 _Role = Qt.ItemDataRole
 _SIDE, _WIDTH, _LINE, _GAP = 56, 84, 17, 4  # pixels: of a picture, a tile, a caption
 _MOST_KEPT = 2000  # pictures
+_PENS = ("accent", "warning", "success", "muted")  # for the first channels of a signal
 _FORMATS = {
     1: QImage.Format.Format_Grayscale8,
     3: QImage.Format.Format_RGB888,
@@ -29,12 +30,26 @@ _FORMATS = {
 }
 
 
+Thumbnail = QImage | list[QPolygonF] | None
+
+
 class Caption(NamedTuple):
     short: str
     long: str
 
 
-def _thumbnail(feed: Feed, sample: int) -> QImage | None:
+def _trace(series: Array) -> QPolygonF:
+    """A line across a tile. It goes through the extremes of what falls on each pixel."""
+    parts = np.array_split(series, min(len(series), _SIDE))
+    step, height = (_SIDE - 1) / (len(parts) - 1), _SIDE - 2 * _GAP
+    return QPolygonF([
+        QPointF(at * step, _GAP + (1 - value) * height)
+        for at, part in enumerate(parts)
+        for value in (part.min(), part.max())
+    ])  # fmt: skip
+
+
+def _thumbnail(feed: Feed, sample: int) -> Thumbnail:
     with suppress(InputError):  # a file that has gone since; running it will say so
         if (pixels := feed.lanes[0].picture(sample)) is not None:
             height, width, channels = pixels.shape
@@ -45,6 +60,8 @@ def _thumbnail(feed: Feed, sample: int) -> QImage | None:
             fitted = Qt.AspectRatioMode.KeepAspectRatio
             smooth = Qt.TransformationMode.SmoothTransformation
             return image.scaled(2 * _SIDE, 2 * _SIDE, fitted, smooth)
+        if (signals := feed.lanes[0].signals(sample)) is not None:
+            return [_trace(series) for series in signals[: len(_PENS)]]
     return None
 
 
@@ -84,11 +101,17 @@ class _Tile(QStyledItemDelegate):
         elif option.state & QStyle.StateFlag.State_MouseOver:
             painter.fillRect(area, theme()["hover"])
         frame = QRect(area.left() + (_WIDTH - _SIDE) // 2, area.top() + _GAP, _SIDE, _SIDE)
-        if (image := self._gallery.picture(sample)) is not None:
+        if isinstance(image := self._gallery.picture(sample), QImage):
             size = image.size().scaled(frame.size(), Qt.AspectRatioMode.KeepAspectRatio)
             place = QRect(frame.topLeft(), size)
             place.moveCenter(frame.center())
             painter.drawImage(place, image)
+        elif image:
+            painter.fillRect(frame, theme()["window"])
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for trace, pen in zip(image, _PENS, strict=False):
+                painter.setPen(theme()[pen])
+                painter.drawPolyline(trace.translated(QPointF(frame.topLeft())))
         else:
             painter.fillRect(frame, theme()["window"])
             painter.setPen(theme()["muted"])
@@ -118,7 +141,7 @@ class Gallery(QListView):
         self.feed: Feed | None = None
         self.samples: Array = np.zeros(0, np.int64)
         self.caption: Callable[[int], Caption] = lambda _: Caption("", "")
-        self._pictures: dict[int, QImage | None] = {}
+        self._pictures: dict[int, Thumbnail] = {}
         self._wanted: list[int] = []
         self._loader = next_turn(self, self._load)
         self._model = _Samples(self)
@@ -136,7 +159,7 @@ class Gallery(QListView):
             self._model.endResetModel()
         self.viewport().update()
 
-    def picture(self, sample: int) -> QImage | None:
+    def picture(self, sample: int) -> Thumbnail:
         if sample not in self._pictures:
             if len(self._pictures) > _MOST_KEPT:
                 self._pictures = {}
@@ -148,10 +171,10 @@ class Gallery(QListView):
     def _load(self) -> None:
         feed, wanted, pictures, self._wanted = self.feed, self._wanted, self._pictures, []
 
-        def read(_: Progress) -> dict[int, QImage | None]:
+        def read(_: Progress) -> dict[int, Thumbnail]:
             return {sample: _thumbnail(feed, sample) for sample in wanted} if feed else {}
 
-        def show(found: dict[int, QImage | None]) -> None:
+        def show(found: dict[int, Thumbnail]) -> None:
             pictures.update(found)
             self.viewport().update()
 
