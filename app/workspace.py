@@ -25,6 +25,7 @@ from stitchboard.passes.analysis.results import Analysis
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.edits.perform import Request, perform
 from stitchboard.passes.edits.recipes.memory import StepMemory
+from stitchboard.passes.edits.recipes.stored_steps import UpdateStep, steps_text, stored_steps
 from stitchboard.passes.partitioning.children import find_in_children
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Workspace:
         self.saved = model
         self._name = name
         self._stamp = self.origin_stamp = stamp_of(path)
+        self._last_export: tuple[Path | None, Stamp | None] | None = None  # of an update
         self.external_data = False  # whether saves move the weights out of the model file
         self._is_offshoot = False  # whose weights on disk are another document's too
         self.weights_on_disk = WeightsOnDisk(model)
@@ -61,12 +63,46 @@ class Workspace:
 
     def offshoot(self, model: Model, name: str) -> "Workspace":
         """A new, unsaved document with the partitions that it has in this one."""
-        files, home = self.analyser.files, self.analyser.home
-        named = {file for _, file in files.files_of(model, home)}
-        made = Workspace(files.holding(model, home, named), name=name)
+        made = Workspace(self._holding_children(model), name=name)
         made.analyser, made.saved = self.analyser.fork(), self.model
         made._is_offshoot = True
         return made
+
+    def _holding_children(self, model: Model) -> Model:
+        files, home = self.analyser.files, self.analyser.home
+        return files.holding(model, home, {file for _, file in files.files_of(model, home)})
+
+    def as_update(self, title: str, notes: tuple[str, ...]) -> UpdateStep:
+        """The model and the steps that made it, as one step for another document. It is slow."""
+        stored = tuple(stored_steps(self.remembering(self.model)) or ())
+        return UpdateStep(self._holding_children(self.model), title, notes, stored=stored)
+
+    def take_update(self, step: UpdateStep, export: "Workspace") -> None:
+        """Adds the step that `export` gave. The document keeps its file, unless that is the
+        export."""
+        if self.path and export.origin and real(self.path) == real(export.origin):
+            self.detach(export.name)
+        self._last_export = (export.origin, export.origin_stamp)
+        self.weights_on_disk.include(export.weights_on_disk)
+        self.history.push(step)
+
+    @property
+    def export(self) -> Path | None:
+        """The file of the last update, or else the one that it began as, if that is no design."""
+        if self._last_export:
+            return self._last_export[0]
+        first = self.history.steps[0].model
+        is_saved_over = self.origin == self.path and self.saved is not first
+        is_lost = is_saved_over and not self.changed_on_disk
+        return None if is_lost or steps_text(first) is not None else self.origin
+
+    @property
+    def has_new_export(self) -> bool:
+        """Whether `export` has been written anew since it was read."""
+        if self._last_export is None and self.origin == self.path:
+            return self.export is not None and self.changed_on_disk
+        read = self._last_export[1] if self._last_export else self.origin_stamp
+        return stamp_of(self.export) not in (None, read)
 
     def detach(self, name: str) -> None:
         """Makes it an unsaved document, so that no save writes over the file that it came from."""

@@ -11,6 +11,7 @@ from stitchboard.app.features.accuracy import AccuracyFeature
 from stitchboard.app.features.simulation import SimulationFeature
 from stitchboard.app.features.target import TargetFeature
 from stitchboard.app.operations import projects
+from stitchboard.app.operations.arguments import is_same_file
 from stitchboard.app.shell.commands import Command, Group, is_editable
 from stitchboard.app.shell.controller import Controller
 from stitchboard.app.shell.feature import Feature, FeatureContext
@@ -18,6 +19,7 @@ from stitchboard.app.workspace import Workspace
 from stitchboard.model.design_target import DesignTarget
 from stitchboard.model.support.progress import Progress
 from stitchboard.passes.deployment.request import processor_of
+from stitchboard.passes.edits.recipes.stored_steps import UpdateStep
 from stitchboard.passes.evaluation.evaluate import Accuracy, Trial
 from stitchboard.passes.flow.compilation import Compilation, CompileRequest, compile_design
 from stitchboard.passes.flow.figures import Figures
@@ -39,6 +41,13 @@ class _Attempt(NamedTuple):
     request: CompileRequest
     data: EvaluateRequest | None
     stored: DesignTarget  # at the time: a later choice counts for more
+
+
+class _Updated(NamedTuple):
+    export: Workspace
+    update: Update
+    step: UpdateStep
+    lines: list[tuple[str, str]]  # of the summary
 
 
 class ProjectsFeature(Feature):
@@ -159,9 +168,9 @@ class ProjectsFeature(Feature):
 
         self._start(document, "Compile", data, work, done)
 
-    def ask_to_update(self, document: Controller, export: Path | None = None) -> None:
+    def ask_to_update(self, document: Controller) -> None:
         document = self._root(document)
-        last = self._test_set(document)
+        last, export = self._test_set(document), document.workspace.export
         dialog = UpdateDialog(self.parent, export, last and last.data, self.documents.folder)
 
         def accepted() -> None:
@@ -175,17 +184,32 @@ class ProjectsFeature(Feature):
     def _update(self, document: Controller, path: Path, data: EvaluateRequest | None) -> None:
         design, model = document.workspace, document.workspace.model
 
-        def work(trial: Trial | None, progress: Progress) -> tuple[Workspace, Update]:
+        def work(trial: Trial | None, progress: Progress) -> _Updated:
+            is_old = is_same_file(path, design.export) and not design.has_new_export
             export = Workspace.open(path, progress)
-            return export, projects.updated(design, model, export, trial, True, progress)
+            update = projects.updated(design, model, export, trial, True, progress)
+            lines = [("Warning", f"{path.name} has not changed since it was last read.")] * is_old
+            lines += projects.update_summary(update)
+            notes = tuple(f"{heading}: {text}" for heading, text in lines)
+            step = export.as_update(f"Update from {path.name}", notes)
+            return _Updated(export, update, step, lines)
 
-        def done(data: EvaluateRequest | None, made: tuple[Workspace, Update]) -> None:
-            export, update = made
-            fresh = self.documents.add(export)
-            self._note(fresh, data, [update.export_accuracy, update.after.accuracy], update.after)
-            lines = list(projects.update_summary(update))
-            title = f"Updated from {path.name}"
-            self._summarise(fresh, title, lines, None if update.faults else update.after)
+        def take(data: EvaluateRequest | None, made: _Updated) -> None:
+            if design.model is not model:
+                self.messages.say("The design changed while it was updated. Update it again.")
+                return
+            update, title = made.update, f"Updated {design.name} from {path.name}"
+            design.take_update(made.step, made.export)
+            document.state.name = design.name
+            self._note(
+                document, data, [update.before.accuracy, update.after.accuracy], update.after
+            )
+            figures = None if update.faults else update.after
+            saves_in_place = design.path is not None and not update.faults
+            self._summarise(document, title, made.lines, figures, saves_in_place)
+
+        def done(data: EvaluateRequest | None, made: _Updated) -> None:
+            document.after_pending(partial(take, data, made))
 
         self._start(document, "Update", data, work, done)
 
@@ -214,13 +238,14 @@ class ProjectsFeature(Feature):
         title: str,
         lines: list[tuple[str, str]],
         figures: Figures | None,
+        saves_in_place: bool = False,
     ) -> None:
         def run(command: str) -> None:
             if document in self.documents.controllers:
                 self.documents.bring_forward(document)
                 self.commands.run(command)
 
-        offered = {"Save…": "file.save-as"}
+        offered = {"Save": "file.save"} if saves_in_place else {"Save…": "file.save-as"}
         if figures is not None and (part := figures.target.device) and figures.estimate:
             if shortfall(figures.cycles, figures.target):
                 offered["Compile…"] = "hardware.compile"

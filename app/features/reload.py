@@ -16,7 +16,6 @@ from stitchboard.app.shell.feature import Feature, FeatureContext
 from stitchboard.app.workspace import Workspace
 from stitchboard.model.storage.stamps import Stamp, stamp_of
 from stitchboard.model.support.wording import printable
-from stitchboard.passes.edits.recipes.stored_steps import steps_text
 from stitchboard.views.widgets.notice import Notice
 
 # Builds run in containers and on network disks, from which no change is announced.
@@ -40,16 +39,6 @@ def _news(workspace: Workspace) -> tuple[list[Path], str]:
     if workspace.path and workspace.is_deleted:
         return [workspace.path], "has been moved or deleted. Save the model to keep it."
     return workspace.overtaken_files, "has changed on disk."
-
-
-def _changed_export(workspace: Workspace) -> Path | None:
-    """The file that the document began as, if that was no design and has been written anew."""
-    origin, stamp = workspace.origin, stamp_of(workspace.origin)
-    is_new = (
-        workspace.changed_on_disk if origin == workspace.path else stamp != workspace.origin_stamp
-    )
-    is_export = steps_text(workspace.history.steps[0].model) is None
-    return origin if stamp is not None and is_new and is_export else None
 
 
 def _follow(document: Controller, watch: _Watch) -> None:
@@ -82,8 +71,8 @@ class ReloadFeature(Feature):
             root.redraw()
             documents.partitions.follow(root)
         files, news = _news(root.workspace)
-        is_own, export = bool(files), _changed_export(root.workspace)
-        export = export if export and self._projects.can_update(root) else None
+        is_own, is_due = bool(files), root.workspace.has_new_export
+        export = root.workspace.export if is_due and self._projects.can_update(root) else None
         files = files or list(filter(None, [export]))
         if not files:
             if front in self._watches and self._watches[front].offered:
@@ -114,8 +103,7 @@ class ReloadFeature(Feature):
 
     def _update(self) -> None:
         if (front := self.documents.front) is not None:
-            root = self.documents.partitions.root_of(front)
-            self._projects.ask_to_update(root, root.workspace.origin)
+            self._projects.ask_to_update(front)
 
     def _act(self, reloads: bool) -> None:
         documents = self.documents

@@ -1,5 +1,6 @@
 """Compiles an export and updates a design, and reports on both."""
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ from stitchboard.passes.folding.estimates import figure
 from stitchboard.passes.partitioning.hardware import hardware_of
 
 _MOST_LISTED = 6
+_NUMBER = re.compile(r"-?\b\d[\d.,e+-]*")
 
 
 def trial_of(samples: Samples) -> Trial | None:
@@ -119,7 +121,11 @@ def _target_json(figures: Figures) -> dict[str, Any]:
 
 
 def _doubts(*scores: Accuracy | None) -> list[str]:
-    return [*dict.fromkeys(doubt for score in scores if score for doubt in score.doubts)]
+    """Each doubt once, as the first stage has it: later ones differ a little in their figures."""
+    first: dict[str, str] = {}
+    for doubt in (doubt for score in scores if score for doubt in score.doubts):
+        first.setdefault(_NUMBER.sub("", doubt), doubt)
+    return [*first.values()]
 
 
 def compile_warnings(result: Compilation) -> list[str]:
@@ -171,6 +177,7 @@ def update_json(update: Update, file: Path | None) -> dict[str, Any]:
         "export_top1": _top1(update.export_accuracy),
         "same_folding": not (update.folding or update.unmatched),
         "folding": [change._asdict() for change in update.folding],
+        "shapes": [change._asdict() for change in update.shapes],
         "widths": [change._asdict() for change in update.widths],
         "unmatched_layers": update.unmatched,
         "steps": [step.title for step in update.steps],
@@ -196,8 +203,10 @@ def update_summary(update: Update) -> Iterator[tuple[str, str]]:
         yield "Accuracy", f"{text}. The new export scores {percent(own)}"
     if (old := before.estimate) is not None and (new := after.estimate) is not None:
         refolded = listing((*update.folding, *update.unmatched), _MOST_LISTED)
+        if update.shapes:
+            yield "Shapes", listing(update.shapes, _MOST_LISTED)
         yield "Folding", refolded or "as before"
-        yield "Widths", listing(update.widths, _MOST_LISTED) or "as before"
+        yield "Bit widths", listing(update.widths, _MOST_LISTED) or "as before"
         cycles = (figure(estimate.max_cycles or 0) for estimate in (old, new))
         yield "Estimated cycles", _from_to(*cycles)
         used = [kind for kind in KINDS if old.built_total[kind] or new.built_total[kind]]
@@ -211,11 +220,8 @@ def update_summary(update: Update) -> Iterator[tuple[str, str]]:
         yield "Speed", _speed(after)
     if after.simulation is not None and after.simulation.exact:
         yield "Simulation", after.simulation.verdict
-    lost = len(update.skipped)
-    yield (
-        "Steps",
-        f"{len(update.steps):,} made again" + f", {lost:,} skipped or changed" * bool(lost),
-    )
+    lost = f"{len(update.skipped):,} could not be applied in full, as the warnings say"
+    yield "Steps", lost if update.skipped else "All still apply"
     yield from (("Note", str(remark)) for remark in update.kept)
     yield from (("Warning", str(text)) for text in (*update.skipped, *_update_warnings(update)))
     yield from (("Error", text) for text in update.faults)

@@ -22,7 +22,7 @@ from stitchboard.model.saving.save import TooLargeError
 from stitchboard.model.storage.atomic import real
 from stitchboard.model.support.wording import byte_size, listing, printable
 from stitchboard.resources.examples import Example
-from stitchboard.views.dialogs.messages import Unsaved, ask_about_unsaved, confirm
+from stitchboard.views.dialogs.messages import Unsaved, ask_about_unsaved, confirm, tell
 from stitchboard.views.state import Work
 from stitchboard.views.widgets.controls import literal, tooltip
 
@@ -255,6 +255,11 @@ class Documents(QTabWidget):
             workspace.analyser.files.allow_overwriting(file)
         return True
 
+    def _may_give_way(self, twin: Controller, saved: Controller) -> bool:
+        """Whether a tab can close, since `saved` replaces its file, with nothing lost."""
+        is_busy = twin.workspace.is_modified or twin.has_pending
+        return not is_busy and self.partitions.root_of(saved) is not twin
+
     def _save(
         self, controller: Controller, suggested: str | None, then: Callable[[], object] | None
     ) -> None:
@@ -271,13 +276,18 @@ class Documents(QTabWidget):
         overtaken = workspace.overtaken_files if is_in_place else []
         if not self._may_overwrite(workspace, overtaken):
             return
-        if self.showing(path) not in (None, controller):
-            self._messages.say(
-                f"{path.name} is open in another tab. Close it, or choose another name."
+        twin = None if self.showing(path) is controller else self.showing(path)
+        if twin and not self._may_give_way(twin, controller):
+            text = (
+                f"{path.name} is open in another tab, with work that would be lost. "
+                "Close that tab, or choose another name."
             )
+            tell(self, "The model was not saved", text)
             return
 
         def saved() -> None:
+            if twin and self._may_give_way(twin, controller):
+                self.remove(twin)
             self._remember(path)
             if then is not None:
                 then()

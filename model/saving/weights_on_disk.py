@@ -21,6 +21,10 @@ class WeightsOnDisk:
         self._side_files = [file for model in opened for file in model.side_files[:MOST_HELD]]
         self._last: tuple[Model, set[HeldFile], list[Path]] | None = None
 
+    def include(self, other: "WeightsOnDisk") -> None:
+        self._slices += other._slices
+        self._side_files += other._side_files
+
     def _held(self) -> set[HeldFile]:
         return _files([*self._slices, *(file.contents for file in self._side_files)])
 

@@ -40,7 +40,9 @@ class Remark(NamedTuple):
     text: str
 
     def __str__(self) -> str:
-        return f"Step {self.number:,} ({self.title}) {self.text}"
+        name = self.title.partition(" ")[0]
+        lead = f"“{PASSES[name].title}”" if name in PASSES else "A step"
+        return f"{lead} ({self.title}) {self.text}"
 
 
 @dataclass
@@ -178,7 +180,7 @@ def _with_settings(
         for label, node in found.items()
         if node and anchors.of(node).shapes != item.nodes[label].shapes
     ]:
-        faults.append(f"Other shapes now reach {listing(reshaped, 4)}.")
+        faults.append(f"It was made for other shapes of {listing(reshaped, 4)}.")
     if not wanted:
         return Step(model, item.name)
     try:

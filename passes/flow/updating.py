@@ -9,6 +9,8 @@ from stitchboard.model.ir.datatypes import parse_datatype
 from stitchboard.model.ir.edits import RunPass
 from stitchboard.model.ir.history import Step
 from stitchboard.model.ir.records import Model, Node
+from stitchboard.model.ir.value_types import shape_text
+from stitchboard.model.ops.registry import family_name
 from stitchboard.model.support.errors import DataError, PassError, RecipeError, RunError, ToolError
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
@@ -48,6 +50,7 @@ class Update:
     before: Figures
     after: Figures
     export_accuracy: Accuracy | None
+    shapes: list[Change]
     widths: list[Change]
     folding: list[Change]
     unmatched: list[str]  # the layers that only one design has
@@ -94,9 +97,10 @@ def update_design(
     changes = [change for pair in pairs for change in _changes(*pair)]
     widths = [change for change in changes if change.attribute not in _FOLDING]
     folding = [change for change in changes if change.attribute in _FOLDING]
+    shapes = [change for pair in pairs for change in _reshaped(*pair)]
     return Update(
-        replayed.steps, replayed.skipped, replayed.kept, before, after, export_accuracy, widths,
-        folding, unmatched, warnings, faults,
+        replayed.steps, replayed.skipped, replayed.kept, before, after, export_accuracy, shapes,
+        widths, folding, unmatched, warnings, faults,
     )  # fmt: skip
 
 
@@ -180,6 +184,16 @@ def _paired(old: Analysis, new: Analysis) -> tuple[list[tuple[Stage, Stage]], li
         else:
             unmatched.append(f"{stage.label} (gone)")
     return pairs, [*unmatched, *(f"{stage.label} (new)" for stage in left.values())]
+
+
+def _reshaped(was: Stage, now: Stage) -> Iterator[Change]:
+    """How the layer's outputs differ. Their last axis holds the channels, or a window of them."""
+    is_window = family_name(now.op_type) == "ConvolutionInputGenerator"
+    for old, new in zip(was.layer.streams_out, now.layer.streams_out, strict=False):
+        if old.shape[:-1] != new.shape[:-1] or (is_window and old.shape != new.shape):
+            yield Change(now.label, "output", shape_text(old.shape), shape_text(new.shape))
+        elif old.shape != new.shape:
+            yield Change(now.label, "channels", old.shape[-1], new.shape[-1])
 
 
 def _changes(was: Stage, now: Stage) -> Iterator[Change]:

@@ -11,12 +11,14 @@ import onnxruntime
 import pytest
 
 import stitchboard
-from stitchboard.model.design_target import TARGET_KEY
+from stitchboard.model.design_target import TARGET_KEY, typed_fps
 from stitchboard.model.ir.history import MAX_STEPS
 from stitchboard.passes.edits.recipes.stored_steps import MOST_BYTES, MOST_STEPS, STEPS_KEY
 from stitchboard.passes.edits.recipes.trust import pass_obstacle
 from stitchboard.passes.flow import compilation
 from stitchboard.passes.flow.advice import advice_in
+from stitchboard.passes.folding.auto_fold import cycles_for
+from stitchboard.passes.folding.estimates import frame_rate, rate_text
 from stitchboard.passes.registry import PASSES
 from support.builders import dense_pair
 from support.classifiers import linear, weights
@@ -84,7 +86,7 @@ def test_the_target_is_an_undo_step_and_its_locks_hold_after_reopening():
     doc.apply("partition")
     doc.save("design.onnx")
     reopened = stitchboard.open("design.onnx")
-    with pytest.raises(stitchboard.Error, match="4000000 frames/s, because first is locked"):
+    with pytest.raises(stitchboard.Error, match="4,000,000 frames/s, because first is locked"):
         reopened.apply("auto-fold")
     reopened.apply("set-target", lock="")
     reopened.apply("auto-fold")
@@ -186,13 +188,37 @@ def test_steps_that_another_shape_does_not_take_are_named():
     doc.set_attribute("MVAU_hls_1", "ram_style", "block")
     result = updated(doc, trained(1, (24, 16, 12, 4)))
     said = " ".join(item.message for item in result.skipped)
-    assert "(set-folding) no longer applies" in said and "Other shapes now reach" in said
+    assert "(set-folding) no longer applies" in said and "made for other shapes" in said
+    assert ("MVAU_hls_1", "channels", 8, 12) in [tuple(c.to_dict().values()) for c in result.shapes]
+    assert "“Fold automatically” (auto-fold) applies only in part" in said
     assert result.document.node("MVAU_hls_1").attributes["ram_style"] == "block"
     # With a layer more in front, the edit follows its layer and not its name.
     deeper = updated(doc, trained(1, (24, 24, 16, 8, 4)))
     assert deeper.document.node("MVAU_hls_2").attributes["ram_style"] == "block"
     assert deeper.document.node("MVAU_hls_2").attributes["PE"] == 8
     assert deeper.unmatched_layers == ["MVAU_hls_0 (new)"] and not deeper.same_folding
+
+
+@pytest.mark.parametrize(
+    ("cycles", "clock", "typed"),
+    [(96, 10, "1,041,666"), (125, 3.2, "2,500,000"), (6_000_000, 10, "16.6"), (15e7, 10, "0.666")],
+)
+def test_a_quoted_frame_rate_is_reached_as_typed(cycles, clock, typed):
+    quoted = rate_text(frame_rate(cycles, clock))
+    assert quoted == f"{typed} frames/s" and cycles_for(typed_fps(quoted), clock) >= cycles
+
+
+def test_a_wrong_test_set_is_told_plainly_and_once():
+    x, labels = np.random.default_rng(0).uniform(-900, 900, (64, 24)), np.arange(64) % 4
+    doc = designed()
+    np.savez("raw.npz", inputs=x, labels=labels)
+    assert sum("lie outside" in text for text in updated(doc, data="raw.npz").warnings) == 1
+    np.savez("other.npz", inputs=x[:, :7], labels=labels)
+    with pytest.raises(stitchboard.Error, match=r"no array of a shape that fits.*64×7"):
+        updated(doc, data="other.npz")
+    np.savez("from_one.npz", inputs=x, labels=labels + 1)
+    with pytest.raises(stitchboard.Error, match="stand for 1, 2, 3, 4, in that order"):
+        updated(doc, data="from_one.npz")
 
 
 def test_a_design_holds_no_path_no_constant_and_no_removed_text(tmp_path):

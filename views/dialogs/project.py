@@ -137,7 +137,7 @@ class UpdateDialog(FormDialog):
         self.go.setObjectName("primary")
         purpose = (
             "Repeats this design's steps on retrained weights, with the same folding and edits. "
-            "The result opens in a new tab."
+            "Undo brings the old design back."
         )
         self.export = PathField("New export", "The retrained model", ONNX_FILES, folder)
         self.export.setText(str(export or ""))
@@ -145,6 +145,7 @@ class UpdateDialog(FormDialog):
         self.form.addRow("New export", self.export.with_button())
         self.data = _test_set(self.form, data, folder)
         self.export.setFocus()
+        self.export.selectAll()
 
     def accept(self) -> None:
         is_empty = self.export.path is None

@@ -28,6 +28,7 @@ from stitchboard.passes.edits.recipes.stored_steps import (
     NOT_KNOWN,
     STEPS_KEY,
     StoredStep,
+    UpdateStep,
     name_of,
     relabelled,
     steps_text,
@@ -105,7 +106,7 @@ class StepMemory:
         start = len(steps) - 1
         while start and steps[start].model not in self._known and not _is_base(steps, start):
             start -= 1
-        found = self._known.get(steps[start].model) or _as_stored(steps[start].model)
+        found = self._known.get(steps[start].model) or _of_base(steps[start])
         for earlier, step in pairwise(steps[start:]):
             stored = list(found.steps)
             for added in _stored(step, earlier.model, analyser):
@@ -123,13 +124,21 @@ def _as_stored(model: Model) -> _Remembered:
     return _Remembered(tuple(found or ()), found is not None)
 
 
+def _of_base(step: Step) -> _Remembered:
+    if isinstance(step, UpdateStep):
+        return _Remembered(step.stored, True)
+    return _as_stored(step.model)
+
+
 def _is_base(steps: Sequence[Step], at: int) -> bool:
     """Whether the step brings its own record, or takes the record away."""
     is_rewritten = steps_text(steps[at].model) != steps_text(steps[at - 1].model)
-    return is_rewritten or isinstance(steps[at], RecoveredStep)
+    return is_rewritten or isinstance(steps[at], RecoveredStep | UpdateStep)
 
 
 def _starts_design(step: Step) -> bool:
+    if isinstance(step, UpdateStep):
+        return True
     if isinstance(step, RecipeStep):
         return any(map(_starts_design, step.parts))
     if isinstance(step, ChildStep):

@@ -12,6 +12,7 @@ from stitchboard.model.storage.text_files import UnreadableFile, read_json
 from stitchboard.model.support.errors import RecipeError
 from stitchboard.passes.core.node_labels import Labels
 from stitchboard.passes.edits.recipes.entries import Entry, to_entry
+from stitchboard.passes.edits.recipes.stored_steps import UpdateStep
 from stitchboard.passes.partitioning.children import ChildStep
 
 FORMAT, VERSION = "stitchboard-recipe", 1
@@ -47,6 +48,11 @@ def _entries(step: Step, before: Model) -> tuple[Entry, ...]:
     if isinstance(step, RecoveredStep):
         raise RecipeError(
             "The recovered changes are not known step by step, so a recipe would lack them. "
+            "Save the model and open it again to record from there."
+        )
+    if isinstance(step, UpdateStep):
+        raise RecipeError(
+            "An update takes its weights from a file, so a recipe would lack it. "
             "Save the model and open it again to record from there."
         )
     if isinstance(step, RecipeStep):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stitchboard.model.ir.editor import ModelEditor
+from stitchboard.model.ir.history import Step
 from stitchboard.model.ir.records import Model
 from stitchboard.model.support.errors import RecipeError
 from stitchboard.model.support.wording import byte_size, listing
@@ -39,6 +40,13 @@ class StoredStep:
     def document(self) -> dict[str, Any]:
         own = {key: value for key, value in vars(self).items() if value}
         return own if self.settings is None else {**own, "settings": self.settings}
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateStep(Step):
+    """A step whose model is another one, which the `stored` steps made of a new export."""
+
+    stored: tuple[StoredStep, ...]
 
 
 def name_of(entry: Entry) -> str:
