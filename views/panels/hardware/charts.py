@@ -341,8 +341,8 @@ class TradeOff(QWidget):
         if point and self._session and (estimate := self._session.estimate):
             pace = estimate.pace_text(point.cycles, self._session.target.clock_ns)
             counted = "built-in" if estimate.LAYERS == BUILTIN_LAYERS else "FINN's, no FIFOs"
-            gap = "\n" if self.height() >= _LOW_CHART else ". "
-            text = f"{pace}{gap}{self._session.hedge}{use_text(point)}, {counted}"
+            use = self._session.hedge + use_text(point)
+            text = f"{pace}\n{use}, {counted}" if self.height() >= _LOW_CHART else f"{pace}. {use}"
         self.caption.setText(text)
 
     def _apply(self, event: Any) -> None:
