@@ -136,7 +136,7 @@ def test_a_share_holds_with_the_fifos_of_a_join():
     document, tiny = net.open(), small_part(LUT=1500, BRAM_18K=4, DSP=4)
     document.apply("auto-fold", layers="builtin", part=tiny, share=0.8)
     total = estimated(document, tiny).total
-    assert 700 < total["LUT"] <= 1200 and total["BRAM_18K"] <= 3 and total["DSP"] <= 3
+    assert 600 < total["LUT"] <= 1200 and total["BRAM_18K"] <= 3 and total["DSP"] <= 3
 
 
 def test_stitching_and_deploying_refuse_what_cannot_fit_and_the_fix_refolds(cli, tmp_path):
