@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QGridLayout, QLabel, QTabBar, QWidget
 from stitchboard.model.ir.records import Model
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import printable
-from stitchboard.passes.folding.estimates import frame_rate
+from stitchboard.passes.folding.estimates import frame_rate, rate_figure
 from stitchboard.passes.partitioning.hardware import hardware_partition
 from stitchboard.passes.simulation import results
 from stitchboard.passes.simulation.results import ResultRow, ResultTable, Simulation, figures
@@ -110,7 +110,7 @@ class SimulationSummary(QWidget):
         lines = figures(result)
         if result.cycles_per_frame and result.estimated_cycles:
             cycles = (result.cycles_per_frame, result.estimated_cycles)
-            measured, estimated = (f"{frame_rate(count, clock_ns):,.0f}" for count in cycles)
+            measured, estimated = (rate_figure(frame_rate(count, clock_ns)) for count in cycles)
             lines.insert(0, (f"Frames/s at {1000 / clock_ns:.4g} MHz", measured, estimated))
         for place, line in enumerate([("", "Measured", "Estimate"), *lines] if lines else []):
             for across, text in enumerate(line):
