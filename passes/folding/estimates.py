@@ -87,12 +87,14 @@ def frame_rate(cycles: int, clock_ns: float) -> float:
     return 1e9 / clock_ns / cycles
 
 
-def rate_figure(rate: float) -> str:
-    """The rate rounded down, so that a design reaches it if it is typed as a target."""
+def rounded_down(rate: float, digits: int = 3) -> float:
+    """A rate of so many digits that a design still reaches, if it is made the target."""
     exact = Decimal(f"{rate:.14g}")  # without the error of its division
-    if exact >= 100:
-        return f"{int(exact):,}"
-    return f"{float(Context(3, ROUND_FLOOR).plus(exact)):.3g}"
+    return float(Context(digits, ROUND_FLOOR).plus(exact))
+
+
+def rate_figure(rate: float) -> str:
+    return f"{int(rounded_down(rate, 14)):,}" if rate >= 100 else f"{rounded_down(rate):.3g}"
 
 
 def rate_text(rate: float) -> str:

@@ -19,7 +19,7 @@ from stitchboard.model.support.wording import printable
 from stitchboard.passes.builtin.registry import rtl_of
 from stitchboard.passes.folding import columns, search
 from stitchboard.passes.folding.auto_fold import AutoFold, excess_text, use_text
-from stitchboard.passes.folding.estimates import Estimate, Row, frame_rate
+from stitchboard.passes.folding.estimates import Estimate, Row, frame_rate, rounded_down
 from stitchboard.passes.folding.problem import LUT, Solution
 from stitchboard.passes.hardware.streams import Stage
 from stitchboard.views.diagram.overlay import short_number
@@ -168,7 +168,7 @@ class LayerCharts(QWidget):
         if self._session is not None and self.target_line is not None:
             cycles = max(1, round(self.target_line.value()))
             rate = frame_rate(cycles, self._session.target.clock_ns)
-            self._session.aim(fps=float(f"{rate:.3g}"), cycles=None)
+            self._session.aim(fps=rounded_down(rate), cycles=None)
 
 
 def _question(estimate: Estimate, locked: frozenset[int], options: dict[str, Any]) -> object:
