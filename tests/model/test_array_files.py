@@ -119,7 +119,9 @@ def test_which_array_an_input_gets(tmp_path):
     assert inputs_in(analysed(x=[2, 3]), named)["x"].tolist() == X.tolist()
     with pytest.raises(stitchboard.InputError, match="without a name"):
         inputs_in(two, unnamed)
-    with pytest.raises(stitchboard.InputError, match=r"no array called x, .* It has other"):
+    with pytest.raises(
+        stitchboard.InputError, match=r"no array of a shape that fits.* It has other"
+    ):
         inputs_in(analysed(x=[2, 5]), named)
 
 

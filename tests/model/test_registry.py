@@ -121,4 +121,4 @@ def test_node_classes():
         node("Gelu", "", "e", domain="finnish", backend="fpgadataflow"),
     ]
     found = [classify(item) for item in workspace(model(nodes, {}, {})).model.graph.nodes]
-    assert found == [NodeClass[n] for n in ("DATAFLOW", "FINN", "FINN", "STANDARD", "FOREIGN")]
+    assert found == [NodeClass[n] for n in ("DATAFLOW", "PARTITION", "FINN", "STANDARD", "FOREIGN")]

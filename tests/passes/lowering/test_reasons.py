@@ -99,12 +99,12 @@ def strides_that_skip_the_border(n, mended):
     conv(n, n.input(1, 4, 12, 12, datatype="INT4"), strides=[6, 6], **padding)
 
 
-@obstacle("MatMul", "graph input x0 .* put a quantiser after it")
+@obstacle("MatMul", "graph input “x0” .* put a quantiser after it")
 def float_input(n, mended):
     rest(n, requantised(n, n.input(1, 6), mended))
 
 
-@obstacle("MatMul", "graph input x0 .* merge-input-scaling", ("merge-input-scaling", {}))
+@obstacle("MatMul", "graph input “x0” .* merge-input-scaling", ("merge-input-scaling", {}))
 def pixels(n, mended):
     rest(n, n.input(1, 6))
 
