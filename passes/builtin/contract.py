@@ -34,7 +34,7 @@ class Module(NamedTuple):
     source: Path | None = None  # a plug-in's own file; None for a module of resources/rtl
     cycles_per_beat: int = 1  # of its output
     ones: tuple[float, ...] = ()  # for its cost: the share of set bits in each plane of weights
-    threshold_bits: tuple[tuple[VaryingBits, ...], ...] = ()  # likewise, for each round
+    varying: tuple[tuple[VaryingBits, ...], ...] = ()  # of its table, or of each round's
 
 
 @dataclass(frozen=True)

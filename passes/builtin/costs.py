@@ -74,7 +74,7 @@ def tally_of(module: Module) -> Tally | None:
     tally = Tally()
     if module.source is not None or module.name not in MODELS:
         return None
-    contents = {"ones": module.ones, "threshold_bits": module.threshold_bits}
+    contents = {"ones": module.ones, "varying": module.varying}
     try:
         MODELS[module.name](tally, {**module.parameters, **contents})
     except LookupError:  # a plug-in uses a module of the library, and counts on its defaults
@@ -151,7 +151,7 @@ def _thresholding(tally: Tally, p: Sizes) -> None:
     for number, banks in enumerate(p["THRESHOLD_BANKS"]):
         carried, compared = (bits + number, bits) if p["SEARCH"] else (pe * bits, pe * steps * bits)
         tally.counters(groups)
-        for own in p["threshold_bits"][number]:
+        for own in p["varying"][number]:
             is_block = number >= p["FIRST_BLOCK"]
             tally.table_read("threshold", own, groups << number, is_block, banks, carried)
             varying = min(own.columns, compared)
@@ -159,10 +159,6 @@ def _thresholding(tally: Tally, p: Sizes) -> None:
             tally.add("constant compared bit", own.memories * (compared - varying))
         if p["SEARCH"]:
             tally.registers(pe * (bits * (number > 0) + number + 1))
-
-
-def _constants(tally: Tally, width: int, depth: int, is_block: bool) -> None:
-    tally.rom("weight", expected_bits(width, depth), depth, is_block)
 
 
 def _replay(tally: Tally, width: int, beats: int, repeats: int, is_block: bool) -> None:
@@ -293,7 +289,7 @@ def _elementwise(tally: Tally, p: Sizes, is_constant: bool = False) -> None:
 
 def _channelwise(tally: Tally, p: Sizes) -> None:
     tally.counters(p["GROUPS"])
-    _constants(tally, p["PE"] * p["B_BITS"], p["GROUPS"], p["BLOCK"])
+    tally.rom("weight", p["varying"][0][0], p["GROUPS"], p["BLOCK"])
     _elementwise(tally, p, is_constant=p["GROUPS"] == 1)
 
 
@@ -314,7 +310,7 @@ def _label_select(tally: Tally, p: Sizes) -> None:
 
 def _lookup(tally: Tally, p: Sizes) -> None:
     tally.add("handshake")
-    _constants(tally, p["WIDTH"], p["ROWS"], p["BLOCK"])
+    tally.rom("weight", p["varying"][0][0], p["ROWS"], p["BLOCK"])
 
 
 def _duplicate(tally: Tally, p: Sizes) -> None:

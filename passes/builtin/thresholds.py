@@ -72,7 +72,7 @@ def threshold_unit(
         for lane in range(lanes)
     } or {f"{_STEM}.mem": partial(text, 0, 0)}
     varying = derived(_varying, thresholds, plan)
-    return Module("sb_thresholding", parameters, files, threshold_bits=varying)
+    return Module("sb_thresholding", parameters, files, varying=varying)
 
 
 def _rounds(steps: int) -> int:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stitchboard.model.ir.datatypes import DataType
 from stitchboard.model.ir.tensor_data import Array
 from stitchboard.passes.builtin.memories import LUT_WORDS
+from stitchboard.passes.builtin.packing import codes
 
 
 class VaryingBits(NamedTuple):
@@ -39,3 +41,9 @@ def counted_bits(memories: Array) -> tuple[VaryingBits, ...]:
         VaryingBits(int(own), float(pieces[columns == own].mean()), int(count))
         for own, count in zip(*np.unique(columns, return_counts=True), strict=True)
     )
+
+
+def table_bits(values: Array, datatype: DataType, per_word: int) -> tuple[VaryingBits, ...]:
+    """For the memory that `packing.memory` makes of the same arguments."""
+    stored = codes(values, datatype).view(np.uint64) & np.uint64((1 << datatype.bits) - 1)
+    return counted_bits(stored.reshape(1, -1, per_word))

@@ -7,6 +7,7 @@ import numpy as np
 
 from stitchboard.model.ops.finn.concat_and_lookup import Concat, Lookup
 from stitchboard.model.ops.finn.split import Split
+from stitchboard.model.ops.kernels import derived
 from stitchboard.passes.builtin.contract import (
     Beats,
     Constants,
@@ -18,6 +19,7 @@ from stitchboard.passes.builtin.contract import (
 )
 from stitchboard.passes.builtin.memories import STYLES, is_block
 from stitchboard.passes.builtin.packing import memory
+from stitchboard.passes.builtin.varying_bits import table_bits
 
 
 def _turns(parts: Sequence[int], simd: int) -> Parameters:
@@ -87,7 +89,8 @@ class LookupRtl(LayerRtl[Lookup]):
             "TABLE_FILE": "_table.mem",
         }
         table = memory(constants[1], layer.table_type, layer.columns)
-        return Module("sb_lookup", parameters, {"_table.mem": table})
+        bits = derived(table_bits, constants[1], layer.table_type, layer.columns)
+        return Module("sb_lookup", parameters, {"_table.mem": table}, varying=(bits,))
 
     @property
     def alternatives(self) -> dict[str, Sequence[object]]:

@@ -22,6 +22,7 @@ from stitchboard.passes.builtin.contract import (
 from stitchboard.passes.builtin.memories import STYLES, is_block
 from stitchboard.passes.builtin.packing import memory
 from stitchboard.passes.builtin.repetition import Repetition
+from stitchboard.passes.builtin.varying_bits import table_bits
 
 # In the order of the operation codes of sb_elementwise.
 _OPERATIONS = ("Add", "Sub", "AbsDiff", "Mul", "Max", "LessOrEqual", "GreaterOrEqual")
@@ -131,4 +132,5 @@ def _with_constants(
     parameters["BLOCK"] = is_block(layer.ram_style, result.per_beat * datatype.bits, groups)
     parameters |= {"GROUPS": groups, "CONSTANT_FILE": "_constants.mem"}
     files = {"_constants.mem": memory(period, datatype, result.per_beat)}
-    return Module("sb_channelwise", parameters, files)
+    bits = table_bits(period, datatype, result.per_beat)
+    return Module("sb_channelwise", parameters, files, varying=(bits,))

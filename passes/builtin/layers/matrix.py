@@ -97,7 +97,7 @@ class AccumulatorRtl(LayerRtl[A]):
             {**sums.memories, **last.memories},
             cycles_per_beat=self._beats,
             ones=ones,
-            threshold_bits=last.threshold_bits,
+            varying=last.varying,
         )
 
     @property

@@ -5,9 +5,10 @@ import subprocess
 import numpy as np
 import pytest
 
+from stitchboard.model.ir.datatypes import parse_datatype
 from stitchboard.model.parts import find_part
 from stitchboard.model.support.errors import Error
-from stitchboard.passes.builtin.varying_bits import counted_bits
+from stitchboard.passes.builtin.varying_bits import counted_bits, table_bits
 from stitchboard.passes.rtl.sources import generate_design, write_design
 from stitchboard.passes.simulation.simulate import SimulationSettings, simulate
 from stitchboard.passes.simulation.synthesis import synthesise
@@ -98,3 +99,8 @@ def test_the_bits_that_vary_are_counted_by_word_and_by_lut():
     found = counted_bits(np.stack([rising, same, rising[::-1]])[..., None])
     # Seven bits count to 127, and six of them vary within each of the two runs of 64.
     assert found == ((0, 0, 1), (7, 12, 2))
+
+
+@pytest.mark.parametrize(("values", "columns"), [([3, 3], 0), ([-1, 0], 4), ([-8, 0], 1)])
+def test_a_tables_bits_are_counted_within_its_datatype(values, columns):
+    assert table_bits(np.float32(values), parse_datatype("INT4"), 1)[0].columns == columns
