@@ -53,12 +53,20 @@ _SYNTHESIS = "synth_xilinx -top blocks -family {family} -uram -flatten -noiopad 
 _SCRIPT = f"""
     read_verilog -defer -sv {{sources}}
     hierarchy -check -top blocks
-    {_SYNTHESIS} -run :map_luts
+    {_SYNTHESIS} -run :map_memory
+    {{lut_rams}}
+    {_SYNTHESIS} -run map_memory:map_luts
     opt_merge  # or each flip-flop keeps an inverter of its own for the reset
     {_SYNTHESIS} -run map_luts:check
     opt_clean -purge
     write_blif -noalias -cname cells.blif
 """
+# Yosys's table of UltraScale LUT RAMs has one of 65,536 words, on which it then fails. Those of
+# the 7 series exist there too.
+_LUT_RAMS = {
+    SERIES_7: "",
+    ULTRASCALE: "memory_libmap -lib +/xilinx/lutrams_xc5v.txt a:ram_style=distributed",
+}
 _STEP = re.compile(r"\d+\.\d+\. Executing .*")
 _STEPS_EXPECTED = 50  # of synth_xilinx; only for the progress bar
 _CACHE_VERSION = 1
@@ -102,13 +110,17 @@ def count_modules(modules: Sequence[Module], family: str, progress: Progress) ->
     return CellCounts(tool, [known[path] for path in paths], reused)
 
 
+def _script(sources: str, family: str) -> str:
+    return _SCRIPT.format(sources=sources, family=family, lut_rams=_LUT_RAMS[family])
+
+
 def _job(module: Module, version: str, family: str) -> _Job:
     memories = {ending: make() for ending, make in module.memories.items()}
     sources = list(source_files([module]).values())
     if module.source is None:  # a plug-in's comments may be pragmas
         sources = [" ".join(without_comments(text).split()) for text in sources]
     design = module.name, overrides(module, ""), sources, memories
-    digest = sha256(json.dumps([version, family, _SCRIPT, design]).encode()).hexdigest()
+    digest = sha256(json.dumps([version, _script("", family), design]).encode()).hexdigest()
     tally = tally_of(module)
     size = _LEAST_RUN if tally is None else sum(tally.amounts.values()) / 2 + 20 * tally.blocks
     path = cache_folder() / f"cells-{_CACHE_VERSION}" / f"{digest[:32]}.json"
@@ -174,7 +186,7 @@ def _run(jobs: Sequence[_Job], yosys: str, family: str, progress: Progress) -> d
         instance = f"{job.module.name}{overrides(job.module, f'b{number}')} b{number} ();"
         lines.append(f"  (* keep, keep_hierarchy *) {instance}\n")
     files["sb_blocks.v"] = f"module blocks;\n{''.join(lines)}endmodule\n"
-    files["synthesis.ys"] = _SCRIPT.format(sources=" ".join(files), family=family)
+    files["synthesis.ys"] = _script(" ".join(files), family)
     for number, job in enumerate(jobs):
         files |= {f"b{number}{ending}": text for ending, text in job.memories.items()}
 

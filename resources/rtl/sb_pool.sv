@@ -32,7 +32,7 @@ module sb_pool #(
   localparam int SLOTS = OPEN_WINDOWS * GROUPS;
   localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1;
 
-  logic [PE*BITS-1:0] partials[0:SLOTS-1];
+  (* ram_style = "distributed" *) logic [PE*BITS-1:0] partials[0:SLOTS-1];
   logic [PE*BITS-1:0] values, earlier, merged;
   logic [SLOT_BITS-1:0] slot;
   logic step, last_group, last_column, last_row, right_edge, bottom_edge, left_edge, top_edge;

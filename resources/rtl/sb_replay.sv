@@ -40,7 +40,7 @@ module sb_replay #(
         .read(step), .read_address(last_beat ? BITS'(0) : beat + 1'b1), .word(stored)
     );
   end else begin : read_at_once
-    logic [WIDTH-1:0] vector[0:BEATS-1];
+    (* ram_style = "distributed" *) logic [WIDTH-1:0] vector[0:BEATS-1];
 
     assign stored = vector[beat];
     always_ff @(posedge clk) if (in_valid && in_ready) vector[beat] <= in_data;

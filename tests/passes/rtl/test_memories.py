@@ -89,6 +89,17 @@ def test_yosys_builds_ultraram_where_the_part_has_it():
         synthesise(analysis, find_part("Pynq-Z2"))
 
 
+@needs_yosys
+def test_a_deep_memory_with_one_address_is_made_of_luts_on_ultrascale():
+    """The layer keeps its 512 inputs for the second channel."""
+    own = {"inputDataType": "UINT4", "weightDataType": "INT2", "outputDataType": "INT16"}
+    dense = layer("MVAU", "x w", "y", MW=512, MH=2, PE=1, SIMD=1, noActivation=1, **own)
+    weights = {"w": np.float32(np.random.default_rng(0).integers(-2, 2, (512, 2)))}
+    proto = model([dense], {"x": [1, 512]}, {"y": None}, weights, {"x": "UINT4"})
+    total = synthesise(workspace(proto).analyse(), find_part("KV260")).total
+    assert total["BRAM_18K"] == 0 and total["FF"] < 512 and total["LUT"] > 4 * 512 / 64
+
+
 def test_a_fifo_ignores_a_ram_style_that_finn_ignores():
     queue = generate_design(buffers("ultra", "rtl")).netlist.blocks[0]
     assert queue.label == "queue" and not queue.module.parameters["ULTRA"]

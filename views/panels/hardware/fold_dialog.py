@@ -36,7 +36,7 @@ from stitchboard.views.widgets.controls import (
 )
 from stitchboard.views.widgets.target import ClockBox, LayersBox, PartBox
 
-_OBJECTIVES = ("LUTs", "The sum of the device's shares of LUT, BRAM, URAM and DSP")
+_OBJECTIVES = ("LUTs", "The shares of LUT, BRAM, URAM and DSP, summed")
 _CAP = title_of("max_weight_bits")
 _PAUSE_MS = 200
 
