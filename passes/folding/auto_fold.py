@@ -55,8 +55,7 @@ def use_text(solution: Solution, device: Part | None = None) -> str:
 
 def excess_text(solution: Solution, part: Part) -> str:
     """The remark that a solution exceeds the device; empty if it fits, or if that is unknown."""
-    used, available = zip(KINDS, solution.use, strict=True), part.resources or {}
-    over = listing(kind for kind, count in used if count > available.get(kind, count))
+    over = listing(part.lacks(dict(zip(KINDS, solution.use, strict=True))))
     return over and f"That is more {over} than {part.title} has."
 
 
