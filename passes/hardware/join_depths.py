@@ -30,7 +30,7 @@ def safe_depths(design: Design, has_headroom: bool = True) -> dict[End, int]:
 
     Headroom is for speed: at the least depth, the layers of the longer branch must take turns.
     """
-    return _FrameTrace(design, has_headroom).follow() if _has_join(design) else {}
+    return _FrameTrace(design, has_headroom).follow() if design.has_join else {}
 
 
 def ring_tensors(design: Design) -> set[str]:
@@ -38,7 +38,7 @@ def ring_tensors(design: Design) -> set[str]:
 
     The design's inputs count as the branches of one fork.
     """
-    if not _has_join(design):
+    if not design.has_join:
         return set()
     import networkx  # slow to import
 
@@ -51,10 +51,6 @@ def ring_tensors(design: Design) -> set[str]:
     bridges = cast(Iterable[tuple[object, object]], networkx.bridges(graph))
     bridged = {vertex for edge in bridges for vertex in edge}
     return {end.input_tensor for end in sinks if end not in bridged}
-
-
-def _has_join(design: Design) -> bool:
-    return any(len(stage.layer.streams_in) > 1 for stage in design.stages.values())
 
 
 class _Flow(NamedTuple):

@@ -226,6 +226,10 @@ class Design:
         return any(stage.layer.shows_folding for stage in self.stages.values())
 
     @property
+    def has_join(self) -> bool:
+        return any(len(stage.layer.streams_in) > 1 for stage in self.stages.values())
+
+    @property
     def has_ip(self) -> bool:
         return any(stage.value("ip_path") for stage in self.stages.values())
 

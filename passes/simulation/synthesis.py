@@ -10,7 +10,6 @@ from stitchboard.model.support.errors import Error
 from stitchboard.model.support.progress import Progress
 from stitchboard.model.support.wording import listing
 from stitchboard.passes.analysis.results import Analysis
-from stitchboard.passes.builtin.contract import Module
 from stitchboard.passes.builtin.costs import cost_of
 from stitchboard.passes.partitioning.hardware import hardware_of
 from stitchboard.passes.rtl.netlist import build_netlist
@@ -73,20 +72,17 @@ def synthesise(analysis: Analysis, part: Part, progress: Progress | None = None)
     begin(progress, "Generating Verilog")
     netlist = build_netlist(hardware_of(analysis), progress)
     flag, family = (SERIES_7, "7 series") if part.is_7_series else (ULTRASCALE, "UltraScale+")
-    ultra = [block.label for block in netlist.blocks if _cost(block.module).get("URAM")]
+    costs = [cost_of(block.module) for block in netlist.blocks]
+    ultra = [b.label for b, cost in zip(netlist.blocks, costs, strict=True) if cost and cost.uram]
     if ultra and part.is_7_series:
         raise Error(
             f"{part.title} has no UltraRAM. Choose another ram_style for {listing(ultra, 4)}."
         )
     tool, cells, reused = count_modules([block.module for block in netlist.blocks], flag, progress)
     blocks = []
-    for block, counts, is_reused in zip(netlist.blocks, cells, reused, strict=True):
-        estimate = _cost(block.module) or None
+    for block, counts, is_reused, cost in zip(netlist.blocks, cells, reused, costs, strict=True):
+        estimate = cost.by_kind if cost else None
         blocks.append(
             BlockCells(block.node, block.label, block.is_added, counts, estimate, is_reused)
         )
     return Synthesis(analysis.model, tool, family, blocks, part)
-
-
-def _cost(module: Module) -> dict[str, int]:
-    return cost.by_kind if (cost := cost_of(module)) else {}

@@ -158,8 +158,7 @@ class FoldingSession(QObject):
     @property
     def hedge(self) -> str:
         """The word before a search's figures, if FIFOs at joins follow from the whole folding."""
-        layers = self.estimate.design.layers if self.estimate else []
-        has_join = any(len(stage.layer.streams_in) > 1 for stage in layers)
+        has_join = self.estimate is not None and self.estimate.design.has_join
         return "About " if has_join and self.target.layers == BUILTIN_LAYERS else ""
 
     def aim(self, **changes: Any) -> None:
